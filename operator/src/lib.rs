@@ -1,0 +1,1 @@
+//! The flaregate operator: Cloudflare Tunnel, DNS and Access from Gateway API.

@@ -1,0 +1,1 @@
+//! The API types, model, rules and routing that flaregate's binaries share.

@@ -1,0 +1,1 @@
+//! flaregate's sandbox, Cloudflare stand-in, end-to-end tests and benchmarks.

@@ -1,0 +1,1 @@
+//! flaregate's admission webhook and offline checker.
