@@ -1,1 +1,8 @@
-//! The API types, model, rules and routing that flaregate's binaries share.
+//! What flaregate's binaries share.
+
+pub mod api;
+pub mod model;
+#[cfg(test)]
+mod testing;
+
+pub use model::kind::Kind;

@@ -1,0 +1,323 @@
+//! CloudflareTunnel.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{
+    Affinity, LocalObjectReference, ResourceRequirements, Toleration, TopologySpreadConstraint,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{CloudflareConfig, SecretRef, enabled};
+
+pub const DEFAULT_CONNECTOR_IMAGE: &str = "ghcr.io/inherent-design/cloudflared:2026.9.3-h2c.1@sha256:6c46ca006f9d6af5e973e59f2d71f5d6d3dc138c8a5484380d5797092171e3ad";
+pub const DEFAULT_FALLBACK_TARGET: &str = "http_status:404";
+pub const DEFAULT_CA_KEY: &str = "ca.crt";
+
+/// The tunnel to run and how to run it.
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[kube(
+    group = "cfgate.io",
+    version = "v1alpha1",
+    kind = "CloudflareTunnel",
+    doc = "A Cloudflare Tunnel and the cloudflared pods that connect it. Gateways attach to it with the annotation cfgate.io/tunnel-ref.",
+    namespaced,
+    status = "CloudflareTunnelStatus",
+    shortname = "cft",
+    shortname = "cftunnel",
+    derive = "PartialEq",
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name":"Tunnel ID","type":"string","jsonPath":".status.tunnelId"}"#,
+    printcolumn = r#"{"name":"Replicas","type":"integer","jsonPath":".status.readyReplicas"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct CloudflareTunnelSpec {
+    /// The tunnel's identity at Cloudflare.
+    pub tunnel: TunnelIdentity,
+    /// The account and its API token, which needs the Cloudflare Tunnel Edit permission.
+    pub cloudflare: CloudflareConfig,
+    /// The Deployment of connectors.
+    pub cloudflared: Option<Cloudflared>,
+    /// How connectors reach backends, unless a route's annotations say otherwise.
+    pub origin_defaults: Option<OriginDefaults>,
+    /// What answers requests that no route matches: http_status:CODE, or an origin such as http://host:8080.
+    #[serde(default = "default_fallback_target")]
+    #[schemars(length(max = 255))]
+    pub fallback_target: String,
+    /// A second Secret with the same keys, for deleting the tunnel after the first one is gone.
+    pub fallback_credentials_ref: Option<SecretRef>,
+}
+
+fn default_fallback_target() -> String {
+    DEFAULT_FALLBACK_TARGET.to_owned()
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct TunnelIdentity {
+    /// Name at Cloudflare. The tunnel is created if it is absent; taking over an existing one needs the annotation
+    /// cfgate.io/adopt-existing. Editing the name later neither renames nor replaces the tunnel.
+    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Cloudflared {
+    /// How many connectors to run. Each holds its own connections to Cloudflare.
+    #[schemars(range(min = 1, max = 10))]
+    pub replicas: i32,
+    /// The connector image. The default is a cloudflared fork that adds h2c; cloudflare/cloudflared serves all else.
+    #[schemars(length(max = 255))]
+    pub image: String,
+    /// When to pull the image.
+    pub image_pull_policy: ImagePullPolicy,
+    /// Transport to Cloudflare. Choose http2 where UDP is blocked.
+    pub protocol: TunnelProtocol,
+    /// Requests and limits. With neither, a connector requests 100m and 128Mi and is limited to 500m and 256Mi.
+    pub resources: Option<ResourceRequirements>,
+    /// Labels that a connector's node must have.
+    #[schemars(extend("maxProperties" = 50))]
+    pub node_selector: BTreeMap<String, String>,
+    /// Taints that connectors tolerate.
+    #[schemars(length(max = 20))]
+    pub tolerations: Vec<Toleration>,
+    /// Annotations for the connector pods.
+    #[schemars(extend("maxProperties" = 50))]
+    pub pod_annotations: BTreeMap<String, String>,
+    /// More arguments for cloudflared, placed before `run`.
+    #[schemars(length(max = 20))]
+    pub extra_args: Vec<String>,
+    /// The listener for metrics and probes.
+    pub metrics: Option<ConnectorMetrics>,
+    /// Affinity of the connector pods. A flaregate addition.
+    pub affinity: Option<Affinity>,
+    /// How to spread the connectors. Unless this or affinity is set, they prefer separate nodes. A flaregate addition.
+    #[schemars(length(max = 10))]
+    pub topology_spread_constraints: Vec<TopologySpreadConstraint>,
+    /// Priority class of the connector pods. A flaregate addition.
+    #[schemars(length(max = 253))]
+    pub priority_class_name: Option<String>,
+    /// Labels for the connector pods. A flaregate addition.
+    #[schemars(extend("maxProperties" = 50))]
+    pub pod_labels: BTreeMap<String, String>,
+    /// Secrets for pulling the image. A flaregate addition.
+    #[schemars(length(max = 10))]
+    pub image_pull_secrets: Vec<LocalObjectReference>,
+}
+
+impl Default for Cloudflared {
+    fn default() -> Self {
+        Self {
+            replicas: 2,
+            image: DEFAULT_CONNECTOR_IMAGE.to_owned(),
+            image_pull_policy: ImagePullPolicy::IfNotPresent,
+            protocol: TunnelProtocol::Auto,
+            resources: None,
+            node_selector: BTreeMap::new(),
+            tolerations: Vec::new(),
+            pod_annotations: BTreeMap::new(),
+            extra_args: Vec::new(),
+            metrics: None,
+            affinity: None,
+            topology_spread_constraints: Vec::new(),
+            priority_class_name: None,
+            pod_labels: BTreeMap::new(),
+            image_pull_secrets: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub enum ImagePullPolicy {
+    Always,
+    Never,
+    IfNotPresent,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TunnelProtocol {
+    Auto,
+    Quic,
+    Http2,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct ConnectorMetrics {
+    /// Whether the pod declares the port for scraping. The listener stays up either way, because probes use it.
+    pub enabled: bool,
+    /// Port of the listener.
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: i32,
+}
+
+impl Default for ConnectorMetrics {
+    fn default() -> Self {
+        Self { enabled: enabled(), port: 44483 }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OriginDefaults {
+    /// How long to wait for a connection to a backend, such as 10s.
+    #[schemars(pattern(r"^[0-9]+(s|m|h)$"))]
+    pub connect_timeout: String,
+    /// Accept any certificate from https backends.
+    #[serde(rename = "noTLSVerify")]
+    pub no_tls_verify: bool,
+    /// Speak HTTP/2 to https backends. Excludes h2cOrigin.
+    pub http2_origin: bool,
+    /// Speak HTTP/2 without TLS to backends. Excludes http2Origin, and the stock cloudflared image lacks it.
+    pub h2c_origin: bool,
+    /// A Secret in this namespace with the PEM certificates that https backends are checked against.
+    pub ca_pool_secret_ref: Option<CaPoolSecretRef>,
+}
+
+impl Default for OriginDefaults {
+    fn default() -> Self {
+        Self {
+            connect_timeout: "30s".to_owned(),
+            no_tls_verify: false,
+            http2_origin: false,
+            h2c_origin: false,
+            ca_pool_secret_ref: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct CaPoolSecretRef {
+    /// Name of the Secret.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The key that holds the certificates.
+    #[serde(default = "default_ca_key")]
+    #[schemars(length(max = 253))]
+    pub key: String,
+}
+
+fn default_ca_key() -> String {
+    DEFAULT_CA_KEY.to_owned()
+}
+
+/// What the operator last observed.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CloudflareTunnelStatus {
+    /// Cloudflare's id for the tunnel.
+    pub tunnel_id: Option<String>,
+    /// The tunnel's name at Cloudflare.
+    pub tunnel_name: Option<String>,
+    /// The name that CNAME records point at: TUNNEL_ID.cfargotunnel.com.
+    pub tunnel_domain: Option<String>,
+    /// Id of the account that holds the tunnel.
+    pub account_id: Option<String>,
+    /// Connector pods that exist.
+    pub replicas: Option<i32>,
+    /// Connector pods that are ready.
+    pub ready_replicas: Option<i32>,
+    /// The generation that this status describes.
+    pub observed_generation: Option<i64>,
+    /// When the tunnel's configuration was last written or first confirmed.
+    pub last_sync_time: Option<Time>,
+    /// When credentials, tunnel, connectors and configuration were last all checked.
+    pub last_full_reconcile_time: Option<Time>,
+    /// Digest of the versions of the Secrets and the Deployment at that check. It holds no Secret data.
+    pub lifecycle_dependency_hash: Option<String>,
+    /// HTTPRoutes that have a rule in the tunnel.
+    pub connected_route_count: Option<i32>,
+    /// Access applications that published rules rely on. An entry goes only after its rules are confirmed withdrawn.
+    #[schemars(length(max = 256))]
+    pub access_dependencies: Vec<AccessDependency>,
+    /// A tunnel that is being created, noted first so that it is recognised after a crash. A flaregate addition.
+    pub pending_creation: Option<PendingTunnel>,
+    /// Ready, CredentialsValid, TunnelReady, ConfigurationSynced and CloudflaredDeployed.
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingTunnel {
+    /// Id of the account.
+    pub account_id: String,
+    /// Name of the tunnel.
+    pub name: String,
+    /// SHA-256 of each random secret that the tunnel may have been created with.
+    #[schemars(length(max = 16))]
+    pub secret_digests: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessDependency {
+    /// Namespace of the CloudflareAccessApplication.
+    pub namespace: String,
+    /// Name of the CloudflareAccessApplication.
+    pub name: String,
+    /// UID of the CloudflareAccessApplication.
+    pub uid: Option<String>,
+    /// Id of the tunnel's account.
+    pub account_id: String,
+    /// Id of the tunnel that holds the rules.
+    pub tunnel_id: String,
+    /// Hostnames that are forwarded on the strength of the application.
+    #[schemars(length(max = 64))]
+    pub hostnames: Vec<String>,
+    /// True while a write of the configuration is unconfirmed.
+    pub pending: Option<bool>,
+    /// Policies that the application linked.
+    #[serde(default)]
+    #[schemars(length(max = 64))]
+    pub policies: Vec<AccessPolicyDependency>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessPolicyDependency {
+    /// Namespace of the CloudflareAccessPolicy.
+    pub namespace: String,
+    /// Name of the CloudflareAccessPolicy.
+    pub name: String,
+    /// UID of the CloudflareAccessPolicy.
+    pub uid: Option<String>,
+    /// Cloudflare's id for the policy.
+    pub policy_id: Option<String>,
+}
+
+impl CloudflareTunnel {
+    pub fn tunnel_id(&self) -> Option<&str> {
+        super::given(&self.status.as_ref()?.tunnel_id)
+    }
+
+    pub fn tunnel_domain(&self) -> Option<&str> {
+        super::given(&self.status.as_ref()?.tunnel_domain)
+    }
+
+    /// The account's id, as resolved by the operator or else as written.
+    pub fn account_id(&self) -> Option<&str> {
+        let resolved = self.status.as_ref().and_then(|status| super::given(&status.account_id));
+        resolved.or(super::given(&self.spec.cloudflare.account_id))
+    }
+}
+
+impl CloudflareTunnelSpec {
+    pub fn image(&self) -> &str {
+        let written = self.cloudflared.as_ref().map(|cloudflared| cloudflared.image.as_str());
+        written.filter(|image| !image.is_empty()).unwrap_or(DEFAULT_CONNECTOR_IMAGE)
+    }
+
+    pub fn ca_pool(&self) -> Option<&CaPoolSecretRef> {
+        self.origin_defaults.as_ref()?.ca_pool_secret_ref.as_ref()
+    }
+}
+
+impl CaPoolSecretRef {
+    pub fn key(&self) -> &str {
+        if self.key.is_empty() { DEFAULT_CA_KEY } else { &self.key }
+    }
+}
