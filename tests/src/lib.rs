@@ -1,1 +1,3 @@
 //! flaregate's sandbox, Cloudflare stand-in, end-to-end tests and benchmarks.
+
+pub mod cloudflare;
