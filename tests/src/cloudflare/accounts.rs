@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     ApiError, Cloudflare, Permission,
+    access::Access,
     auth::{Caller, forbidden, invisible_zone},
     dns::Records,
     ids::is_hex_id,
@@ -89,6 +90,7 @@ pub(super) struct AccountState {
     pub id: String,
     pub name: String,
     pub tunnels: Vec<Tunnel>,
+    pub access: Access,
 }
 
 pub(super) struct ZoneState {

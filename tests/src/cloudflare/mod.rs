@@ -19,6 +19,7 @@
 //! the call log or the rate limit.
 #![expect(clippy::expect_used, clippy::panic, reason = "a mistake in a test's set-up fails that test")]
 
+mod access;
 mod accounts;
 mod auth;
 mod clock;
@@ -45,6 +46,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 pub use self::{
+    access::{App, Link, Policy, ServiceToken},
     accounts::{Account, Plan, Zone, ZoneStatus},
     auth::{Permission, Token, TokenStatus},
     dns::Record,

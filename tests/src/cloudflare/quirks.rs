@@ -20,7 +20,7 @@ pub struct Quirks {
     pub unconfigured_tunnel_is_404: bool,
     /// Deleting a deleted tunnel answers 404, not 200.
     pub repeated_tunnel_delete_is_404: bool,
-    /// Access responses leave out every `false` and `[]`.
+    /// Applications and policies leave out every `false` and `[]`.
     pub sparse_access_responses: bool,
     /// `GET /accounts` answers account-owned tokens with 400/1001.
     pub account_tokens_cannot_list_accounts: bool,

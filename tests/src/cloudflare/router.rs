@@ -5,7 +5,7 @@ use http::{Method, Request, Response};
 use percent_encoding::percent_decode_str;
 
 use super::{
-    ApiError, BASE_PATH, Permission, Quirks, World,
+    ApiError, BASE_PATH, Permission, Quirks, World, access,
     accounts::{self, AccountState, ZoneState},
     auth::{Caller, forbidden, invisible_zone},
     dns,
@@ -65,7 +65,7 @@ impl World {
             ("GET", ["accounts", id, "tokens", "verify"]) => caller.verify(Some(id)),
             (_, ["accounts", id, rest @ ..]) => {
                 let account = self.accounts.iter_mut().find(|account| account.id == *id).ok_or_else(forbidden)?;
-                route_account(account, caller, call, rest)
+                route_account(account, &self.zones, caller, call, rest)
             }
             (_, ["zones", id, rest @ ..]) => route_zone(&mut self.zones, id, caller, call, rest),
             _ => Err(ApiError::no_route()),
@@ -73,7 +73,13 @@ impl World {
     }
 }
 
-fn route_account(account: &mut AccountState, caller: &Caller, call: &mut Context, path: &[&str]) -> Answer {
+fn route_account(
+    account: &mut AccountState,
+    zones: &[ZoneState],
+    caller: &Caller,
+    call: &mut Context,
+    path: &[&str],
+) -> Answer {
     match path {
         [] if call.is_read() => {
             caller.require(Permission::AccountSettingsRead, &account.id)?;
@@ -84,6 +90,7 @@ fn route_account(account: &mut AccountState, caller: &Caller, call: &mut Context
             caller.require(if reads { Permission::TunnelRead } else { Permission::TunnelWrite }, &account.id)?;
             tunnels::route(account, call, rest)
         }
+        ["access", rest @ ..] => access::route(account, zones, caller, call, rest),
         _ => Err(ApiError::no_route()),
     }
 }
