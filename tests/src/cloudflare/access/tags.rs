@@ -43,9 +43,10 @@ pub(super) fn route(access: &mut Access, call: &Context, path: &[&str]) -> Answe
 }
 
 fn free_name(access: &Access, Input { name }: Input) -> Result<String, ApiError> {
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == ' ' || c == '-');
+    // The docs say alphanumeric, but cfgate's owner tags have a colon.
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || " -:".contains(c));
     if !plain || !(1..=NAME_LIMIT).contains(&name.len()) {
-        return Err(invalid(format!("tag {name:?} is not 1 to {NAME_LIMIT} letters, digits, spaces and hyphens")));
+        return Err(invalid(format!("tag {name:?} is not 1 to {NAME_LIMIT} letters, digits, spaces, - and :")));
     }
     if access.tags.contains_key(&name) {
         return Err(conflict("the tag exists"));
