@@ -92,7 +92,7 @@ impl Tunnel {
     /// Closes one connector's connections, or all. They stay listed for `linger`.
     fn close(&mut self, connector_id: Option<&str>, now: Timestamp, linger: Duration) {
         for connector in self.connectors.iter_mut().filter(|it| connector_id.is_none_or(|id| id == it.id)) {
-            connector.listed_until = Some(now + linger);
+            connector.listed_until = Some(connector.listed_until.unwrap_or(Timestamp::MAX).min(now + linger));
         }
         if self.connectors().is_empty() && self.conns_active_at.take().is_some() {
             self.conns_inactive_at = Some(now);
