@@ -1,8 +1,28 @@
 //! What flaregate's binaries share.
+//!
+//! Objects are decoded once into the [`model`] and kept in a [`Snapshot`]. From a snapshot, [`routing`], [`dns`] and
+//! [`access`] work out what should exist, and [`rules`] what is wrong. All of that is pure; only [`watch`] and
+//! [`runtime`] do I/O.
 
+pub mod access;
 pub mod api;
+pub mod credentials;
+pub mod dns;
+pub mod finding;
 pub mod model;
+pub mod routing;
+pub mod rules;
+pub mod runtime;
+pub mod snapshot;
 #[cfg(test)]
 mod testing;
+pub mod watch;
 
+pub use finding::{Finding, Severity};
+pub use model::grant::{Grant, Reference};
+pub use model::hostname::Hostname;
+pub use model::key::Key;
 pub use model::kind::Kind;
+pub use model::object::{DecodeError, Object};
+pub use rules::Rule;
+pub use snapshot::{Settings, Snapshot};

@@ -1,1 +1,16 @@
+//! Objects and values in parsed form. Text is normalised here, once, and compared as these types everywhere else.
+
+pub mod annotations;
+pub mod duration;
+pub mod gateway;
+pub mod grant;
+pub mod hostname;
+pub mod key;
 pub mod kind;
+pub mod labels;
+pub mod object;
+pub mod origin;
+pub mod path;
+pub mod re2;
+pub mod route;
+pub mod service;

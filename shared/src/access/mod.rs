@@ -1,0 +1,26 @@
+//! What the Access kinds ask for, as far as the cluster alone can tell.
+
+mod inheritance;
+mod policy;
+mod requirement;
+mod targets;
+
+pub use inheritance::{application_credentials, inherited_tunnel};
+pub use policy::{Selector, selectors, token_lifetime};
+pub use requirement::{required_application, requirement_reference};
+pub use targets::{MOST_TARGETS, Target, target_references, targets};
+
+use crate::api::CloudflareAccessApplication;
+use crate::{Key, Kind, Reference};
+
+/// The references to an application's policies, each with its precedence: as given, or its place in the list.
+pub fn policy_references(application: &CloudflareAccessApplication) -> Vec<(Reference, i32)> {
+    let key = Key::of(&application.metadata);
+    let entries = application.spec.policy_refs.iter().zip(1..).map(|(entry, place)| {
+        let policy = key.resolve(Some(&entry.namespace), &entry.name);
+        let field = format!("spec.policyRefs[{}]", place - 1);
+        let reference = Reference::new(field, (Kind::AccessApplication, &key), (Kind::AccessPolicy, &policy));
+        (reference, entry.precedence.unwrap_or(place))
+    });
+    entries.collect()
+}

@@ -1,0 +1,72 @@
+//! Whether the application that `cfgate.io/access-required` names can vouch for an entry. The operator goes on to
+//! check that it is ready and that Cloudflare agrees.
+
+use super::targets;
+use crate::api::{CloudflareAccessApplication, TargetKind};
+use crate::model::annotations::ACCESS_REQUIRED;
+use crate::model::route::Route;
+use crate::routing::{Action, Entry};
+use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
+
+pub fn requirement_reference(route: &Route) -> Option<Reference> {
+    let application = (Kind::AccessApplication, route.required_application()?);
+    Some(Reference::new(ACCESS_REQUIRED.field(), (Kind::HttpRoute, &route.key), application))
+}
+
+/// The application behind `reference`, if it is written to protect the whole host of `entry`.
+pub fn required_application<'a>(
+    reference: &Reference,
+    entry: &Entry<'_>,
+    snapshot: &'a Snapshot,
+) -> Result<&'a CloudflareAccessApplication, Finding> {
+    let Entry { route, hostname, action, .. } = entry;
+    let name = &reference.target;
+    let fault = |rule: Rule, problem: String, fix: &str| Err(Finding::new(rule, &reference.field, problem, fix));
+
+    reference.authorize(snapshot)?;
+    if hostname.is_wildcard() {
+        let problem = format!("Access covers one label of {hostname}, while the tunnel would serve any depth");
+        return fault(Rule::AccessRequiredWildcard, problem, "list exact hostnames on the route");
+    }
+    let application = snapshot.application(name).ok_or_else(|| reference.not_found())?;
+    if let Action::Forward(backend) = action
+        && backend.grpc
+    {
+        let problem = format!("the port of Service {} is marked as gRPC, which Access does not check", backend.service);
+        return fault(
+            Rule::AccessRequiredUnmet,
+            problem,
+            "protect gRPC at the origin, on a route without this annotation",
+        );
+    }
+    if application.spec.application.as_ref().is_some_and(|settings| settings.options_preflight_bypass == Some(true)) {
+        let problem = format!("CloudflareAccessApplication {name} lets OPTIONS requests through unchecked");
+        return fault(Rule::AccessRequiredUnmet, problem, "replace its optionsPreflightBypass with corsHeaders");
+    }
+
+    let targets = match targets(application, snapshot) {
+        Ok(targets) => targets,
+        Err(faults) => {
+            let why = faults.first().map_or("", |finding| &finding.problem);
+            let problem = format!("the targets of CloudflareAccessApplication {name} do not resolve: {why}");
+            return fault(Rule::AccessRequiredUnmet, problem, "repair that application");
+        }
+    };
+    let names_route = super::target_references(application).iter().any(|(written, target)| match written.kind {
+        TargetKind::HttpRoute => target.target == route.key,
+        TargetKind::Gateway => route.gateways().any(|gateway: &Key| *gateway == target.target),
+    });
+    if !names_route {
+        let problem = format!("CloudflareAccessApplication {name} targets neither this route nor its Gateway");
+        return fault(Rule::AccessRequiredUnmet, problem, "add the route to that application's targets");
+    }
+    if !targets.iter().any(|target| target.hostname == *hostname && target.is_whole_host()) {
+        let problem = format!("CloudflareAccessApplication {name} does not protect all of {hostname}");
+        return fault(
+            Rule::AccessRequiredUnmet,
+            problem,
+            "have it target this exact hostname, with no path and no rule's name",
+        );
+    }
+    Ok(application)
+}

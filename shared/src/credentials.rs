@@ -1,0 +1,116 @@
+//! Which Secret and account an object uses, and the grants that this takes. Nothing here reads a Secret.
+
+use crate::api::{
+    CloudflareConfig, CloudflareDns, CloudflareRef, CloudflareTunnel, DEFAULT_TOKEN_KEY, SecretKeys, SecretRef, given,
+};
+use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Account {
+    Id(String),
+    Name(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Credentials {
+    pub secret: Key,
+    pub token_key: String,
+    /// DNS needs none.
+    pub account: Option<Account>,
+    /// The field that leads to the Secret.
+    pub field: String,
+    /// Every reference on the way to the Secret. Each must be authorised.
+    pub references: Vec<Reference>,
+}
+
+impl Credentials {
+    /// A Secret that `owner` names directly.
+    pub fn of_secret(owner: (Kind, &Key), field: &str, secret: &SecretRef, keys: Option<&SecretKeys>) -> Self {
+        let secret = owner.1.resolve(secret.namespace.as_deref(), &secret.name);
+        let token_key = keys.map(|keys| keys.api_token.as_str()).filter(|key| !key.is_empty());
+        Self {
+            references: vec![Reference::new(field, owner, (Kind::Secret, &secret))],
+            secret,
+            token_key: token_key.unwrap_or(DEFAULT_TOKEN_KEY).to_owned(),
+            account: None,
+            field: field.to_owned(),
+        }
+    }
+
+    fn of_config(owner: (Kind, &Key), config: &CloudflareConfig) -> Self {
+        let secret =
+            Self::of_secret(owner, "spec.cloudflare.secretRef", &config.secret_ref, config.secret_keys.as_ref());
+        Self { account: account(&config.account_id, &config.account_name), ..secret }
+    }
+
+    /// The `cloudflareRef` of an Access kind.
+    pub fn of_ref(owner: (Kind, &Key), reference: &CloudflareRef) -> Self {
+        let secret = SecretRef { name: reference.name.clone(), namespace: reference.namespace.clone() };
+        let secret = Self::of_secret(owner, "spec.cloudflareRef", &secret, reference.secret_keys.as_ref());
+        Self { account: account(&reference.account_id, &reference.account_name), ..secret }
+    }
+
+    pub fn of_tunnel(tunnel: &CloudflareTunnel) -> Self {
+        Self::of_config((Kind::Tunnel, &Key::of(&tunnel.metadata)), &tunnel.spec.cloudflare)
+    }
+
+    /// A tunnel's fallback has the same keys and account as its first Secret.
+    pub fn tunnel_fallback(tunnel: &CloudflareTunnel) -> Option<Self> {
+        let config = &tunnel.spec.cloudflare;
+        let owner = (Kind::Tunnel, &Key::of(&tunnel.metadata));
+        let fallback = tunnel.spec.fallback_credentials_ref.as_ref()?;
+        let secret = Self::of_secret(owner, "spec.fallbackCredentialsRef", fallback, config.secret_keys.as_ref());
+        Some(Self { account: account(&config.account_id, &config.account_name), ..secret })
+    }
+
+    /// A tunnel's credentials as `heir` uses them. It needs grants of its own to both the tunnel and the Secret.
+    pub fn inherited(heir: (Kind, &Key), field: &str, tunnel: &CloudflareTunnel) -> Self {
+        let own = Self::of_tunnel(tunnel);
+        let key = Key::of(&tunnel.metadata);
+        let references = vec![
+            Reference::new(field, heir, (Kind::Tunnel, &key)),
+            Reference::new(field, heir, (Kind::Secret, &own.secret)),
+            Reference::new(field, (Kind::Tunnel, &key), (Kind::Secret, &own.secret)),
+        ];
+        Self { references, field: field.to_owned(), ..own }
+    }
+
+    /// The `cloudflare` block of a CloudflareDNS.
+    pub fn of_dns(dns: &CloudflareDns) -> Option<Self> {
+        Some(Self::of_config((Kind::Dns, &Key::of(&dns.metadata)), dns.spec.cloudflare.as_ref()?))
+    }
+
+    /// The fallback of a CloudflareDNS is always read at the default key.
+    pub fn dns_fallback(dns: &CloudflareDns) -> Option<Self> {
+        let fallback = dns.spec.fallback_credentials_ref.as_ref()?;
+        Some(Self::of_secret((Kind::Dns, &Key::of(&dns.metadata)), "spec.fallbackCredentialsRef", fallback, None))
+    }
+
+    /// Passes if every reference on the way to the Secret is allowed.
+    pub fn authorize(&self, snapshot: &Snapshot) -> Result<(), Vec<Finding>> {
+        let faults: Vec<Finding> =
+            self.references.iter().filter_map(|reference| reference.authorize(snapshot).err()).collect();
+        if faults.is_empty() { Ok(()) } else { Err(faults) }
+    }
+
+    pub fn require_account(&self) -> Result<&Account, Finding> {
+        self.account.as_ref().ok_or_else(|| {
+            Finding::new(
+                Rule::NoAccount,
+                self.block(),
+                "neither accountId nor accountName is set",
+                "set accountId to the id in the address of your Cloudflare dashboard",
+            )
+        })
+    }
+
+    /// The block that holds the account fields.
+    pub fn block(&self) -> &str {
+        self.field.strip_suffix(".secretRef").unwrap_or(&self.field)
+    }
+}
+
+fn account(id: &Option<String>, name: &Option<String>) -> Option<Account> {
+    let id = given(id).map(str::trim).filter(|id| !id.is_empty()).map(|id| Account::Id(id.to_ascii_lowercase()));
+    id.or_else(|| given(name).map(|name| Account::Name(name.to_owned())))
+}

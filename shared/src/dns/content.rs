@@ -1,0 +1,59 @@
+//! What a record points at, in the form in which it is compared.
+
+use std::fmt;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use crate::Hostname;
+use crate::api::RecordType;
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Content {
+    Cname(Hostname),
+    A(Ipv4Addr),
+    Aaaa(Ipv6Addr),
+}
+
+impl Content {
+    /// The error completes the sentence "the value is ...".
+    pub fn parse(record_type: RecordType, text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        match record_type {
+            RecordType::Cname => Hostname::exact(text).map(Self::Cname).map_err(|why| format!("no DNS name ({why})")),
+            RecordType::A => text.parse().map(Self::A).map_err(|_| "no IPv4 address".to_owned()),
+            RecordType::Aaaa => text.parse().map(Self::Aaaa).map_err(|_| "no IPv6 address".to_owned()),
+        }
+    }
+
+    pub fn record_type(&self) -> RecordType {
+        match self {
+            Self::Cname(_) => RecordType::Cname,
+            Self::A(_) => RecordType::A,
+            Self::Aaaa(_) => RecordType::Aaaa,
+        }
+    }
+
+    pub fn is_tunnel(&self) -> bool {
+        matches!(self, Self::Cname(name) if name.as_str().ends_with(".cfargotunnel.com"))
+    }
+
+    /// Whether this is an address that Cloudflare's proxy could never reach.
+    pub fn is_private(&self) -> bool {
+        match self {
+            Self::Cname(_) => false,
+            Self::A(address) => address.is_private() || address.is_loopback() || address.is_link_local(),
+            Self::Aaaa(address) => {
+                address.is_unique_local() || address.is_loopback() || address.is_unicast_link_local()
+            }
+        }
+    }
+}
+
+impl fmt::Display for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cname(name) => name.fmt(f),
+            Self::A(address) => address.fmt(f),
+            Self::Aaaa(address) => address.fmt(f),
+        }
+    }
+}

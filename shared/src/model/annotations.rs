@@ -1,0 +1,115 @@
+//! The `cfgate.io/*` annotations: where each belongs and what it takes.
+
+use kube::api::ObjectMeta;
+
+use super::labels::{is_namespace_name, is_object_name};
+use crate::finding::quoted;
+use crate::{Finding, Key, Kind, Rule};
+
+pub const PREFIX: &str = "cfgate.io/";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Annotation {
+    pub key: &'static str,
+    /// The kinds on which it has a meaning.
+    pub kinds: &'static [Kind],
+}
+
+const ROUTES: &[Kind] = &[Kind::HttpRoute];
+const OUR_KINDS: &[Kind] = &[Kind::Tunnel, Kind::Dns, Kind::AccessPolicy, Kind::AccessApplication];
+
+macro_rules! annotations {
+    ($($name:ident = $key:literal on $kinds:expr;)*) => {
+        $(pub const $name: Annotation = Annotation { key: concat!("cfgate.io/", $key), kinds: $kinds };)*
+        pub const KNOWN: &[Annotation] = &[$($name),*];
+    };
+}
+
+annotations! {
+    ORIGIN_PROTOCOL = "origin-protocol" on ROUTES;
+    ORIGIN_SSL_VERIFY = "origin-ssl-verify" on ROUTES;
+    ORIGIN_CONNECT_TIMEOUT = "origin-connect-timeout" on ROUTES;
+    ORIGIN_HOST_HEADER = "origin-http-host-header" on ROUTES;
+    ORIGIN_SERVER_NAME = "origin-server-name" on ROUTES;
+    ORIGIN_CA_POOL = "origin-ca-pool" on ROUTES;
+    ORIGIN_HTTP2 = "origin-http2" on ROUTES;
+    ORIGIN_H2C = "origin-h2c" on ROUTES;
+    HOSTNAME = "hostname" on ROUTES;
+    TTL = "ttl" on ROUTES;
+    PROXIED = "cloudflare-proxied" on ROUTES;
+    ACCESS_REQUIRED = "access-required" on ROUTES;
+    ACCESS_POLICY = "access-policy" on ROUTES;
+    TUNNEL_REF = "tunnel-ref" on &[Kind::Gateway];
+    TUNNEL_TARGET = "tunnel-target" on &[Kind::Gateway];
+    DELETION_POLICY = "deletion-policy" on OUR_KINDS;
+    ADOPT_EXISTING = "adopt-existing" on OUR_KINDS;
+    ADOPT_FROM = "adopt-from" on &[Kind::Dns];
+    ALLOW_DEEP_SUBDOMAINS = "allow-deep-subdomains" on &[Kind::Dns];
+    CONFIG_HASH = "config-hash" on &[Kind::Tunnel];
+}
+
+impl Annotation {
+    /// The value, without the white space around it. An empty one counts as absent.
+    pub fn get(self, metadata: &ObjectMeta) -> Option<&str> {
+        Some(metadata.annotations.as_ref()?.get(self.key)?.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn field(self) -> String {
+        field_of(self.key)
+    }
+
+    /// The value as `parse` reads it. `expected` completes the advice "set it to ...".
+    pub fn read<T>(
+        self,
+        metadata: &ObjectMeta,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>, Finding> {
+        let invalid = |value: &str| {
+            let problem = format!("{} is not a value that it takes", quoted(value));
+            Finding::new(Rule::AnnotationValue, self.field(), problem, format!("set it to {expected}"))
+        };
+        self.get(metadata).map(|value| parse(value).ok_or_else(|| invalid(value))).transpose()
+    }
+
+    pub fn boolean(self, metadata: &ObjectMeta) -> Result<Option<bool>, Finding> {
+        self.read(metadata, "\"true\" or \"false\"", |value| match value.to_ascii_lowercase().as_str() {
+            "true" | "1" | "yes" => Some(true),
+            "false" | "0" | "no" => Some(false),
+            _ => None,
+        })
+    }
+
+    /// An opt-in that only the exact word `true` turns on.
+    pub fn opted_in(self, metadata: &ObjectMeta) -> Result<bool, Finding> {
+        let value = self.read(metadata, "exactly \"true\", or remove it", |value| value.parse().ok())?;
+        Ok(value.unwrap_or(false))
+    }
+
+    /// `namespace/name`, or a bare name in the object's own namespace.
+    pub fn reference(self, metadata: &ObjectMeta) -> Result<Option<Key>, Finding> {
+        self.read(metadata, "name or namespace/name", |value| {
+            qualified(value).or_else(|| is_object_name(value).then(|| Key::of(metadata).resolve(None, value)))
+        })
+    }
+
+    /// `namespace/name`, with both parts.
+    pub fn qualified_reference(self, metadata: &ObjectMeta) -> Result<Option<Key>, Finding> {
+        self.read(metadata, "namespace/name, with both parts", qualified)
+    }
+}
+
+pub fn field_of(key: &str) -> String {
+    format!("metadata.annotations[{key}]")
+}
+
+fn qualified(value: &str) -> Option<Key> {
+    let (namespace, name) = value.split_once('/')?;
+    (is_namespace_name(namespace) && is_object_name(name)).then(|| Key::new(namespace, name))
+}
+
+/// Whether deleting the object leaves Cloudflare as it is. A misspelt value is an error, and must not read as "no".
+pub fn orphans(metadata: &ObjectMeta) -> Result<bool, Finding> {
+    let expected = "exactly \"orphan\" to keep what is at Cloudflare, or remove it to have that deleted";
+    Ok(DELETION_POLICY.read(metadata, expected, |value| (value == "orphan").then_some(()))?.is_some())
+}

@@ -1,0 +1,38 @@
+//! Durations as Go writes them, which is how flags, annotations and fields give them.
+
+use std::time::Duration;
+
+const UNITS: [&str; 7] = ["ns", "us", "µs", "ms", "s", "m", "h"];
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("not a duration such as 30s, 5m or 1h30m")]
+pub struct InvalidDuration;
+
+pub fn parse(text: &str) -> Result<Duration, InvalidDuration> {
+    if text == "0" {
+        return Ok(Duration::ZERO);
+    }
+    let mut units = text.split(|c: char| c.is_ascii_digit() || c == '.').filter(|unit| !unit.is_empty());
+    if !units.all(|unit| UNITS.contains(&unit)) {
+        return Err(InvalidDuration);
+    }
+    let duration: jiff::SignedDuration = text.parse().map_err(|_| InvalidDuration)?;
+    // Go counts nanoseconds in 64 bits, and cloudflared would overflow on more.
+    i64::try_from(duration.as_nanos()).map_err(|_| InvalidDuration)?;
+    duration.try_into().map_err(|_| InvalidDuration)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_what_go_reads() {
+        for (text, millis) in [("30s", 30_000), ("1h30m", 5_400_000), ("1.5s", 1500), ("8760h", 31_536_000_000)] {
+            assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "30", "-1s", "1d", "30 s", "30sec", "PT30S", "s", "99999999999h"] {
+            assert_eq!(parse(text), Err(InvalidDuration), "{text}");
+        }
+    }
+}

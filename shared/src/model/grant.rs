@@ -1,0 +1,144 @@
+//! References between objects, and the ReferenceGrants that let them cross namespaces.
+
+use gateway_api::apis::standard::referencegrants::ReferenceGrantSpec;
+use kube::api::ObjectMeta;
+use serde_json::Value;
+
+use super::labels::{is_namespace_name, is_object_name};
+use crate::{Finding, Key, Kind, Rule, Snapshot};
+
+#[derive(Debug)]
+pub struct Grant {
+    pub metadata: ObjectMeta,
+    pub spec: ReferenceGrantSpec,
+}
+
+impl Grant {
+    pub fn permits(&self, reference: &Reference) -> bool {
+        let Reference { from, from_namespace, to, target, .. } = reference;
+        let from_listed = self.spec.from.iter().any(|entry| {
+            entry.group == from.group() && entry.kind == from.name() && entry.namespace == *from_namespace
+        });
+        let to_listed = self.spec.to.iter().any(|entry| {
+            entry.group == to.group()
+                && entry.kind == to.name()
+                && entry.name.as_deref().is_none_or(|name| name == &*target.name)
+        });
+        self.metadata.namespace.as_deref() == Some(&*target.namespace) && from_listed && to_listed
+    }
+}
+
+/// An object of kind `from` names `target`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reference {
+    /// The field to blame, in the object under review.
+    pub field: String,
+    pub from: Kind,
+    pub from_namespace: String,
+    pub to: Kind,
+    pub target: Key,
+}
+
+impl Reference {
+    pub fn new(field: impl Into<String>, (from, source): (Kind, &Key), (to, target): (Kind, &Key)) -> Self {
+        Self { field: field.into(), from, from_namespace: source.namespace.to_string(), to, target: target.clone() }
+    }
+
+    /// Passes if the reference is well formed, and stays in its namespace or has a grant.
+    pub fn authorize(&self, snapshot: &Snapshot) -> Result<(), Finding> {
+        let Self { field, from, from_namespace, to, target } = self;
+        let local = *from_namespace == *target.namespace;
+        if !is_object_name(&target.name) || !(local || is_namespace_name(&target.namespace)) {
+            return Err(Finding::new(
+                Rule::ReferenceSyntax,
+                field,
+                format!("no {to} can be named \"{target}\""),
+                "give name and namespace as kubectl shows them: lower-case letters, digits and hyphens",
+            ));
+        }
+        if local || snapshot.grants_in(&target.namespace).any(|grant| grant.permits(self)) {
+            return Ok(());
+        }
+        let problem = format!("no ReferenceGrant lets a {from} in {from_namespace} use {to} {target}");
+        let finding = Finding::new(Rule::MissingGrant, field, problem, "apply this grant");
+        Err(Finding { grant: Some(Box::new(self.clone())), ..finding })
+    }
+
+    pub fn not_found(&self) -> Finding {
+        Finding::new(
+            Rule::MissingObject,
+            &self.field,
+            format!("{} {} does not exist yet", self.to, self.target),
+            "create it, or correct the name",
+        )
+    }
+
+    /// The grant that permits just this reference, as a YAML document.
+    pub fn grant_yaml(&self) -> String {
+        let [name, namespace, from, to] = self.grant_parts();
+        format!(
+            "apiVersion: gateway.networking.k8s.io/v1\nkind: ReferenceGrant\n\
+             metadata:\n  name: {name}\n  namespace: {namespace}\n\
+             spec:\n  from:\n    - {from}\n  to:\n    - {to}\n"
+        )
+    }
+
+    /// The same grant on one line.
+    pub fn grant_flow_yaml(&self) -> String {
+        let [name, namespace, from, to] = self.grant_parts();
+        format!(
+            "{{apiVersion: gateway.networking.k8s.io/v1, kind: ReferenceGrant, \
+             metadata: {{name: {name}, namespace: {namespace}}}, spec: {{from: [{from}], to: [{to}]}}}}"
+        )
+    }
+
+    fn grant_parts(&self) -> [String; 4] {
+        let Self { from, from_namespace, to, target, .. } = self;
+        // Every part of the reference is in the name, so that applying one suggested grant never replaces another.
+        let mut name = format!("{from_namespace}-{from}-to-{to}-{}", target.name).to_lowercase();
+        name.truncate(name.floor_char_boundary(253));
+        let entry = |kind: &Kind, key: &str, value: &str| {
+            format!("{{group: {}, kind: {kind}, {key}: {}}}", scalar(kind.group()), scalar(value))
+        };
+        [
+            scalar(name.trim_end_matches(['-', '.'])),
+            scalar(&target.namespace),
+            entry(from, "namespace", from_namespace),
+            entry(to, "name", &target.name),
+        ]
+    }
+}
+
+/// A name as YAML, quoted where it would otherwise read as a number, a boolean or null.
+fn scalar(name: &str) -> String {
+    const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let plain = name.starts_with(|c: char| c.is_ascii_lowercase()) && !KEYWORDS.contains(&name);
+    if plain { name.to_owned() } else { Value::from(name).to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{seeded, snapshot};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_suggested_grant_permits_its_reference_alone(namespace in "no|123|1e3|[a-z]{1,5}", name in "true|0x1f|[a-z]{1,5}") {
+            let reference = |from, name: &str| {
+                Reference::new("spec", (from, &Key::new("source", "x")), (Kind::Secret, &Key::new(&namespace, name)))
+            };
+            let wanted = reference(Kind::Tunnel, &name);
+            prop_assert!(wanted.authorize(&snapshot("")).is_err());
+            for yaml in [wanted.grant_yaml(), wanted.grant_flow_yaml()] {
+                let granted = snapshot(&yaml);
+                prop_assert_eq!(wanted.authorize(&granted), Ok(()));
+                prop_assert!(reference(Kind::Dns, &name).authorize(&granted).is_err());
+                prop_assert!(reference(Kind::Tunnel, "another-one").authorize(&granted).is_err());
+            }
+        }
+    }
+}

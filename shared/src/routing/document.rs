@@ -1,0 +1,116 @@
+//! A tunnel's ingress document as Cloudflare stores it, and the limits on its size.
+
+use serde::Serialize;
+
+use super::{Action, Entry, Fallback};
+use crate::Settings;
+use crate::api::CloudflareTunnelSpec;
+use crate::model::origin::{JwtCheck, OriginRequest};
+
+pub const UNAVAILABLE: &str = "http_status:503";
+const NO_BACKEND: &str = "http_status:500";
+/// The most that a JWT check adds to a rule, with the longest team name.
+const JWT_CHECK_BYTES: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Document {
+    pub ingress: Vec<IngressRule>,
+    #[serde(skip_serializing_if = "OriginRequest::is_empty")]
+    pub origin_request: OriginRequest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IngressRule {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    pub service: String,
+    #[serde(skip_serializing_if = "OriginRequest::is_empty")]
+    pub origin_request: OriginRequest,
+}
+
+impl Document {
+    /// The document of a tunnel without routes.
+    pub fn empty(tunnel: &CloudflareTunnelSpec) -> Self {
+        let fallback = Fallback::of(tunnel).ok().filter(|fallback| fallback.h2c_clashes.is_empty());
+        Self {
+            ingress: vec![IngressRule::catch_all(fallback.map_or(UNAVAILABLE, |fallback| fallback.service))],
+            origin_request: OriginRequest::defaults_of(tunnel),
+        }
+    }
+
+    /// What replaces a document that is over a limit. Keeping the old one would keep access that was withdrawn.
+    pub fn overloaded() -> Self {
+        Self { ingress: vec![IngressRule::catch_all(UNAVAILABLE)], origin_request: OriginRequest::default() }
+    }
+
+    pub fn load(&self) -> Load {
+        Load { rules: self.ingress.len(), bytes: json_length(self) }
+    }
+}
+
+impl IngressRule {
+    fn catch_all(service: &str) -> Self {
+        Self { service: service.to_owned(), ..Self::default() }
+    }
+
+    pub(super) fn new(entry: &Entry<'_>, jwt_check: Option<JwtCheck>) -> Self {
+        let (service, origin_request) = match (&entry.action, &entry.route.origin) {
+            (Action::Forward(backend), Ok(origin)) => (
+                format!("{}://{}", if origin.https { "https" } else { "http" }, backend.address),
+                OriginRequest { access: jwt_check, ..origin.request.clone() },
+            ),
+            (Action::NoBackend, _) => (NO_BACKEND.to_owned(), OriginRequest::default()),
+            _ => (UNAVAILABLE.to_owned(), OriginRequest::default()),
+        };
+        Self { hostname: Some(entry.hostname.to_string()), path: entry.path.pattern(), service, origin_request }
+    }
+}
+
+/// How much of a tunnel's limits something uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    pub rules: usize,
+    pub bytes: usize,
+}
+
+impl Load {
+    /// What these entries add to a document once their protection is in place.
+    pub fn of(entries: &[Entry<'_>]) -> Self {
+        let bytes = entries.iter().map(|entry| {
+            let jwt_check = if entry.route.access_required.is_some() { JWT_CHECK_BYTES } else { 0 };
+            json_length(&IngressRule::new(entry, None)) + ",".len() + jwt_check
+        });
+        Self { rules: entries.len(), bytes: bytes.sum() }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { rules: self.rules + other.rules, bytes: self.bytes + other.bytes }
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self { rules: self.rules.saturating_sub(other.rules), bytes: self.bytes.saturating_sub(other.bytes) }
+    }
+
+    /// The limit that this load is over, in words.
+    pub fn excess(self, settings: &Settings) -> Option<String> {
+        let Settings { max_ingress_rules, max_configuration_bytes, .. } = settings;
+        if self.rules > *max_ingress_rules {
+            Some(format!("{} ingress rules, over the limit of {max_ingress_rules} (--max-ingress-rules)", self.rules))
+        } else if self.bytes > *max_configuration_bytes {
+            Some(format!(
+                "{} bytes, over the limit of {max_configuration_bytes} (--max-configuration-bytes)",
+                self.bytes
+            ))
+        } else {
+            None
+        }
+    }
+}
+
+fn json_length(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}

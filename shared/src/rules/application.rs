@@ -1,0 +1,157 @@
+//! Rules for CloudflareAccessApplication.
+
+use super::{Rule, account};
+use crate::access::{Target, application_credentials, policy_references, target_references, targets};
+use crate::api::{ApplicationSettings, CloudflareAccessApplication, SELF_HOSTED, given};
+use crate::credentials::{Account, Credentials};
+use crate::finding::{OrReport, quoted};
+use crate::{Finding, Key, Kind, Snapshot};
+
+pub(super) fn check(application: &CloudflareAccessApplication, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    let key = Key::of(&application.metadata);
+    if let Some(targets) = targets(application, snapshot).or_report(findings) {
+        findings.extend(shared_domain(&key, application, &targets, snapshot));
+    }
+    let credentials = match &application.spec.cloudflare_ref {
+        Some(own) => {
+            let credentials = Credentials::of_ref((Kind::AccessApplication, &key), own);
+            account::check(&credentials, snapshot, findings);
+            findings.extend(account::check_unchanged(&credentials, established_account(application)));
+            Some(credentials)
+        }
+        None => application_credentials(application, snapshot).or_report(findings),
+    };
+    check_precedence(application, findings);
+    check_policies(application, credentials.and_then(|credentials| credentials.account), snapshot, findings);
+    if let Some(settings) = &application.spec.application {
+        check_settings(settings, findings);
+    }
+}
+
+pub(super) fn check_update(new: &CloudflareAccessApplication, old: &CloudflareAccessApplication) -> Option<Finding> {
+    account::check_renamed(
+        new.spec.cloudflare_ref.as_ref()?,
+        old.spec.cloudflare_ref.as_ref()?,
+        established_account(old),
+    )
+}
+
+fn established_account(application: &CloudflareAccessApplication) -> Option<&str> {
+    given(&application.status.as_ref()?.account_id)
+}
+
+fn check_precedence(application: &CloudflareAccessApplication, findings: &mut Vec<Finding>) {
+    let entries = &application.spec.policy_refs;
+    let any_given = entries.iter().any(|entry| entry.precedence.is_some());
+    for (index, entry) in entries.iter().enumerate() {
+        let twin = entries.iter().take(index).position(|earlier| earlier.precedence == entry.precedence);
+        let (problem, fix) = match (entry.precedence, twin) {
+            (None, _) if any_given => (
+                format!("it is missing for {}, while other entries have one", quoted(&entry.name)),
+                "give a precedence on every entry, or on none to use the list's order",
+            ),
+            (Some(value), Some(twin)) => {
+                (format!("{value} is also the precedence of spec.policyRefs[{twin}]"), "give each entry its own value")
+            }
+            _ => continue,
+        };
+        findings.push(Finding::new(
+            Rule::PolicyPrecedence,
+            format!("spec.policyRefs[{index}].precedence"),
+            problem,
+            fix,
+        ));
+    }
+}
+
+fn check_policies(
+    application: &CloudflareAccessApplication,
+    account: Option<Account>,
+    snapshot: &Snapshot,
+    findings: &mut Vec<Finding>,
+) {
+    let references = policy_references(application);
+    for (index, (reference, _)) in references.iter().enumerate() {
+        let key = &reference.target;
+        if let Some((twin, _)) = references.iter().take(index).find(|(earlier, _)| earlier.target == *key) {
+            let problem = format!("the policy {key} is already listed at {}", twin.field);
+            findings.push(Finding::new(Rule::DuplicatePolicy, &reference.field, problem, "keep one entry for it"));
+        }
+        let found =
+            reference.authorize(snapshot).and_then(|()| snapshot.policy(key).ok_or_else(|| reference.not_found()));
+        let Some(policy) = found.or_report(findings) else { continue };
+        if let (Some(Account::Id(own)), Some(theirs)) = (&account, given(&policy.spec.cloudflare_ref.account_id))
+            && !own.eq_ignore_ascii_case(theirs.trim())
+        {
+            let problem =
+                format!("the policy {key} is in account {}, and this application in {}", quoted(theirs), quoted(own));
+            findings.push(Finding::new(
+                Rule::PolicyInOtherAccount,
+                &reference.field,
+                problem,
+                "link a policy of the same account",
+            ));
+        }
+    }
+}
+
+fn check_settings(settings: &ApplicationSettings, findings: &mut Vec<Finding>) {
+    let mut report = |rule: Rule, name: &str, problem: String, fix: &str| {
+        findings.push(Finding::new(rule, format!("spec.application.{name}"), problem, fix));
+    };
+    if settings.application_type != SELF_HOSTED {
+        let problem = format!("{} is not a type that can guard a tunnel", quoted(&settings.application_type));
+        report(Rule::ApplicationSetting, "type", problem, "use self_hosted");
+    }
+    if settings.options_preflight_bypass == Some(true) && settings.cors_headers.is_some() {
+        let problem = "it is true together with corsHeaders".to_owned();
+        report(
+            Rule::ApplicationSetting,
+            "optionsPreflightBypass",
+            problem,
+            "keep it for the origin to answer preflights, or corsHeaders for Access to",
+        );
+    }
+    if settings.auto_redirect_to_identity == Some(true) && settings.allowed_idps.len() != 1 {
+        let problem = format!("it is true, and allowedIdps has {} entries", settings.allowed_idps.len());
+        report(Rule::ApplicationSetting, "autoRedirectToIdentity", problem, "list exactly one provider in allowedIdps");
+    }
+    if let Some(header) = given(&settings.read_service_tokens_from_header)
+        && axum::http::HeaderName::try_from(header).is_err()
+    {
+        let problem = format!("{} is no header name", quoted(header));
+        report(Rule::ApplicationSetting, "readServiceTokensFromHeader", problem, "write a name such as Authorization");
+    }
+    if let Some(domain) = given(&settings.domain) {
+        report(
+            Rule::NoEffect,
+            "domain",
+            format!("{} is ignored: domains come from the targets", quoted(domain)),
+            "remove it",
+        );
+    }
+}
+
+fn shared_domain(
+    key: &Key,
+    application: &CloudflareAccessApplication,
+    own: &[Target],
+    snapshot: &Snapshot,
+) -> Option<Finding> {
+    // Other objects are judged by what they hold at Cloudflare, or else by naming the same target.
+    let references = target_references(application);
+    let field = &references.first()?.1.field;
+    snapshot.applications().filter(|(other, _)| *other != key).find_map(|(other_key, other)| {
+        let held = other.status.iter().flat_map(|status| &status.applications).filter_map(|held| held.domain.clone());
+        let same_target = target_references(other)
+            .iter()
+            .any(|(_, a)| references.iter().any(|(_, b)| (a.to, &a.target) == (b.to, &b.target)));
+        let wanted = same_target.then(|| targets(other, snapshot).unwrap_or_default()).into_iter().flatten();
+        let domain = held
+            .chain(wanted.map(|target| target.domain()))
+            .find(|domain| own.iter().any(|target| target.domain() == *domain))?;
+        let problem =
+            format!("CloudflareAccessApplication {other_key} protects {domain} too, and only the first can hold it");
+        Some(Finding::new(Rule::SharedDomain, field, problem, "link all the policies from one application"))
+    })
+}

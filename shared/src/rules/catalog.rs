@@ -1,0 +1,138 @@
+//! Every rule: its stable id, what breaking it leads to, and its line in `docs/rules.md`.
+
+use crate::Severity;
+
+macro_rules! rules {
+    ($($section:literal { $($name:ident = $id:literal, $severity:ident, $summary:literal;)* })*) => {
+        #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+        pub enum Rule {
+            $($($name,)*)*
+        }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$($(Self::$name,)*)*];
+
+            pub fn id(self) -> &'static str {
+                match self { $($(Self::$name => $id,)*)* }
+            }
+
+            /// The severity before any exception softens it.
+            pub fn severity(self) -> Severity {
+                match self { $($(Self::$name => Severity::$severity,)*)* }
+            }
+
+            pub fn section(self) -> &'static str {
+                match self { $($(Self::$name => $section,)*)* }
+            }
+
+            pub fn summary(self) -> &'static str {
+                match self { $($(Self::$name => $summary,)*)* }
+            }
+        }
+    };
+}
+
+rules! {
+    "Any kind" {
+        MissingGrant = "missing-grant", Refuse, "A reference crosses namespaces and no ReferenceGrant permits it. The message holds the grant.";
+        ReferenceSyntax = "reference-syntax", Refuse, "A reference gives a name or namespace that no object can have.";
+        AnnotationValue = "annotation-value", Refuse, "A known `cfgate.io/*` annotation has a value that it does not take.";
+        DnsName = "dns-name", Refuse, "A hostname, zone or TXT prefix is no DNS name, or a TXT claim would be too long. Letter case, a final dot, the apex, wildcards and Unicode are fine.";
+        NoAccount = "no-account", Refuse, "A tunnel or an Access `cloudflareRef` has neither `accountId` nor `accountName`.";
+        MissingObject = "missing-object", Warn, "A referenced object does not exist yet. Secrets are not looked for.";
+        UnknownAnnotation = "unknown-annotation", Warn, "A `cfgate.io/*` annotation is unknown; the nearest known one is named.";
+        NoEffect = "no-effect", Warn, "A field or annotation is deprecated, ignored, or on a kind that does not read it.";
+        UnusualId = "unusual-id", Warn, "An account or zone id is not 32 hexadecimal digits.";
+    }
+    "CloudflareDNS" {
+        TxtPrefixChanged = "txt-prefix-changed", Refuse, "The TXT prefix in force changes: it is edited, set where the default applied, or dropped. This holds with claims disabled too.";
+        DnsTarget = "dns-target", Refuse, "Both or neither of `tunnelRef` and `externalTarget` are set, or `externalTarget` comes without `cloudflare`.";
+        DuplicateZone = "duplicate-zone", Refuse, "A zone is listed twice.";
+        HostnameOutsideZones = "hostname-outside-zones", Refuse, "An explicit hostname is in no listed zone, by whole labels.";
+        HostnameConflict = "hostname-conflict", Refuse, "Explicit entries for one hostname still differ after inheritance.";
+        RecordValue = "record-value", Refuse, "A target does not fit the record type, or a CNAME points at itself.";
+        Ttl = "ttl", Refuse, "A TTL is from 2 to 59.";
+        TargetTemplate = "target-template", Refuse, "A target holds an unknown template, or the tunnel's template with no `tunnelRef`.";
+        AnnotationFilter = "annotation-filter", Refuse, "`annotationFilter` has a key that no annotation can have.";
+        AdoptFromLivingOwner = "adopt-from-living-owner", Refuse, "`cfgate.io/adopt-from` names a CloudflareDNS that still exists.";
+        DeepSubdomain = "deep-subdomain", Warn, "A hostname, listed or of a route, is more than one label below its zone, which Universal SSL does not cover.";
+        UnproxiedTunnel = "unproxied-tunnel", Warn, "A record for a tunnel, listed or of a route, is not proxied, so it leads nowhere.";
+        ProxiedPrivateAddress = "proxied-private-address", Warn, "A proxied record points at a private address.";
+        NoHostnameSource = "no-hostname-source", Warn, "There are no explicit entries and route discovery is off.";
+    }
+    "CloudflareTunnel" {
+        OriginClash = "origin-clash", Refuse, "h2c is combined with HTTP/2 or https, or a route asks for a CA pool that its tunnel lacks. Routes are judged once merged with the tunnel's defaults.";
+        FallbackTarget = "fallback-target", Refuse, "cloudflared would reject `fallbackTarget`.";
+        ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, or an argument that would expose the token or break the probes.";
+        SharedTunnel = "shared-tunnel", Warn, "Another CloudflareTunnel has the same name in the same account. The first keeps the tunnel.";
+        TunnelIdentityChanged = "tunnel-identity-changed", Warn, "The name or account of an existing tunnel is edited.";
+        OpenFallback = "open-fallback", Warn, "`fallbackTarget` lets visitors choose the destination.";
+        RoutesAffected = "routes-affected", Warn, "The tunnel's settings leave attached routes, or its fallback, answering 503.";
+    }
+    "CloudflareAccessPolicy" {
+        AccessRuleKeys = "access-rule-keys", Refuse, "A rule has no key, or several.";
+        AccessRuleValue = "access-rule-value", Refuse, "A rule has a bad CIDR, country code, address or domain, lacks an id, or is `false`.";
+        UndeclaredToken = "undeclared-token", Refuse, "A rule names a token that is not in `serviceTokens`.";
+        BypassWithIdentity = "bypass-with-identity", Refuse, "A `bypass` policy has a rule that needs a login.";
+        ServiceAuthWithoutToken = "service-auth-without-token", Refuse, "A `non_identity` policy includes no service token.";
+        ServiceToken = "service-token", Refuse, "Two service tokens share a name or a Secret, or a duration is out of range.";
+        ApprovalGroup = "approval-group", Refuse, "An approval group has no approvers, or fewer than it needs.";
+        AccountChanged = "account-changed", Refuse, "A policy or application names another account than the one that it was created in.";
+        AllowEveryone = "allow-everyone", Warn, "An `allow` policy includes everyone.";
+        NeverMatches = "never-matches", Warn, "A rule cannot have its intended effect: several values under `require`, or a service token in an `allow` policy.";
+    }
+    "CloudflareAccessApplication" {
+        PolicyPrecedence = "policy-precedence", Refuse, "`policyRefs` give a precedence on only some entries, or repeat one.";
+        DuplicatePolicy = "duplicate-policy", Refuse, "`policyRefs` name a policy twice. An omitted namespace is the object's own.";
+        AccessTarget = "access-target", Refuse, "Both or neither of `targetRef` and `targetRefs` are set.";
+        AccessPath = "access-path", Refuse, "A path does not start with `/`, or has a query, a fragment, white space or two `*` in a segment.";
+        AccessPathMatch = "access-path-match", Refuse, "A targeted rule matches by regular expression, and `application.path` does not replace it.";
+        TooManyTargets = "too-many-targets", Refuse, "The targets come to more than 64 pairs of hostname and path.";
+        ApplicationSetting = "application-setting", Refuse, "Settings that Cloudflare rejects: `optionsPreflightBypass` with `corsHeaders`, `autoRedirectToIdentity` without exactly one provider, or a bad header name.";
+        MixedAccounts = "mixed-accounts", Refuse, "Credentials are inherited, and the targets' tunnels are in different accounts.";
+        EmptyTarget = "empty-target", Warn, "A target has no hostname yet, or lacks the named section.";
+        NothingToInherit = "nothing-to-inherit", Warn, "There is no `cloudflareRef`, and a target leads to no tunnel yet.";
+        PolicyInOtherAccount = "policy-in-other-account", Warn, "A linked policy is in another account.";
+        SharedDomain = "shared-domain", Warn, "Another application protects the same hostname and path. Cloudflare allows one.";
+    }
+    "Gateway and HTTPRoute" {
+        RouteFeature = "route-feature", Refuse, "A route matches on method, header or query, or has filters, timeouts, retries, session persistence or several weighted backends. With a parent that is not ours, a warning.";
+        RouteRegex = "route-regex", Refuse, "A path pattern is not valid in Go's RE2 syntax. With a parent that is not ours, a warning.";
+        RoutePath = "route-path", Refuse, "A path cannot be matched exactly, such as one with an encoded slash. With a parent that is not ours, a warning.";
+        BackendKind = "backend-kind", Refuse, "A backend is not a Service. With a parent that is not ours, a warning.";
+        ExternalNameService = "external-name-service", Refuse, "A backend is an ExternalName Service, and those are not allowed. With a parent that is not ours, a warning.";
+        H2cOnStockImage = "h2c-on-stock-image", Refuse, "A route needs h2c, and its tunnel runs the stock cloudflared image.";
+        AccessRequiredWildcard = "access-required-wildcard", Refuse, "An Access-required route has a wildcard hostname.";
+        TunnelOverload = "tunnel-overload", Refuse, "A route would push its tunnel over the rule or size limit, where all of it answers 503.";
+        GatewayWithoutTunnel = "gateway-without-tunnel", Warn, "A Gateway has no `cfgate.io/tunnel-ref`.";
+        IdleListener = "idle-listener", Warn, "A listener admits no HTTPRoute, because of its protocol, kinds or selector.";
+        RouteNotAttached = "route-not-attached", Warn, "No listener admits the route, or its Gateway has no tunnel to use.";
+        RouteWithoutHostname = "route-without-hostname", Warn, "Neither the route nor its listeners name a hostname, so nothing is published.";
+        BackendPort = "backend-port", Warn, "A backend's Service has no such TCP port, or none that can be dialled.";
+        RouteShadowed = "route-shadowed", Warn, "Two routes have the same hostname and match, so one loses on precedence.";
+        AccessRequiredUnmet = "access-required-unmet", Warn, "The required application, as it is written, cannot vouch for the route, which will answer 503.";
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::assert_generated;
+
+    #[test]
+    fn generated_rule_page_is_current() {
+        let mut page = String::from(
+            "# Rules\n\n<!-- Generated from the rule catalog by `make crds`. -->\n\n\
+             The webhook and `flaregate-webhook check` apply these rules, and the operator reports a broken one in the\n\
+             object's conditions. [Admission](admission.md) says when a refusal is only a warning.\n",
+        );
+        for rules in Rule::ALL.chunk_by(|a, b| a.section() == b.section()) {
+            page += &format!("\n## {}\n\n| Rule | Verdict | When |\n|---|---|---|\n", rules[0].section());
+            for rule in rules {
+                let verdict = if rule.severity() == Severity::Refuse { "refuse" } else { "warn" };
+                page += &format!("| `{}` | {verdict} | {} |\n", rule.id(), rule.summary());
+            }
+        }
+        assert_generated("docs/rules.md", &page);
+    }
+}

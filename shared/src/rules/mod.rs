@@ -1,0 +1,92 @@
+//! The rules: from an object, its previous version and a snapshot to findings.
+//!
+//! Most faults are found by the very code that the operator uses to work out what should exist. The modules here
+//! gather those findings for each kind, and add the ones that are only advice.
+
+mod account;
+mod annotations;
+mod application;
+mod catalog;
+mod dns;
+mod gateway;
+mod policy;
+mod route;
+mod tunnel;
+
+pub use catalog::Rule;
+
+use crate::{Finding, Object, Snapshot};
+
+/// Judges a create or an update. An update is refused only for what it introduces; older faults become warnings.
+pub fn review(object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Vec<Finding> {
+    let mut findings = check(object, snapshot);
+    let Some(old) = old else { return findings };
+
+    if findings.iter().any(Finding::refuses) {
+        let mut inherited: Vec<_> = check(old, snapshot).iter().filter(|found| found.refuses()).map(identity).collect();
+        for finding in findings.iter_mut().filter(|finding| finding.refuses()) {
+            let own = identity(finding);
+            if let Some(position) = inherited.iter().position(|earlier| *earlier == own) {
+                inherited.swap_remove(position);
+                *finding = finding.clone().into_warning();
+            }
+        }
+    }
+    match (object, old) {
+        (Object::Dns(new), Object::Dns(old)) => findings.extend(dns::check_update(new, old)),
+        (Object::Tunnel(new), Object::Tunnel(old)) => findings.extend(tunnel::check_update(new, old)),
+        (Object::AccessPolicy(new), Object::AccessPolicy(old)) => findings.extend(policy::check_update(new, old)),
+        (Object::AccessApplication(new), Object::AccessApplication(old)) => {
+            findings.extend(application::check_update(new, old))
+        }
+        _ => {}
+    }
+    findings
+}
+
+/// Everything that is wrong with an object as it stands. Nothing, unless the object is known to be ours.
+pub fn check(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if !snapshot.is_ours(object) {
+        return findings;
+    }
+    match object {
+        Object::Tunnel(found) => tunnel::check(found, snapshot, &mut findings),
+        Object::Dns(found) => dns::check(found, snapshot, &mut findings),
+        Object::AccessPolicy(found) => policy::check(found, snapshot, &mut findings),
+        Object::AccessApplication(found) => application::check(found, snapshot, &mut findings),
+        Object::Gateway(found) => gateway::check(found, snapshot, &mut findings),
+        Object::Route(found) => route::check(found, snapshot, &mut findings),
+        _ => {}
+    }
+    annotations::check(object.kind(), object.metadata(), snapshot, &mut findings);
+    distinct(findings)
+}
+
+/// The findings of [`check`] that would be refused at admission.
+pub fn refusals(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
+    check(object, snapshot).into_iter().filter(Finding::refuses).collect()
+}
+
+/// Drops repeats, and keeps one finding for each grant or object that several fields miss.
+fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let mut seen = std::collections::HashSet::new();
+    findings.retain(|finding| {
+        let anywhere = matches!(finding.rule, Rule::MissingGrant | Rule::MissingObject);
+        seen.insert((finding.rule, (!anywhere).then(|| finding.field.clone()), finding.problem.clone()))
+    });
+    findings
+}
+
+/// What makes two findings the same fault. List positions do not: an edit elsewhere in a list moves them.
+fn identity(finding: &Finding) -> (Rule, String, String) {
+    fn without_positions(text: &str) -> String {
+        let parts = text.split('[').map(|part| match part.split_once(']') {
+            Some((inside, rest)) if inside.bytes().all(|byte| byte.is_ascii_digit()) => rest,
+            _ => part,
+        });
+        parts.collect()
+    }
+    let field = if finding.grant.is_some() { String::new() } else { without_positions(&finding.field) };
+    (finding.rule, field, without_positions(&finding.problem))
+}

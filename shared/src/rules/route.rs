@@ -1,0 +1,168 @@
+//! Rules for routes that have a parent of ours.
+
+use std::cmp::Ordering;
+
+use super::Rule;
+use crate::access::{required_application, requirement_reference};
+use crate::dns::{Publication, discovers, tunnel_reference};
+use crate::finding::OrReport;
+use crate::model::annotations::{ACCESS_POLICY, HOSTNAME};
+use crate::model::route::Route;
+use crate::routing::{Binding, Document, Entry, Load, rule_backend};
+use crate::snapshot::Topic;
+use crate::{Finding, Key, Kind, Reference, Snapshot};
+
+/// What we lack, but another controller of the same route may have.
+const OUR_LIMITS: [Rule; 5] =
+    [Rule::RouteFeature, Rule::RouteRegex, Rule::RoutePath, Rule::BackendKind, Rule::ExternalNameService];
+/// More warnings of one kind than this would drown the others.
+const MOST_SHADOW_WARNINGS: usize = 5;
+
+pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    let binding = Binding::of(route, snapshot);
+    findings.extend(route.unsupported.iter().cloned());
+    for rule in route.rules.iter().enumerate() {
+        findings.extend(rule_backend(route, rule, snapshot).1.into_iter().map(|rejection| rejection.finding));
+    }
+    if binding.has_other_parents() {
+        for finding in findings.iter_mut().filter(|finding| OUR_LIMITS.contains(&finding.rule)) {
+            *finding = finding.clone().into_warning();
+        }
+    }
+    check_annotations(route, snapshot, findings);
+    check_parents(&binding, snapshot, findings);
+    for tunnel in binding.tunnels() {
+        let entries = binding.entries(tunnel);
+        check_requirement(route, &entries, snapshot, findings);
+        findings.extend(overload(route, tunnel, &entries, snapshot));
+        findings
+            .extend(entries.iter().filter_map(|entry| shadowing(entry, tunnel, snapshot)).take(MOST_SHADOW_WARNINGS));
+    }
+    check_records(&binding, snapshot, findings);
+}
+
+fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    findings.extend(route.ttl.clone().err());
+    findings.extend(route.proxied.clone().err());
+    findings.extend(route.access_required.clone().and_then(Result::err));
+    if let Some(reference) = requirement_reference(route)
+        && reference.authorize(snapshot).or_report(findings).is_some()
+        && snapshot.application(&reference.target).is_none()
+    {
+        findings.push(reference.not_found());
+    }
+    if let Some(Some(policy)) = ACCESS_POLICY.reference(&route.metadata).or_report(findings)
+        && snapshot.policy(&policy).is_none()
+    {
+        findings.push(
+            Reference::new(ACCESS_POLICY.field(), (Kind::HttpRoute, &route.key), (Kind::AccessPolicy, &policy))
+                .not_found(),
+        );
+    }
+}
+
+fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    for attachment in &binding.attachments {
+        let field = format!("spec.parentRefs[{}]", attachment.index);
+        findings.extend(binding.origin_faults(attachment.tunnel.as_ref().ok().map(|(_, tunnel)| *tunnel)));
+        if let Err(rejection) = &attachment.tunnel {
+            let Finding { field: cause, problem, .. } = &rejection.finding;
+            let problem = format!("Gateway {} has no tunnel to use ({cause}: {problem})", attachment.gateway.key);
+            findings.push(Finding::new(Rule::RouteNotAttached, &field, problem, "repair the Gateway"));
+        }
+        match &attachment.listeners {
+            Err(rejection) => findings.push(rejection.finding.clone()),
+            Ok(admitted) if admitted.hostnames.is_empty() && binding.route.unsupported.is_empty() => {
+                let problem =
+                    format!("it is empty, and so is the hostname of Gateway {}'s listener", attachment.gateway.key);
+                findings.push(Finding::new(
+                    Rule::RouteWithoutHostname,
+                    "spec.hostnames",
+                    problem,
+                    "list the hostnames to publish",
+                ));
+            }
+            Ok(_) => {}
+        }
+    }
+    for (index, parent) in binding.route.parents.iter().enumerate() {
+        if let Some(gateway) = parent.gateway.as_ref().filter(|gateway| snapshot.gateway(gateway).is_none()) {
+            let source = (Kind::HttpRoute, &binding.route.key);
+            findings.push(
+                Reference::new(format!("spec.parentRefs[{index}]"), source, (Kind::Gateway, gateway)).not_found(),
+            );
+        }
+    }
+}
+
+fn check_requirement(route: &Route, entries: &[Entry<'_>], snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    let Some(reference) = requirement_reference(route) else { return };
+    // The application's targets are read from the snapshot, which must hold this version of the route to be right.
+    let is_stored = snapshot.route(&route.key).is_some_and(|stored| stored.hostnames == route.hostnames);
+    let first_matches = entries.iter().filter(|entry| entry.position.1 == 0);
+    let faults = first_matches.filter_map(|entry| required_application(&reference, entry, snapshot).err());
+    findings.extend(faults.filter(|fault| is_stored || fault.refuses()));
+}
+
+fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {
+    let stored = snapshot.route(&route.key).map(|stored| Load::of(&Binding::of(stored, snapshot).entries(tunnel)));
+    let others = snapshot.load_of(tunnel).minus(stored.unwrap_or_default());
+    let own = Load::of(entries);
+    let excess =
+        others.plus(own).plus(Document::empty(&snapshot.tunnel(tunnel)?.spec).load()).excess(snapshot.settings())?;
+    let finding = Finding::new(
+        Rule::TunnelOverload,
+        "spec.rules",
+        format!("CloudflareTunnel {tunnel} would have {excess}, and would answer 503 for every route"),
+        "use fewer hostnames and matches, move the route to another tunnel, or have the limit raised",
+    );
+    // Shrinking a route is the way out of an overload, so it must not be refused.
+    let shrinks = stored.is_some_and(|stored| own != stored && own.rules <= stored.rules && own.bytes <= stored.bytes);
+    (own.rules > 0).then(|| if shrinks { finding.into_warning() } else { finding })
+}
+
+/// Another route with this very hostname and match that wins, or that loses because of this change.
+fn shadowing(entry: &Entry<'_>, tunnel: &Key, snapshot: &Snapshot) -> Option<Finding> {
+    let is_twin = |other: &Entry<'_>| other.hostname == entry.hostname && other.path == entry.path;
+    let twin_in = |route| Binding::of(route, snapshot).entries(tunnel).into_iter().find(is_twin);
+    let declared = [Some(entry.hostname.clone()), None].into_iter().chain(entry.hostname.wildcards().map(Some));
+    let candidates = declared.flat_map(|hostname| snapshot.routes_about(&Topic::Match(hostname.as_ref(), entry.path)));
+    let rivals = candidates.filter(|other| other.key != entry.route.key).filter_map(|other| twin_in(other));
+    let rival = rivals.min_by(Entry::by_seniority)?;
+
+    let (other, matched) = (&rival.route.key, format!("{} with {}", entry.hostname, entry.path));
+    let problem = if rival.by_seniority(entry) == Ordering::Less {
+        format!("HTTPRoute {other} also matches {matched} and takes precedence, so this match gets no traffic")
+    } else if snapshot.route(&entry.route.key).and_then(|stored| twin_in(stored)).is_none() {
+        format!("HTTPRoute {other} also matches {matched}, and loses its traffic to this route")
+    } else {
+        return None;
+    };
+    Some(Finding::new(
+        Rule::RouteShadowed,
+        entry.field(),
+        problem,
+        "change one of the two matches, or delete one route",
+    ))
+}
+
+/// Advice about the records that the route will get.
+fn check_records(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    let route = binding.route;
+    let tunnels = binding.tunnels();
+    for (_, dns) in snapshot.all_dns().filter(|(_, dns)| discovers(dns, route, snapshot)) {
+        let tunnel = tunnel_reference(dns).map(|reference| reference.target);
+        if tunnel.as_ref().is_some_and(|tunnel| !tunnels.contains(tunnel)) {
+            continue;
+        }
+        let Ok(publication) = Publication::new(dns, None) else { continue };
+        let field =
+            if HOSTNAME.get(&route.metadata).is_some() { HOSTNAME.field() } else { "spec.hostnames".to_owned() };
+        for hostname in binding.accepted_hostnames(tunnel.as_ref()) {
+            let listed = dns.spec.explicit().iter().any(|entry| entry.hostname.parse().as_ref() == Ok(hostname));
+            if let Some(Ok(record)) = publication.route_record(route, hostname).filter(|_| !listed) {
+                findings.extend(super::dns::record_advice(dns, hostname, &record, &field));
+            }
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Rules for CloudflareTunnel.
+
+use super::{Rule, account};
+use crate::api::{CloudflareTunnel, Cloudflared};
+use crate::credentials::Credentials;
+use crate::finding::{OrReport, quoted};
+use crate::model::duration;
+use crate::model::labels::{CONNECTOR_LABEL_KEYS, is_label_key, is_label_value};
+use crate::model::origin::{H2cClash, Origin};
+use crate::routing::{Binding, Fallback};
+use crate::{Finding, Key, Snapshot};
+
+pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    let key = Key::of(&tunnel.metadata);
+    let credentials = Credentials::of_tunnel(tunnel);
+    account::check(&credentials, snapshot, findings);
+    Credentials::tunnel_fallback(tunnel).and_then(|fallback| fallback.authorize(snapshot).or_report(findings));
+    check_origin_defaults(tunnel, findings);
+    check_fallback(tunnel, findings);
+    if let Some(cloudflared) = &tunnel.spec.cloudflared {
+        check_pod_labels(cloudflared, findings);
+        check_arguments(cloudflared, findings);
+    }
+    findings.extend(namesake(&key, tunnel, &credentials, snapshot));
+    findings.extend(broken_route(&key, tunnel, snapshot));
+}
+
+pub(super) fn check_update(new: &CloudflareTunnel, old: &CloudflareTunnel) -> Option<Finding> {
+    let id = old.tunnel_id()?;
+    let established = old.account_id().unwrap_or_default();
+    let (field, problem) = if account::check_unchanged(&Credentials::of_tunnel(new), Some(established)).is_some()
+        && new.spec.cloudflare.account_id != old.spec.cloudflare.account_id
+    {
+        (
+            "spec.cloudflare.accountId",
+            format!("a new tunnel will be made, and tunnel {id} stays behind in account {established}"),
+        )
+    } else if new.spec.tunnel != old.spec.tunnel {
+        ("spec.tunnel.name", format!("editing it neither renames nor replaces tunnel {id}"))
+    } else {
+        return None;
+    };
+    Some(Finding::new(
+        Rule::TunnelIdentityChanged,
+        field,
+        problem,
+        "to move, create a second CloudflareTunnel and delete this one",
+    ))
+}
+
+fn check_origin_defaults(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>) {
+    let Some(defaults) = &tunnel.spec.origin_defaults else { return };
+    if duration::parse(&defaults.connect_timeout).is_err() {
+        let problem = format!("{} is out of range", quoted(&defaults.connect_timeout));
+        findings.push(Finding::new(
+            Rule::ConnectorSetting,
+            "spec.originDefaults.connectTimeout",
+            problem,
+            "give a time such as 30s",
+        ));
+    }
+    let field = "spec.originDefaults.h2cOrigin";
+    findings.extend(Origin::default().h2c_clashes(Some(&tunnel.spec)).into_iter().map(|clash| match clash {
+        H2cClash::StockImage => Finding::new(
+            Rule::RoutesAffected,
+            field,
+            format!(
+                "the image {} lacks h2c, so routes that do not turn it off answer 503",
+                quoted(tunnel.spec.image())
+            ),
+            "use the default image, or set h2cOrigin: false",
+        ),
+        H2cClash::Http2 | H2cClash::Https => Finding::new(
+            Rule::OriginClash,
+            field,
+            "it is true together with http2Origin",
+            "keep h2cOrigin for HTTP/2 without TLS, or http2Origin for HTTP/2 over TLS",
+        ),
+    }));
+}
+
+fn check_fallback(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>) {
+    let Some(fallback) = Fallback::of(&tunnel.spec).or_report(findings) else { return };
+    let (field, service) = ("spec.fallbackTarget", quoted(fallback.service));
+    if fallback.h2c_clashes.contains(&H2cClash::Https) {
+        let problem = format!("{service} uses TLS, which spec.originDefaults.h2cOrigin rules out");
+        findings.push(Finding::new(
+            Rule::OriginClash,
+            field,
+            problem,
+            "use an http:// target, or ask for h2c route by route",
+        ));
+    }
+    if fallback.is_open_proxy() {
+        let problem = format!("{service} lets any visitor choose what the connector dials inside the cluster");
+        findings.push(Finding::new(
+            Rule::OpenFallback,
+            field,
+            problem,
+            "use http_status:404 unless Access guards every hostname",
+        ));
+    }
+}
+
+fn check_pod_labels(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
+    let mut refuse = |map: &str, key: &str, problem: &str, fix: &str| {
+        let field = format!("spec.cloudflared.{map}[{}]", key.escape_debug());
+        findings.push(Finding::new(Rule::ConnectorSetting, field, problem, fix));
+    };
+    let syntax = "use up to 63 letters, digits, \"-\", \"_\" and \".\"; a key may follow a DNS name and a slash";
+    for (map, labels) in [("podLabels", &cloudflared.pod_labels), ("nodeSelector", &cloudflared.node_selector)] {
+        for (key, value) in labels.iter().filter(|(key, value)| !is_label_key(key) || !is_label_value(value)) {
+            refuse(map, key, &format!("{}: {} is no valid label", quoted(key), quoted(value)), syntax);
+        }
+    }
+    for key in cloudflared.pod_labels.keys().filter(|key| CONNECTOR_LABEL_KEYS.contains(&key.as_str())) {
+        refuse("podLabels", key, "the operator sets this label, and finds its pods by it", "remove it");
+    }
+    for key in cloudflared.pod_annotations.keys().filter(|key| !is_label_key(&key.to_ascii_lowercase())) {
+        refuse("podAnnotations", key, "it is no valid annotation key", syntax);
+    }
+}
+
+fn check_arguments(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
+    for (index, argument) in cloudflared.extra_args.iter().enumerate() {
+        // Only the flag's name is ever repeated: its value may be a token.
+        let flag = argument.strip_prefix('-').and_then(|flag| flag.trim_start_matches('-').split(['=', ' ']).next());
+        let (problem, fix) = match flag {
+            Some("token" | "token-file") => {
+                ("the operator supplies the token, through the environment", "remove the flag and its value")
+            }
+            Some("metrics") => {
+                ("--metrics would move the listener that the probes use", "set spec.cloudflared.metrics.port instead")
+            }
+            _ if argument.contains("$(TUNNEL_TOKEN)") => ("it would put the token into the argument list", "remove it"),
+            _ => continue,
+        };
+        findings.push(Finding::new(
+            Rule::ConnectorSetting,
+            format!("spec.cloudflared.extraArgs[{index}]"),
+            problem,
+            fix,
+        ));
+    }
+}
+
+fn namesake(key: &Key, tunnel: &CloudflareTunnel, credentials: &Credentials, snapshot: &Snapshot) -> Option<Finding> {
+    let same_account = |other: &CloudflareTunnel| match (tunnel.account_id(), other.account_id()) {
+        (Some(own), Some(theirs)) => own.eq_ignore_ascii_case(theirs),
+        _ => Credentials::of_tunnel(other).account == credentials.account,
+    };
+    let mut others = snapshot.tunnels().filter(|(other, _)| *other != key);
+    let (other, _) = others.find(|(_, other)| other.spec.tunnel == tunnel.spec.tunnel && same_account(other))?;
+    tunnel.tunnel_id().is_none().then(|| {
+        let problem = format!(
+            "CloudflareTunnel {other} names the tunnel {} too, and only the first can hold it",
+            quoted(&tunnel.spec.tunnel.name)
+        );
+        Finding::new(
+            Rule::SharedTunnel,
+            "spec.tunnel.name",
+            problem,
+            "choose another name, or point the Gateways at that object",
+        )
+    })
+}
+
+/// The first route that works on the stored tunnel and would not on this version.
+fn broken_route(key: &Key, tunnel: &CloudflareTunnel, snapshot: &Snapshot) -> Option<Finding> {
+    let stored = snapshot.tunnel(key).filter(|stored| stored.spec != tunnel.spec)?;
+    snapshot.routes_through(key).find_map(|route| {
+        let binding = Binding::of(route, snapshot);
+        let works_now = binding.tunnels().contains(key) && binding.origin_faults(Some(stored)).is_empty();
+        let fault = binding.origin_faults(Some(tunnel)).into_iter().next().filter(|_| works_now)?;
+        let problem = format!("HTTPRoute {} would answer 503: {}", route.key, fault.problem);
+        Some(Finding::new(
+            Rule::RoutesAffected,
+            "spec.originDefaults",
+            problem,
+            "change the route's annotations along with the tunnel",
+        ))
+    })
+}

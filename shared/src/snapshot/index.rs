@@ -1,0 +1,54 @@
+//! Finds the few routes that concern an object without looking at the rest.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::model::path::PathMatch;
+use crate::model::route::Route;
+use crate::{Hostname, Key};
+
+/// Something that a route mentions.
+#[derive(Hash)]
+pub enum Topic<'a> {
+    Gateway(&'a Key),
+    Service(&'a Key),
+    RequiredApplication(&'a Key),
+    /// A path with a hostname as the route declares it, before any listener narrows it.
+    Match(Option<&'a Hostname>, &'a PathMatch),
+}
+
+/// Topics are stored as hashes, which keeps the index small. A collision only adds a candidate.
+#[derive(Clone, Debug, Default)]
+pub(super) struct RouteIndex(BTreeSet<(u64, Key)>);
+
+impl RouteIndex {
+    pub fn insert(&mut self, route: &Route) {
+        self.0.extend(topics(route).map(|topic| (topic.digest(), route.key.clone())));
+    }
+
+    pub fn remove(&mut self, route: &Route) {
+        for topic in topics(route) {
+            self.0.remove(&(topic.digest(), route.key.clone()));
+        }
+    }
+
+    pub fn get(&self, topic: &Topic<'_>) -> impl Iterator<Item = &Key> + use<'_> {
+        let digest = topic.digest();
+        self.0.range((digest, Key::default())..).take_while(move |(found, _)| *found == digest).map(|(_, key)| key)
+    }
+}
+
+impl Topic<'_> {
+    fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+fn topics(route: &Route) -> impl Iterator<Item = Topic<'_>> {
+    let hostnames = route.hostnames.iter().map(Some).chain(route.hostnames.is_empty().then_some(None));
+    let matches = hostnames.flat_map(|hostname| route.paths().map(move |path| Topic::Match(hostname, path)));
+    let references = route.gateways().map(Topic::Gateway).chain(route.services().map(Topic::Service));
+    references.chain(route.required_application().map(Topic::RequiredApplication)).chain(matches)
+}

@@ -1,0 +1,230 @@
+//! The cluster as the rules see it, filled from watches or from files.
+
+mod index;
+mod settings;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+pub use index::Topic;
+use kube::api::ObjectMeta;
+use parking_lot::Mutex;
+pub use settings::Settings;
+
+use self::index::RouteIndex;
+use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
+use crate::model::gateway::{Gateway, GatewayClass};
+use crate::model::route::Route;
+use crate::model::service::Service;
+use crate::routing::{Binding, Load};
+use crate::{Grant, Hostname, Key, Kind, Object, access, dns};
+
+const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    settings: Settings,
+    objects: BTreeMap<Kind, BTreeMap<Key, Object>>,
+    route_index: RouteIndex,
+    /// A memo of what each tunnel's routes add up to, so that judging one more does not recount them all.
+    loads: Mutex<HashMap<Key, Load>>,
+}
+
+macro_rules! accessors {
+    ($($one:ident, $all:ident: $kind:ident as $variant:ident($type:ty);)*) => {$(
+        pub fn $one(&self, key: &Key) -> Option<&Arc<$type>> {
+            match self.get(Kind::$kind, key)? {
+                Object::$variant(found) => Some(found),
+                _ => None,
+            }
+        }
+
+        pub fn $all(&self) -> impl Iterator<Item = (&Key, &Arc<$type>)> {
+            self.all(Kind::$kind).filter_map(|(key, object)| match object {
+                Object::$variant(found) => Some((key, found)),
+                _ => None,
+            })
+        }
+    )*};
+}
+
+impl Snapshot {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Stores an object, and returns the version that it replaces.
+    pub fn insert(&mut self, object: Object) -> Option<Object> {
+        let old = self.objects.entry(object.kind()).or_default().insert(object.key(), object.clone());
+        if !old.as_ref().is_some_and(|old| object.has_intent_of(old)) {
+            self.update_derived(old.as_ref(), Some(&object));
+        }
+        old
+    }
+
+    pub fn remove(&mut self, kind: Kind, key: &Key) -> Option<Object> {
+        let old = self.objects.get_mut(&kind)?.remove(key)?;
+        self.update_derived(Some(&old), None);
+        Some(old)
+    }
+
+    fn update_derived(&mut self, old: Option<&Object>, new: Option<&Object>) {
+        let mut loads = std::mem::take(self.loads.get_mut());
+        match new.or(old).map(Object::kind) {
+            Some(Kind::HttpRoute | Kind::Dns | Kind::AccessPolicy | Kind::AccessApplication) => {}
+            _ => loads.clear(),
+        }
+        if let Some(Object::Route(route)) = old {
+            self.route_index.remove(route);
+            self.adjust_loads(&mut loads, route, Load::minus);
+        }
+        if let Some(Object::Route(route)) = new {
+            self.route_index.insert(route);
+            self.adjust_loads(&mut loads, route, Load::plus);
+        }
+        *self.loads.get_mut() = loads;
+    }
+
+    fn adjust_loads(&self, loads: &mut HashMap<Key, Load>, route: &Route, adjust: fn(Load, Load) -> Load) {
+        if loads.is_empty() {
+            return;
+        }
+        let binding = Binding::of(route, self);
+        for tunnel in binding.tunnels() {
+            if let Some(load) = loads.get_mut(tunnel) {
+                *load = adjust(*load, Load::of(&binding.entries(tunnel)));
+            }
+        }
+    }
+
+    /// What all routes together put into a tunnel's document.
+    pub fn load_of(&self, tunnel: &Key) -> Load {
+        let count = || {
+            let routes = self.routes_through(tunnel).map(|route| Load::of(&Binding::of(route, self).entries(tunnel)));
+            routes.fold(Load::default(), Load::plus)
+        };
+        *self.loads.lock().entry(tunnel.clone()).or_insert_with(count)
+    }
+
+    pub fn get(&self, kind: Kind, key: &Key) -> Option<&Object> {
+        self.objects.get(&kind)?.get(key)
+    }
+
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Object)> {
+        self.objects.get(&kind).into_iter().flatten()
+    }
+
+    pub fn all_in<'a>(&'a self, kind: Kind, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let first = Key::new(namespace, "");
+        let from_first = self.objects.get(&kind).map(|objects| objects.range(first.clone()..));
+        from_first
+            .into_iter()
+            .flatten()
+            .take_while(move |(key, _)| key.namespace == first.namespace)
+            .map(|(_, found)| found)
+    }
+
+    accessors! {
+        tunnel, tunnels: Tunnel as Tunnel(CloudflareTunnel);
+        dns, all_dns: Dns as Dns(CloudflareDns);
+        policy, policies: AccessPolicy as AccessPolicy(CloudflareAccessPolicy);
+        application, applications: AccessApplication as AccessApplication(CloudflareAccessApplication);
+        class, classes: GatewayClass as GatewayClass(GatewayClass);
+        gateway, gateways: Gateway as Gateway(Gateway);
+        route, routes: HttpRoute as Route(Route);
+        service, services: Service as Service(Service);
+    }
+
+    pub fn grants_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Grant> + use<'a> {
+        self.all_in(Kind::ReferenceGrant, namespace).filter_map(|object| match object {
+            Object::Grant(grant) => Some(&**grant),
+            _ => None,
+        })
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&ObjectMeta> {
+        self.get(Kind::Namespace, &Key::cluster(name)).map(Object::metadata)
+    }
+
+    /// A namespace's labels, with the one that the API server adds and a file lacks.
+    pub fn namespace_labels(&self, name: &str) -> BTreeMap<String, String> {
+        let mut labels = self.namespace(name).and_then(|metadata| metadata.labels.clone()).unwrap_or_default();
+        labels.insert(NAMESPACE_NAME_LABEL.to_owned(), name.to_owned());
+        labels
+    }
+
+    /// The UID that identifies this installation in ownership markers.
+    pub fn installation_uid(&self) -> Option<&str> {
+        self.namespace(self.settings.installation_namespace.as_deref()?)?.uid.as_deref()
+    }
+
+    /// The routes that mention `topic`, and rarely one that does not.
+    pub fn routes_about<'a>(&'a self, topic: &Topic<'_>) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
+        self.route_index.get(topic).filter_map(|key| self.route(key))
+    }
+
+    /// The Gateways that name `tunnel`, whether or not they may use it.
+    pub fn gateways_naming<'a>(&'a self, tunnel: &'a Key) -> impl Iterator<Item = &'a Arc<Gateway>> {
+        self.gateways().map(|(_, gateway)| gateway).filter(move |gateway| gateway.named_tunnel() == Some(tunnel))
+    }
+
+    /// The routes that ask to attach to a Gateway which names `tunnel`, each once.
+    pub fn routes_through<'a>(&'a self, tunnel: &Key) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
+        let gateways = self.gateways_naming(tunnel);
+        let keys: BTreeSet<&Key> =
+            gateways.flat_map(|gateway| self.route_index.get(&Topic::Gateway(&gateway.key))).collect();
+        keys.into_iter().filter_map(|key| self.route(key))
+    }
+
+    pub fn manages(&self, gateway: &Gateway) -> bool {
+        self.class(&gateway.class).is_some_and(|class| class.is_ours())
+    }
+
+    /// Whether flaregate is known to be responsible for the object.
+    pub fn is_ours(&self, object: &Object) -> bool {
+        match object {
+            Object::GatewayClass(class) => class.is_ours(),
+            Object::Gateway(gateway) => self.manages(gateway),
+            Object::Route(route) => {
+                route.gateways().filter_map(|key| self.gateway(key)).any(|found| self.manages(found))
+            }
+            other => other.kind().finalizer().is_some(),
+        }
+    }
+
+    /// The hostnames that an object serves, publishes or protects, once annotations, listeners and targets have had
+    /// their say. A route that is not attached yet has those that it asks for.
+    pub fn hostnames(&self, object: &Object) -> BTreeSet<Hostname> {
+        match object {
+            Object::Route(route) => {
+                let binding = Binding::of(route, self);
+                let admitted = binding.attachments.iter().filter_map(|attachment| attachment.listeners.as_ref().ok());
+                let served: BTreeSet<Hostname> =
+                    admitted.flat_map(|admitted| admitted.hostnames.iter().cloned()).collect();
+                if served.is_empty() { route.hostnames.iter().cloned().collect() } else { served }
+            }
+            Object::Gateway(gateway) => {
+                gateway.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
+            }
+            Object::Dns(dns) => dns::hostnames(dns, self),
+            Object::AccessApplication(application) => {
+                access::targets(application, self).into_iter().flatten().map(|target| target.hostname).collect()
+            }
+            _ => BTreeSet::new(),
+        }
+    }
+}
+
+impl Clone for Snapshot {
+    fn clone(&self) -> Self {
+        Self {
+            objects: self.objects.clone(),
+            route_index: self.route_index.clone(),
+            ..Self::new(self.settings.clone())
+        }
+    }
+}

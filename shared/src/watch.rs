@@ -1,0 +1,131 @@
+//! Keeps a snapshot current from the API server's watches.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use kube::api::DynamicObject;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::watch;
+use tracing::warn;
+
+use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};
+
+/// A page is held as parsed JSON, which is many times the size of what is kept of it.
+const PAGE_SIZE: u32 = 100;
+
+/// One object came, changed or went.
+#[derive(Debug)]
+pub struct Change {
+    pub kind: Kind,
+    pub key: Key,
+    pub old: Option<Object>,
+    pub new: Option<Object>,
+    /// The object exists but cannot be decoded. It counts as absent, so that no earlier version stays in force.
+    pub undecodable: Option<DecodeError>,
+}
+
+type Listener = dyn Fn(&Snapshot, &Change) + Send + Sync;
+
+#[derive(Clone)]
+pub struct Cache {
+    snapshot: Arc<RwLock<Snapshot>>,
+    /// The kinds whose first list is not complete.
+    unsynced: watch::Sender<HashSet<Kind>>,
+}
+
+impl Cache {
+    /// Starts a watch on each kind. `on_change` runs with the change already in the snapshot, and must be quick.
+    pub fn start(
+        client: Client,
+        kinds: &[Kind],
+        settings: Settings,
+        on_change: impl Fn(&Snapshot, &Change) + Send + Sync + 'static,
+    ) -> Self {
+        let cache = Self {
+            snapshot: Arc::new(RwLock::new(Snapshot::new(settings))),
+            unsynced: watch::Sender::new(kinds.iter().copied().collect()),
+        };
+        let on_change: Arc<Listener> = Arc::new(on_change);
+        for &kind in kinds {
+            tokio::spawn(cache.clone().follow(client.clone(), kind, on_change.clone()));
+        }
+        cache
+    }
+
+    /// A cache that no watch feeds: it holds `snapshot`, and what is put in through [`Self::write`].
+    pub fn detached(snapshot: Snapshot) -> Self {
+        Self { snapshot: Arc::new(RwLock::new(snapshot)), unsynced: watch::Sender::default() }
+    }
+
+    /// The guard holds up every watch, so it must not live across an `await`.
+    pub fn read(&self) -> RwLockReadGuard<'_, Snapshot> {
+        self.snapshot.read()
+    }
+
+    pub fn write(&self) -> RwLockWriteGuard<'_, Snapshot> {
+        self.snapshot.write()
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.unsynced.borrow().is_empty()
+    }
+
+    /// Returns once every kind has been listed whole.
+    pub async fn synced(&self) {
+        // This cache holds the sender, so the channel cannot close.
+        let _ = self.unsynced.subscribe().wait_for(HashSet::is_empty).await;
+    }
+
+    async fn follow(self, client: Client, kind: Kind, on_change: Arc<Listener>) {
+        let api = Api::<DynamicObject>::all_with(client, &kind.resource());
+        let mut events =
+            watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff().boxed();
+        let mut listed = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(object)) => {
+                    listed.insert(Key::of(&object.metadata));
+                    self.store(kind, object, &*on_change);
+                }
+                Ok(Event::InitDone) => {
+                    // What was deleted while the watch was broken gets no event of its own.
+                    let listed = std::mem::take(&mut listed);
+                    let vanished: Vec<Key> = self
+                        .read()
+                        .all(kind)
+                        .map(|(key, _)| key)
+                        .filter(|key| !listed.contains(*key))
+                        .cloned()
+                        .collect();
+                    vanished.into_iter().for_each(|key| self.apply(kind, key, Ok(None), &*on_change));
+                    self.unsynced.send_modify(|kinds| _ = kinds.remove(&kind));
+                }
+                Ok(Event::Apply(object)) => self.store(kind, object, &*on_change),
+                Ok(Event::Delete(object)) => self.apply(kind, Key::of(&object.metadata), Ok(None), &*on_change),
+                Err(error) => warn!(%kind, %error, "watch failed; retrying"),
+            }
+        }
+    }
+
+    fn store(&self, kind: Kind, object: DynamicObject, on_change: &Listener) {
+        let key = Key::of(&object.metadata);
+        let decoded = Object::from_parts(kind, object.metadata, &object.data)
+            .inspect_err(|error| warn!(%kind, object = %key, %error, "cannot decode object; treating it as absent"));
+        self.apply(kind, key, decoded.map(Some), on_change);
+    }
+
+    fn apply(&self, kind: Kind, key: Key, new: Result<Option<Object>, DecodeError>, on_change: &Listener) {
+        let (new, undecodable) = new.map_or_else(|error| (None, Some(error)), |new| (new, None));
+        let mut snapshot = self.write();
+        let old = match &new {
+            Some(object) => snapshot.insert(object.clone()),
+            None => snapshot.remove(kind, &key),
+        };
+        on_change(&RwLockWriteGuard::downgrade(snapshot), &Change { kind, key, old, new, undecodable });
+    }
+}
