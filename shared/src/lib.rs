@@ -10,6 +10,7 @@ pub mod credentials;
 pub mod dns;
 pub mod finding;
 pub mod model;
+pub mod proxy;
 pub mod routing;
 pub mod rules;
 pub mod runtime;

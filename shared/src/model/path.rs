@@ -7,13 +7,15 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 
 use super::re2;
 use crate::finding::quoted;
 
 const LONGEST_PATH: usize = 1024;
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum PathMatch {
     /// Decoded.
     Exact(String),
