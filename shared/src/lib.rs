@@ -26,4 +26,4 @@ pub use model::key::Key;
 pub use model::kind::Kind;
 pub use model::object::{DecodeError, Object};
 pub use rules::Rule;
-pub use snapshot::{Settings, Snapshot};
+pub use snapshot::{ApiGroup, Settings, Snapshot};

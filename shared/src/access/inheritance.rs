@@ -4,7 +4,7 @@ use super::target_references;
 use crate::api::{CloudflareAccessApplication, CloudflareTunnel};
 use crate::credentials::Credentials;
 use crate::finding::OrReport;
-use crate::routing::{Binding, rule_backend, tunnel_of};
+use crate::routing::{Binding, Plane};
 use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
 
 /// The credentials to use, with every grant on the way checked.
@@ -46,21 +46,19 @@ pub fn inherited_tunnel<'a>(target: &Reference, snapshot: &'a Snapshot) -> Resul
     target.authorize(snapshot)?;
     let found = if target.to == Kind::Gateway {
         let gateway = snapshot.gateway(&target.target).ok_or_else(|| target.not_found())?;
-        tunnel_of(gateway, snapshot)
-            .ok()
-            .filter(|_| snapshot.manages(gateway))
-            .ok_or("has no tunnel of flaregate's that it may use")
+        let plane = Plane::of(gateway, snapshot).ok().filter(|_| snapshot.manages(gateway));
+        plane.and_then(Plane::tunnel).ok_or("has no tunnel of flaregate's that it may use")
     } else {
         let route = snapshot.route(&target.target).ok_or_else(|| target.not_found())?;
         let binding = Binding::of(route, snapshot);
-        let accepted = binding.attachments.iter().find(|attachment| binding.accepted(attachment).is_ok());
-        let resolved = route.rules.iter().enumerate().all(|rule| rule_backend(route, rule, snapshot).1.is_empty());
-        let tunnel = accepted
-            .and_then(|attachment| attachment.tunnel.clone().ok())
-            .ok_or("is not accepted by a Gateway with a tunnel");
-        tunnel.and_then(|tunnel| resolved.then_some(tunnel).ok_or("has a backend that does not resolve"))
+        let mut accepted = binding.attachments.iter().filter(|attachment| binding.accepted(attachment).is_ok());
+        match accepted.find_map(|attachment| Some((attachment, attachment.tunnel()?))) {
+            Some((attachment, tunnel)) if binding.reference_faults(attachment).is_empty() => Ok(tunnel),
+            Some(_) => Err("has a backend that does not resolve"),
+            None => Err("is not accepted by a Gateway with a tunnel"),
+        }
     };
-    found.map(|(_, tunnel)| tunnel).map_err(|why| {
+    found.map_err(|why| {
         let problem = format!("{} {} {why}, so no credentials can be inherited from it", target.to, target.target);
         Finding::new(Rule::NothingToInherit, &target.field, problem, "repair the target, or set spec.cloudflareRef")
     })

@@ -5,12 +5,12 @@ use super::targets;
 use crate::api::{CloudflareAccessApplication, TargetKind};
 use crate::model::annotations::ACCESS_REQUIRED;
 use crate::model::route::Route;
-use crate::routing::{Action, Entry};
-use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
+use crate::routing::Entry;
+use crate::{Finding, Kind, Reference, Rule, Snapshot};
 
 pub fn requirement_reference(route: &Route) -> Option<Reference> {
     let application = (Kind::AccessApplication, route.required_application()?);
-    Some(Reference::new(ACCESS_REQUIRED.field(), (Kind::HttpRoute, &route.key), application))
+    Some(Reference::new(ACCESS_REQUIRED.field(), (route.kind, &route.key), application))
 }
 
 /// The application behind `reference`, if it is written to protect the whole host of `entry`.
@@ -29,10 +29,9 @@ pub fn required_application<'a>(
         return fault(Rule::AccessRequiredWildcard, problem, "list exact hostnames on the route");
     }
     let application = snapshot.application(name).ok_or_else(|| reference.not_found())?;
-    if let Action::Forward(backend) = action
-        && backend.grpc
-    {
-        let problem = format!("the port of Service {} is marked as gRPC, which Access does not check", backend.service);
+    let marked = action.grpc_service().map(|service| format!("the port of Service {service} is marked as gRPC"));
+    if let Some(why) = marked.or_else(|| (route.kind == Kind::GrpcRoute).then(|| "the route serves gRPC".to_owned())) {
+        let problem = format!("{why}, which Access does not check");
         return fault(
             Rule::AccessRequiredUnmet,
             problem,
@@ -54,7 +53,7 @@ pub fn required_application<'a>(
     };
     let names_route = super::target_references(application).iter().any(|(written, target)| match written.kind {
         TargetKind::HttpRoute => target.target == route.key,
-        TargetKind::Gateway => route.gateways().any(|gateway: &Key| *gateway == target.target),
+        TargetKind::Gateway => snapshot.gateways_of(route).any(|gateway| gateway.key == target.target),
     });
     if !names_route {
         let problem = format!("CloudflareAccessApplication {name} targets neither this route nor its Gateway");

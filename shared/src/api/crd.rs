@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     ApplicationSettings, CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel,
-    DnsCleanupPolicy, DnsDefaults, TxtRecordOwnership,
+    DnsCleanupPolicy, DnsDefaults, ExternalBackend, GatewayClassConfig, GatewayConfig, TxtRecordOwnership,
 };
 use crate::model::kind::Kind;
 
@@ -20,6 +20,9 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         CloudflareDns::crd(),
         CloudflareAccessPolicy::crd(),
         CloudflareAccessApplication::crd(),
+        GatewayClassConfig::crd(),
+        GatewayConfig::crd(),
+        ExternalBackend::crd(),
     ];
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     versions.filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut()).for_each(tidy);

@@ -1,19 +1,25 @@
-//! The `cfgate.io/v1alpha1` kinds as they are stored. Doc comments in here become `kubectl explain` text.
+//! The kinds of `cfgate.io` and `cf.k8s.lex.la` as they are stored. Doc comments in here become `kubectl explain` text.
 //!
 //! Schemas hold types, lengths, patterns and defaults. Whatever spans fields or objects is in [`crate::rules`].
 
 mod access_application;
 mod access_policy;
+mod class_config;
 mod crd;
 mod credentials;
 mod dns;
+mod external_backend;
+mod gateway_config;
 mod tunnel;
 
 pub use access_application::*;
 pub use access_policy::*;
+pub use class_config::*;
 pub use crd::{crds, omitted_defaults, to_compact_json};
 pub use credentials::*;
 pub use dns::*;
+pub use external_backend::*;
+pub use gateway_config::*;
 pub use tunnel::*;
 
 fn enabled() -> bool {

@@ -49,6 +49,20 @@ pub struct CloudflareTunnelSpec {
     pub fallback_target: String,
     /// A second Secret with the same keys, for deleting the tunnel after the first one is gone.
     pub fallback_credentials_ref: Option<SecretRef>,
+    /// Runs flaregate-proxy beside each connector, which brings all of HTTPRoute and GRPCRoute. A flaregate addition.
+    pub proxy: Option<TunnelProxy>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct TunnelProxy {
+    /// Whether requests go through the proxy.
+    #[serde(default = "enabled")]
+    pub enabled: bool,
+    /// An image that holds flaregate-proxy. Defaults to the operator's --proxy-image.
+    #[schemars(length(max = 255))]
+    pub image: Option<String>,
+    /// Requests and limits of the proxy container. An empty object means none.
+    pub resources: Option<ResourceRequirements>,
 }
 
 fn default_fallback_target() -> String {
@@ -236,6 +250,8 @@ pub struct CloudflareTunnelStatus {
     pub access_dependencies: Vec<AccessDependency>,
     /// A tunnel that is being created, noted first so that it is recognised after a crash. A flaregate addition.
     pub pending_creation: Option<PendingTunnel>,
+    /// True from before the configuration first names the proxy until it is confirmed not to. A flaregate addition.
+    pub proxy_in_use: Option<bool>,
     /// Ready, CredentialsValid, TunnelReady, ConfigurationSynced and CloudflaredDeployed.
     pub conditions: Vec<Condition>,
 }
@@ -309,6 +325,10 @@ impl CloudflareTunnelSpec {
     pub fn image(&self) -> &str {
         let written = self.cloudflared.as_ref().map(|cloudflared| cloudflared.image.as_str());
         written.filter(|image| !image.is_empty()).unwrap_or(DEFAULT_CONNECTOR_IMAGE)
+    }
+
+    pub fn is_proxied(&self) -> bool {
+        self.proxy.as_ref().is_some_and(|proxy| proxy.enabled)
     }
 
     pub fn ca_pool(&self) -> Option<&CaPoolSecretRef> {

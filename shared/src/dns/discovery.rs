@@ -13,7 +13,7 @@ pub fn routes_of<'a>(dns: &CloudflareDns, snapshot: &'a Snapshot) -> Vec<&'a Arc
     match (dns.spec.discovery(), tunnel_reference(dns)) {
         (None, _) => Vec::new(),
         (Some(_), Some(tunnel)) => snapshot.routes_through(&tunnel.target).filter(wanted).collect(),
-        (Some(_), None) => snapshot.routes().map(|(_, route)| route).filter(wanted).collect(),
+        (Some(_), None) => snapshot.all_routes().filter(wanted).collect(),
     }
 }
 

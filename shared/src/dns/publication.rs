@@ -178,7 +178,7 @@ impl<'a> Publication<'a> {
         let target = self.target.clone()?;
         let field = "spec.source.gatewayRoutes";
         let blame =
-            |fault: &Finding| Finding { field: format!("HTTPRoute {} {}", route.key, fault.field), ..fault.clone() };
+            |fault: &Finding| Finding { field: format!("{} {} {}", route.kind, route.key, fault.field), ..fault.clone() };
         let settings = route.proxied.as_ref().and_then(|proxied| Ok((*proxied, *route.ttl.as_ref()?))).map_err(blame);
         Some(
             settings

@@ -15,7 +15,7 @@ pub struct Annotation {
     pub kinds: &'static [Kind],
 }
 
-const ROUTES: &[Kind] = &[Kind::HttpRoute];
+const ROUTES: &[Kind] = &Kind::ROUTES;
 const OUR_KINDS: &[Kind] = &[Kind::Tunnel, Kind::Dns, Kind::AccessPolicy, Kind::AccessApplication];
 
 macro_rules! annotations {

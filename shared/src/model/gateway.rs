@@ -1,32 +1,29 @@
-//! GatewayClasses and Gateways, with Gateway API's defaults applied.
+//! GatewayClasses, Gateways and ListenerSets, with Gateway API's defaults applied.
 //!
 //! They are decoded leniently, so that a value from a newer Gateway API affects one listener and not the Gateway.
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use gateway_api::apis::standard::gatewayclasses::GatewayClassSpec;
 use kube::api::ObjectMeta;
-use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::annotations::TUNNEL_REF;
-use super::route::parse_hostname;
-use crate::{Finding, Hostname, Key, Kind};
+pub use super::listener::{AllowedNamespaces, Listener};
+use super::listener::{AllowedSpec, ListenerSpec, ObjectRef};
+use crate::{Finding, Key, Kind};
 
 pub const CONTROLLER_NAME: &str = "cfgate.io/cloudflare-tunnel-controller";
+pub const TUNNEL_DOMAIN_SUFFIX: &str = ".cfargotunnel.com";
 
 #[derive(Debug)]
 pub struct GatewayClass {
     pub metadata: ObjectMeta,
     pub controller_name: String,
+    /// The GatewayClassConfig of `parametersRef`, or the kind that was named in its place.
+    pub parameters: Option<Result<Key, String>>,
     pub status: Value,
-}
-
-impl GatewayClass {
-    pub fn is_ours(&self) -> bool {
-        self.controller_name == CONTROLLER_NAME
-    }
 }
 
 #[derive(Debug)]
@@ -36,51 +33,28 @@ pub struct Gateway {
     pub class: Key,
     pub tunnel: Result<Option<Key>, Finding>,
     pub listeners: Vec<Listener>,
+    /// Where its ListenerSets may be.
+    pub listener_sets: AllowedNamespaces,
+    /// The GatewayConfig of `infrastructure.parametersRef`, or the kind that was named in its place.
+    pub parameters: Option<Result<Key, String>>,
+    /// For the objects that are made for it.
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    /// The Secret to present to backends with a BackendTLSPolicy, or the kind that was named in its place.
+    pub client_certificate: Option<Result<Key, String>>,
     /// Whether `spec.addresses` asks for an address, which a tunnel cannot give.
     pub requests_addresses: bool,
     pub status: Value,
 }
 
 #[derive(Debug)]
-pub struct Listener {
-    pub name: String,
-    pub port: i64,
-    pub protocol: String,
-    pub hostname: Result<Option<Hostname>, Finding>,
-    pub namespaces: AllowedNamespaces,
-    /// The entries of `allowedRoutes.kinds` that name something other than an HTTPRoute.
-    pub unsupported_kinds: Vec<String>,
-    allows_http_routes: bool,
-}
-
-#[derive(Debug)]
-pub enum AllowedNamespaces {
-    Same,
-    All,
-    Selected(Selector),
-    /// The selector is missing or invalid, or `from` is unknown to us.
-    None,
-}
-
-impl Listener {
-    pub fn speaks_http(&self) -> bool {
-        matches!(self.protocol.as_str(), "HTTP" | "HTTPS")
-    }
-
-    pub fn takes_http_routes(&self) -> bool {
-        self.speaks_http() && self.allows_http_routes
-    }
-}
-
-impl AllowedNamespaces {
-    pub fn include(&self, same_namespace: bool, labels: impl FnOnce() -> BTreeMap<String, String>) -> bool {
-        match self {
-            Self::Same => same_namespace,
-            Self::All => true,
-            Self::Selected(selector) => selector.matches(&labels()),
-            Self::None => false,
-        }
-    }
+pub struct ListenerSet {
+    pub metadata: ObjectMeta,
+    pub key: Key,
+    /// None if the parent is not a Gateway.
+    pub gateway: Option<Key>,
+    pub listeners: Vec<Listener>,
+    pub status: Value,
 }
 
 #[derive(Deserialize)]
@@ -89,44 +63,70 @@ pub(crate) struct GatewaySpec {
     gateway_class_name: String,
     listeners: Option<Vec<ListenerSpec>>,
     addresses: Option<Vec<Value>>,
+    allowed_listeners: Option<AllowedSpec>,
+    infrastructure: Option<InfrastructureSpec>,
+    tls: Option<GatewayTlsSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct InfrastructureSpec {
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    parameters_ref: Option<ParametersRef>,
+}
+
+#[derive(Deserialize)]
+struct ParametersRef {
+    group: String,
+    kind: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct GatewayTlsSpec {
+    backend: Option<BackendTlsSpec>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct ListenerSpec {
-    name: String,
-    port: i64,
-    protocol: String,
-    hostname: Option<String>,
-    allowed_routes: Option<AllowedRoutesSpec>,
-}
-
-#[derive(Default, Deserialize)]
-struct AllowedRoutesSpec {
-    namespaces: Option<NamespacesSpec>,
-    kinds: Option<Vec<RouteKindSpec>>,
-}
-
-#[derive(Default, Deserialize)]
-struct NamespacesSpec {
-    from: Option<String>,
-    selector: Option<LabelSelector>,
+struct BackendTlsSpec {
+    client_certificate_ref: Option<ObjectRef>,
 }
 
 #[derive(Deserialize)]
-struct RouteKindSpec {
-    group: Option<String>,
-    kind: String,
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ListenerSetSpec {
+    parent_ref: ObjectRef,
+    listeners: Option<Vec<ListenerSpec>>,
+}
+
+impl GatewayClass {
+    pub(crate) fn new(metadata: ObjectMeta, spec: GatewayClassSpec, status: Value) -> Self {
+        let parameters = spec
+            .parameters_ref
+            .map(|named| Kind::ClassConfig.expect(&named.group, &named.kind).map(|()| Key::cluster(&named.name)));
+        Self { metadata, controller_name: spec.controller_name, parameters, status }
+    }
 }
 
 impl Gateway {
     pub(crate) fn new(metadata: ObjectMeta, spec: GatewaySpec, status: Value) -> Self {
+        let key = Key::of(&metadata);
+        let InfrastructureSpec { labels, annotations, parameters_ref } = spec.infrastructure.unwrap_or_default();
+        let client_certificate = spec.tls.and_then(|tls| tls.backend?.client_certificate_ref);
         Self {
-            key: Key::of(&metadata),
             class: Key::cluster(&spec.gateway_class_name),
             tunnel: TUNNEL_REF.reference(&metadata),
-            listeners: spec.listeners.into_iter().flatten().enumerate().map(Listener::new).collect(),
+            listeners: Listener::list(&key, spec.listeners),
+            listener_sets: spec.allowed_listeners.unwrap_or_default().namespaces(AllowedNamespaces::None),
+            parameters: parameters_ref
+                .map(|named| Kind::GatewayConfig.expect(&named.group, &named.kind).map(|()| key.resolve(None, &named.name))),
+            labels: labels.unwrap_or_default(),
+            annotations: annotations.unwrap_or_default(),
+            client_certificate: client_certificate.map(|named| named.resolve(Kind::Secret, &key)),
             requests_addresses: spec.addresses.iter().flatten().any(|address| address.get("value").is_some()),
+            key,
             metadata,
             status,
         }
@@ -136,36 +136,17 @@ impl Gateway {
     pub fn named_tunnel(&self) -> Option<&Key> {
         self.tunnel.as_ref().ok()?.as_ref()
     }
+
+    /// The id of the tunnel in its address. Only the operator writes that, once Cloudflare has confirmed the tunnel.
+    pub fn held_tunnel(&self) -> Option<&str> {
+        self.status.pointer("/addresses/0/value")?.as_str()?.strip_suffix(TUNNEL_DOMAIN_SUFFIX)
+    }
 }
 
-impl Listener {
-    fn new((index, spec): (usize, ListenerSpec)) -> Self {
-        let allowed = spec.allowed_routes.unwrap_or_default();
-        let namespaces = allowed.namespaces.unwrap_or_default();
-        let kinds = allowed.kinds.unwrap_or_default();
-        let is_http_route = |entry: &&RouteKindSpec| {
-            entry.kind == Kind::HttpRoute.name() && entry.group.as_deref().is_none_or(|g| g == Kind::HttpRoute.group())
-        };
-        let hostname = spec.hostname.filter(|name| !name.is_empty());
-        Self {
-            name: spec.name,
-            port: spec.port,
-            protocol: spec.protocol,
-            hostname: hostname
-                .map(|name| parse_hostname(&name, || format!("spec.listeners[{index}].hostname")))
-                .transpose(),
-            namespaces: match (namespaces.from.as_deref(), namespaces.selector.map(Selector::try_from)) {
-                (None | Some("Same"), _) => AllowedNamespaces::Same,
-                (Some("All"), _) => AllowedNamespaces::All,
-                (Some("Selector"), Some(Ok(selector))) => AllowedNamespaces::Selected(selector),
-                _ => AllowedNamespaces::None,
-            },
-            unsupported_kinds: kinds
-                .iter()
-                .filter(|entry| !is_http_route(entry))
-                .map(|entry| entry.kind.clone())
-                .collect(),
-            allows_http_routes: kinds.is_empty() || kinds.iter().any(|entry| is_http_route(&entry)),
-        }
+impl ListenerSet {
+    pub(crate) fn new(metadata: ObjectMeta, spec: ListenerSetSpec, status: Value) -> Self {
+        let key = Key::of(&metadata);
+        let gateway = spec.parent_ref.resolve(Kind::Gateway, &key).ok();
+        Self { gateway, listeners: Listener::list(&key, spec.listeners), key, metadata, status }
     }
 }

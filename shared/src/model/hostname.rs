@@ -61,6 +61,15 @@ fn check_label(label: &str) -> Result<(), InvalidHostname> {
 }
 
 impl Hostname {
+    /// The wildcard that covers every name, which stands for the lack of a hostname. It is never parsed or published.
+    pub fn any() -> Self {
+        Self("*".into())
+    }
+
+    pub fn is_any(&self) -> bool {
+        &*self.0 == "*"
+    }
+
     /// Parses a name that must not be a wildcard.
     pub fn exact(text: &str) -> Result<Self, InvalidHostname> {
         let name: Self = text.parse()?;

@@ -3,14 +3,17 @@
 use std::fmt;
 
 use gateway_api::apis::standard::{
-    gatewayclasses::GatewayClass, gateways::Gateway, httproutes::HttpRoute, referencegrants::ReferenceGrant,
+    backendtlspolicies::BackendTlsPolicy, gatewayclasses::GatewayClass, gateways::Gateway, grpcroutes::GrpcRoute,
+    httproutes::HttpRoute, listenersets::ListenerSet, referencegrants::ReferenceGrant,
 };
-use k8s_openapi::api::core::v1::{Namespace, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ApiResource;
 
-use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
+use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend, GatewayClassConfig, GatewayConfig};
 
 pub const CFGATE_GROUP: &str = "cfgate.io";
+pub const TUNNEL_GATEWAY_GROUP: &str = "cf.k8s.lex.la";
 pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -19,34 +22,60 @@ pub enum Kind {
     Dns,
     AccessPolicy,
     AccessApplication,
+    ClassConfig,
+    GatewayConfig,
+    ExternalBackend,
     GatewayClass,
     Gateway,
+    ListenerSet,
     HttpRoute,
+    GrpcRoute,
+    BackendTlsPolicy,
     ReferenceGrant,
     Namespace,
     Service,
+    EndpointSlice,
+    ConfigMap,
     /// Only ever referred to: no snapshot holds Secrets.
     Secret,
 }
 
 impl Kind {
     /// The kinds that a snapshot holds.
-    pub const WATCHED: [Self; 10] = [
+    pub const WATCHED: [Self; 18] = [
         Self::Tunnel,
         Self::Dns,
         Self::AccessPolicy,
         Self::AccessApplication,
+        Self::ClassConfig,
+        Self::GatewayConfig,
+        Self::ExternalBackend,
         Self::GatewayClass,
         Self::Gateway,
+        Self::ListenerSet,
         Self::HttpRoute,
+        Self::GrpcRoute,
+        Self::BackendTlsPolicy,
         Self::ReferenceGrant,
         Self::Namespace,
         Self::Service,
+        Self::EndpointSlice,
+        Self::ConfigMap,
     ];
+    pub const ROUTES: [Self; 2] = [Self::HttpRoute, Self::GrpcRoute];
 
     /// The kind of snapshot object with this group and name, if it is one.
     pub fn from_group_kind(group: &str, name: &str) -> Option<Self> {
         Self::WATCHED.into_iter().find(|kind| kind.name() == name && kind.group() == group)
+    }
+
+    /// Passes if a reference with this group and kind means this kind. Otherwise gives the kind that it does mean.
+    pub fn expect(self, group: &str, name: &str) -> Result<(), String> {
+        match (group, name) {
+            named if named == (self.group(), self.name()) => Ok(()),
+            ("", _) => Err(name.to_owned()),
+            _ => Err(format!("{name}.{group}")),
+        }
     }
 
     pub fn name(self) -> &'static str {
@@ -62,19 +91,39 @@ impl Kind {
             Self::Namespace => "Namespace",
             Self::Service => "Service",
             Self::Secret => "Secret",
+            Self::ClassConfig => "GatewayClassConfig",
+            Self::GatewayConfig => "GatewayConfig",
+            Self::ExternalBackend => "ExternalBackend",
+            Self::ListenerSet => "ListenerSet",
+            Self::GrpcRoute => "GRPCRoute",
+            Self::BackendTlsPolicy => "BackendTLSPolicy",
+            Self::EndpointSlice => "EndpointSlice",
+            Self::ConfigMap => "ConfigMap",
         }
     }
 
     pub fn group(self) -> &'static str {
         match self {
             Self::Tunnel | Self::Dns | Self::AccessPolicy | Self::AccessApplication => CFGATE_GROUP,
-            Self::GatewayClass | Self::Gateway | Self::HttpRoute | Self::ReferenceGrant => GATEWAY_GROUP,
-            Self::Namespace | Self::Service | Self::Secret => "",
+            Self::ClassConfig | Self::GatewayConfig | Self::ExternalBackend => TUNNEL_GATEWAY_GROUP,
+            Self::GatewayClass | Self::Gateway | Self::ListenerSet | Self::HttpRoute | Self::GrpcRoute | Self::BackendTlsPolicy | Self::ReferenceGrant => GATEWAY_GROUP,
+            Self::EndpointSlice => "discovery.k8s.io",
+            Self::Namespace | Self::Service | Self::ConfigMap | Self::Secret => "",
         }
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::GatewayClass | Self::Namespace)
+        !matches!(self, Self::ClassConfig | Self::GatewayClass | Self::Namespace)
+    }
+
+    /// Whether flaregate defines the kind.
+    pub fn is_custom(self) -> bool {
+        matches!(self.group(), CFGATE_GROUP | TUNNEL_GATEWAY_GROUP)
+    }
+
+    /// Whether any rule reads the kind. The others only go into the proxy's table.
+    pub fn is_read_by_rules(self) -> bool {
+        !matches!(self, Self::EndpointSlice | Self::ConfigMap | Self::Secret)
     }
 
     /// The finalizer that holds an object of this kind until Cloudflare is cleaned up.
@@ -100,6 +149,14 @@ impl Kind {
             Self::ReferenceGrant => ApiResource::erase::<ReferenceGrant>(&()),
             Self::Namespace => ApiResource::erase::<Namespace>(&()),
             Self::Service => ApiResource::erase::<Service>(&()),
+            Self::ClassConfig => ApiResource::erase::<GatewayClassConfig>(&()),
+            Self::GatewayConfig => ApiResource::erase::<GatewayConfig>(&()),
+            Self::ExternalBackend => ApiResource::erase::<ExternalBackend>(&()),
+            Self::ListenerSet => ApiResource::erase::<ListenerSet>(&()),
+            Self::GrpcRoute => ApiResource::erase::<GrpcRoute>(&()),
+            Self::BackendTlsPolicy => ApiResource::erase::<BackendTlsPolicy>(&()),
+            Self::EndpointSlice => ApiResource::erase::<EndpointSlice>(&()),
+            Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
             Self::Secret => ApiResource::erase::<Secret>(&()),
         }
     }

@@ -1,13 +1,19 @@
 //! Objects and values in parsed form. Text is normalised here, once, and compared as these types everywhere else.
 
 pub mod annotations;
+pub mod backend_tls;
+pub mod destination;
 pub mod duration;
+pub mod endpoints;
+pub mod filter;
 pub mod gateway;
 pub mod grant;
 pub mod hostname;
 pub mod key;
 pub mod kind;
 pub mod labels;
+pub mod listener;
+pub mod matching;
 pub mod object;
 pub mod origin;
 pub mod path;

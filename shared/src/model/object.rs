@@ -1,16 +1,18 @@
 //! Any object that a snapshot holds, and how it is decoded.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use gateway_api::apis::standard::gatewayclasses::GatewayClassSpec;
 use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::gateway::{Gateway, GatewayClass};
+use super::backend_tls::{BackendTlsPolicy, CaBundle};
+use super::endpoints::EndpointSlice;
+use super::gateway::{Gateway, GatewayClass, ListenerSet};
 use super::route::Route;
 use super::service::Service;
-use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
+use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend, GatewayClassConfig, GatewayConfig};
 use crate::{Grant, Key, Kind};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -27,6 +29,13 @@ pub enum Object {
     Grant(Arc<Grant>),
     Namespace(Arc<ObjectMeta>),
     Service(Arc<Service>),
+    ClassConfig(Arc<GatewayClassConfig>),
+    GatewayConfig(Arc<GatewayConfig>),
+    ExternalBackend(Arc<ExternalBackend>),
+    ListenerSet(Arc<ListenerSet>),
+    BackendTlsPolicy(Arc<BackendTlsPolicy>),
+    EndpointSlice(Arc<EndpointSlice>),
+    ConfigMap(Arc<CaBundle>),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -42,7 +51,7 @@ impl Object {
         Self::from_parts(kind, section::<Option<_>>(manifest, "metadata")?.unwrap_or_default(), manifest)
     }
 
-    /// Decodes an object whose metadata is already parsed. Only `spec` and `status` are read from `body`.
+    /// Decodes an object whose metadata is already parsed. `body` holds its other fields.
     pub fn from_parts(kind: Kind, mut metadata: ObjectMeta, body: &Value) -> Result<Self, DecodeError> {
         // These two are most of an object's size, and nothing reads them.
         metadata.managed_fields = None;
@@ -62,16 +71,22 @@ impl Object {
             Kind::AccessPolicy => Self::AccessPolicy(custom!(CloudflareAccessPolicy)),
             Kind::AccessApplication => Self::AccessApplication(custom!(CloudflareAccessApplication)),
             Kind::GatewayClass => {
-                let GatewayClassSpec { controller_name, .. } = section(body, "spec")?;
-                Self::GatewayClass(Arc::new(GatewayClass { metadata, controller_name, status: status.clone() }))
+                Self::GatewayClass(Arc::new(GatewayClass::new(metadata, section(body, "spec")?, status.clone())))
             }
             Kind::Gateway => Self::Gateway(Arc::new(Gateway::new(metadata, section(body, "spec")?, status.clone()))),
-            Kind::HttpRoute => Self::Route(Arc::new(Route::new(metadata, section(body, "spec")?, status))),
+            Kind::HttpRoute | Kind::GrpcRoute => Self::Route(Arc::new(Route::new(kind, metadata, section(body, "spec")?, status))),
             Kind::ReferenceGrant => Self::Grant(Arc::new(Grant { metadata, spec: section(body, "spec")? })),
             Kind::Namespace => Self::Namespace(Arc::new(metadata)),
             Kind::Service => {
                 Self::Service(Arc::new(Service::new(metadata, section::<Option<_>>(body, "spec")?.unwrap_or_default())))
             }
+            Kind::ClassConfig => Self::ClassConfig(custom!(GatewayClassConfig)),
+            Kind::GatewayConfig => Self::GatewayConfig(custom!(GatewayConfig)),
+            Kind::ExternalBackend => Self::ExternalBackend(Arc::new(ExternalBackend { metadata, spec: section(body, "spec")? })),
+            Kind::ListenerSet => Self::ListenerSet(Arc::new(ListenerSet::new(metadata, section(body, "spec")?, status.clone()))),
+            Kind::BackendTlsPolicy => Self::BackendTlsPolicy(Arc::new(BackendTlsPolicy::new(metadata, section(body, "spec")?, status.clone()))),
+            Kind::EndpointSlice => Self::EndpointSlice(Arc::new(EndpointSlice::new(metadata, section(body, "ports")?, section(body, "endpoints")?))),
+            Kind::ConfigMap => Self::ConfigMap(Arc::new(CaBundle::new(metadata, body))),
             Kind::Secret => {
                 return Err(DecodeError { field: "kind".to_owned(), problem: "Secrets are never decoded".to_owned() });
             }
@@ -86,10 +101,17 @@ impl Object {
             Self::AccessApplication(_) => Kind::AccessApplication,
             Self::GatewayClass(_) => Kind::GatewayClass,
             Self::Gateway(_) => Kind::Gateway,
-            Self::Route(_) => Kind::HttpRoute,
+            Self::Route(route) => route.kind,
             Self::Grant(_) => Kind::ReferenceGrant,
             Self::Namespace(_) => Kind::Namespace,
             Self::Service(_) => Kind::Service,
+            Self::ClassConfig(_) => Kind::ClassConfig,
+            Self::GatewayConfig(_) => Kind::GatewayConfig,
+            Self::ExternalBackend(_) => Kind::ExternalBackend,
+            Self::ListenerSet(_) => Kind::ListenerSet,
+            Self::BackendTlsPolicy(_) => Kind::BackendTlsPolicy,
+            Self::EndpointSlice(_) => Kind::EndpointSlice,
+            Self::ConfigMap(_) => Kind::ConfigMap,
         }
     }
 
@@ -105,6 +127,13 @@ impl Object {
             Self::Grant(grant) => &grant.metadata,
             Self::Namespace(metadata) => metadata,
             Self::Service(service) => &service.metadata,
+            Self::ClassConfig(config) => &config.metadata,
+            Self::GatewayConfig(config) => &config.metadata,
+            Self::ExternalBackend(backend) => &backend.metadata,
+            Self::ListenerSet(set) => &set.metadata,
+            Self::BackendTlsPolicy(policy) => &policy.metadata,
+            Self::EndpointSlice(slice) => &slice.metadata,
+            Self::ConfigMap(bundle) => &bundle.metadata,
         }
     }
 
@@ -116,10 +145,14 @@ impl Object {
     pub fn has_intent_of(&self, earlier: &Self) -> bool {
         let (now, before) = (self.metadata(), earlier.metadata());
         match (self, earlier) {
-            // These two kinds have no generation.
+            // These kinds have no generation, or one that misses changes.
             (Self::Service(now), Self::Service(before)) => {
                 now.addressing == before.addressing && now.ports == before.ports
             }
+            (Self::EndpointSlice(now), Self::EndpointSlice(before)) => {
+                (&now.service, &now.ports, &now.endpoints) == (&before.service, &before.ports, &before.endpoints)
+            }
+            (Self::ConfigMap(now), Self::ConfigMap(before)) => now.pem == before.pem,
             (Self::Namespace(_), _) => now.uid == before.uid && now.labels == before.labels,
             _ => {
                 now.generation.is_some()
@@ -128,6 +161,24 @@ impl Object {
             }
         }
     }
+}
+
+/// For the kinds of which a cluster has many, and whose labels and annotations nothing reads.
+pub(super) fn identity(metadata: ObjectMeta) -> ObjectMeta {
+    ObjectMeta { labels: None, annotations: None, owner_references: None, ..metadata }
+}
+
+/// Sorts the older object first, then by `namespace/name`. One that is not stored yet is the youngest.
+pub fn by_seniority(a: &ObjectMeta, b: &ObjectMeta) -> Ordering {
+    fn full_name(metadata: &ObjectMeta) -> impl Iterator<Item = u8> {
+        let [namespace, name] = [&metadata.namespace, &metadata.name].map(|part| part.as_deref().unwrap_or_default());
+        namespace.bytes().chain(*b"/").chain(name.bytes())
+    }
+    created(a).cmp(&created(b)).then_with(|| full_name(a).cmp(full_name(b)))
+}
+
+pub fn created(metadata: &ObjectMeta) -> jiff::Timestamp {
+    metadata.creation_timestamp.as_ref().map_or(jiff::Timestamp::MAX, |time| time.0)
 }
 
 fn section<T: DeserializeOwned>(body: &Value, name: &str) -> Result<T, DecodeError> {

@@ -67,6 +67,18 @@ impl OriginRequest {
         }
     }
 
+    /// These settings, with `defaults` for what they leave open.
+    pub fn or(self, defaults: &Self) -> Self {
+        Self {
+            connect_timeout: self.connect_timeout.or(defaults.connect_timeout),
+            no_tls_verify: self.no_tls_verify.or(defaults.no_tls_verify),
+            http2_origin: self.http2_origin.or(defaults.http2_origin),
+            h2c_origin: self.h2c_origin.or(defaults.h2c_origin),
+            ca_pool: self.ca_pool.or(defaults.ca_pool),
+            ..self
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -130,7 +142,7 @@ impl Origin {
         let defaults = tunnel.and_then(|tunnel| tunnel.origin_defaults.as_ref());
         let h2c = self.request.h2c_origin.unwrap_or(defaults.is_some_and(|defaults| defaults.h2c_origin));
         let http2 = self.request.http2_origin.unwrap_or(defaults.is_some_and(|defaults| defaults.http2_origin));
-        let stock = tunnel.is_some_and(|tunnel| is_stock_image(tunnel.image()));
+        let stock = tunnel.is_some_and(|tunnel| !tunnel.is_proxied() && is_stock_image(tunnel.image()));
         let clashes = [(self.https, H2cClash::Https), (http2, H2cClash::Http2), (stock, H2cClash::StockImage)];
         clashes.into_iter().filter(|(present, _)| h2c && *present).map(|(_, clash)| clash).collect()
     }

@@ -1,6 +1,6 @@
-//! Routes, with Gateway API's defaults applied and their annotations parsed.
+//! HTTPRoutes and GRPCRoutes as one model, with Gateway API's defaults applied and their annotations parsed.
 //!
-//! They are decoded leniently: a filter or field from a newer Gateway API must make the route unsupported, where typed
+//! They are decoded leniently: a filter or field from a newer Gateway API must make its rule unusable, where typed
 //! decoding would either fail on it or drop it and so widen the match.
 
 use kube::api::ObjectMeta;
@@ -9,14 +9,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::annotations::{ACCESS_REQUIRED, HOSTNAME, PROXIED, TTL};
+use super::filter::{Filter, FilterSpec, RetrySpec, TimeoutsSpec};
+pub use super::matching::Match;
+use super::matching::MatchSpec;
 use super::origin::Origin;
-use super::path::{InvalidPath, PathMatch};
+use super::path::PathMatch;
+use crate::proxy::{Retry, Timeouts};
 use crate::dns::is_usable_ttl;
 use crate::finding::{OrReport, quoted};
 use crate::{Finding, Hostname, Key, Kind, Rule};
 
 #[derive(Debug)]
 pub struct Route {
+    pub kind: Kind,
     pub metadata: ObjectMeta,
     pub key: Key,
     pub parents: Vec<Parent>,
@@ -28,8 +33,8 @@ pub struct Route {
     pub proxied: Result<Option<bool>, Finding>,
     /// The Access application that must protect the route. An invalid value still demands protection.
     pub access_required: Option<Result<Key, Finding>>,
-    /// Why no tunnel can serve the route as it is written.
-    pub unsupported: Vec<Finding>,
+    /// Hostnames that are none, which leave no plane able to serve the route.
+    pub hostname_faults: Vec<Finding>,
     /// The status as JSON text, which is a fraction of the size of a parsed one.
     status: String,
 }
@@ -38,8 +43,8 @@ pub struct Route {
 pub struct Parent {
     /// As written, for the route's status to echo.
     pub reference: ParentRef,
-    /// None if the parent is not a Gateway.
-    pub gateway: Option<Key>,
+    /// None if the parent is neither a Gateway nor a ListenerSet.
+    pub target: Option<(Kind, Key)>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -71,23 +76,26 @@ pub struct RouteRule {
     pub name: Option<String>,
     /// Never empty.
     pub matches: Vec<Match>,
+    pub filters: Vec<Filter>,
     pub backends: Vec<BackendRef>,
-}
-
-#[derive(Debug)]
-pub struct Match {
-    /// None if the path is invalid, which makes the route unsupported.
-    pub path: Option<PathMatch>,
-    /// The path's value as it was written.
-    pub written: String,
+    pub timeouts: Option<Timeouts>,
+    pub retry: Option<Retry>,
+    /// Why no plane can serve the rule as it is written.
+    pub faults: Vec<Finding>,
+    /// Whether its matches are valid. If not, it is dropped, and never widened.
+    pub matchable: bool,
+    /// Whether some of its requests can be served: the faults, if any, are those of single backends.
+    pub usable: bool,
 }
 
 #[derive(Debug)]
 pub struct BackendRef {
-    /// The Service, or the kind that was named in its place.
-    pub service: Result<Key, String>,
+    pub field: String,
+    /// A Service or an ExternalBackend, or the kind that was named in their place.
+    pub target: Result<(Kind, Key), String>,
     pub port: Option<i64>,
-    pub weight: i64,
+    pub weight: u32,
+    pub filters: Vec<Filter>,
 }
 
 #[derive(Deserialize)]
@@ -105,80 +113,78 @@ struct RuleSpec {
     matches: Option<Vec<MatchSpec>>,
     filters: Option<Vec<FilterSpec>>,
     backend_refs: Option<Vec<BackendSpec>>,
-    timeouts: Option<serde_json::Map<String, Value>>,
-    retry: Option<IgnoredAny>,
+    timeouts: Option<TimeoutsSpec>,
+    retry: Option<RetrySpec>,
     session_persistence: Option<IgnoredAny>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct MatchSpec {
-    path: Option<PathSpec>,
-    method: Option<String>,
-    headers: Option<Vec<IgnoredAny>>,
-    query_params: Option<Vec<IgnoredAny>>,
-}
-
-#[derive(Default, Deserialize)]
-struct PathSpec {
-    r#type: Option<String>,
-    value: Option<String>,
-}
-
 #[derive(Deserialize)]
-struct FilterSpec {
-    r#type: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct BackendSpec {
+pub(super) struct BackendSpec {
     group: Option<String>,
     kind: Option<String>,
     namespace: Option<String>,
     name: String,
     port: Option<i64>,
-    weight: Option<i64>,
+    weight: Option<u32>,
     filters: Option<Vec<FilterSpec>>,
 }
 
 impl Route {
-    pub(crate) fn new(metadata: ObjectMeta, spec: RouteSpec, status: &Value) -> Self {
+    pub(crate) fn new(kind: Kind, metadata: ObjectMeta, spec: RouteSpec, status: &Value) -> Self {
         let key = Key::of(&metadata);
-        let mut unsupported = Vec::new();
+        let mut hostname_faults = Vec::new();
         let parents = spec.parent_refs.into_iter().flatten().map(|reference| Parent {
-            gateway: (reference.group == Kind::Gateway.group() && reference.kind == Kind::Gateway.name())
-                .then(|| key.resolve(reference.namespace.as_deref(), &reference.name)),
+            target: Kind::from_group_kind(&reference.group, &reference.kind)
+                .filter(|kind| matches!(kind, Kind::Gateway | Kind::ListenerSet))
+                .map(|kind| (kind, key.resolve(reference.namespace.as_deref(), &reference.name))),
             reference,
         });
-        let hostnames = hostnames(&metadata, &spec.hostnames.unwrap_or_default(), &mut unsupported);
+        let hostnames = hostnames(&metadata, &spec.hostnames.unwrap_or_default(), &mut hostname_faults);
         let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate();
         Self {
+            kind,
             parents: parents.collect(),
             hostnames,
-            rules: rules.map(|(index, rule)| RouteRule::new(&key, index, rule, &mut unsupported)).collect(),
+            rules: rules.map(|(index, rule)| RouteRule::new(&key, index, rule)).collect(),
             origin: Origin::from_annotations(&metadata),
             ttl: TTL.read(&metadata, "\"1\" for automatic, or seconds from \"60\" to \"86400\"", |value| {
                 value.parse().ok().filter(|ttl| is_usable_ttl(*ttl))
             }),
             proxied: PROXIED.boolean(&metadata),
             access_required: ACCESS_REQUIRED.qualified_reference(&metadata).transpose(),
-            unsupported,
+            hostname_faults,
             status: status.to_string(),
             key,
             metadata,
         }
     }
 
+    /// What is wrong with the route on any plane.
+    pub fn faults(&self) -> impl Iterator<Item = &Finding> {
+        self.hostname_faults.iter().chain(self.rules.iter().flat_map(|rule| &rule.faults))
+    }
+
+    /// What the route asks for that only the proxy can do.
+    pub fn proxy_features(&self) -> Vec<Finding> {
+        if self.kind == Kind::GrpcRoute {
+            return vec![beyond_cloudflared("kind".to_owned(), "serve a GRPCRoute")];
+        }
+        self.rules.iter().enumerate().flat_map(|(index, rule)| rule.proxy_features(index)).collect()
+    }
+
     pub fn status(&self) -> Value {
         serde_json::from_str(&self.status).unwrap_or_default()
     }
 
-    pub fn gateways(&self) -> impl Iterator<Item = &Key> {
-        self.parents.iter().filter_map(|parent| parent.gateway.as_ref())
+    /// The Gateways and ListenerSets that it asks to attach to.
+    pub fn parent_keys(&self) -> impl Iterator<Item = (Kind, &Key)> {
+        self.parents.iter().filter_map(|parent| parent.target.as_ref()).map(|(kind, key)| (*kind, key))
     }
 
-    pub fn services(&self) -> impl Iterator<Item = &Key> {
-        self.rules.iter().flat_map(|rule| &rule.backends).filter_map(|backend| backend.service.as_ref().ok())
+    /// The Services and ExternalBackends that it sends or mirrors requests to.
+    pub fn backend_keys(&self) -> impl Iterator<Item = (Kind, &Key)> {
+        let targets = self.rules.iter().flat_map(RouteRule::references).flat_map(|backend| &backend.target);
+        targets.map(|(kind, key)| (*kind, key))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PathMatch> {
@@ -208,64 +214,77 @@ fn hostnames(metadata: &ObjectMeta, written: &[String], faults: &mut Vec<Finding
 }
 
 impl RouteRule {
-    fn new(route: &Key, index: usize, spec: RuleSpec, faults: &mut Vec<Finding>) -> Self {
+    fn new(route: &Key, index: usize, spec: RuleSpec) -> Self {
         let field = format!("spec.rules[{index}]");
+        let mut faults = Vec::new();
         let matches = spec.matches.filter(|matches| !matches.is_empty()).unwrap_or_else(|| vec![MatchSpec::default()]);
         let matches = matches.into_iter().enumerate();
-        let matches = matches.map(|(index, entry)| Match::new(&field, index, entry, faults)).collect();
-        faults.extend(filter_faults(&field, spec.filters));
-        for (present, name, feature) in [
-            (spec.timeouts.is_some_and(|timeouts| !timeouts.is_empty()), "timeouts", "time requests out"),
-            (spec.retry.is_some(), "retry", "retry requests"),
-            (spec.session_persistence.is_some(), "sessionPersistence", "keep sessions on one backend"),
-        ] {
-            faults.extend(present.then(|| beyond_cloudflared(format!("{field}.{name}"), feature)));
+        let matches =
+            matches.map(|(index, entry)| Match::new(&format!("{field}.matches[{index}]"), entry, &mut faults)).collect();
+        let matchable = faults.is_empty();
+
+        let filters = Filter::list(route, &field, spec.filters, &mut faults);
+        let timeouts = spec.timeouts.and_then(|timeouts| timeouts.parse(&field, &mut faults));
+        let retry = spec.retry.map(|retry| retry.parse(&field, &mut faults));
+        if spec.session_persistence.is_some() {
+            let (problem, fix) = ("flaregate cannot keep sessions on one backend", "remove it");
+            faults.push(Finding::new(Rule::RouteValue, format!("{field}.sessionPersistence"), problem, fix));
         }
-        let backends = spec.backend_refs.into_iter().flatten().enumerate().map(|(index, backend)| {
-            if backend.filters.is_some() {
-                faults.extend(filter_faults(&format!("{field}.backendRefs[{index}]"), backend.filters));
+        let usable = faults.is_empty();
+
+        let backends = spec.backend_refs.into_iter().flatten().enumerate();
+        let backends = backends
+            .map(|(index, backend)| BackendRef::new(route, format!("{field}.backendRefs[{index}]"), backend, &mut faults))
+            .collect();
+        Self { name: spec.name, matches, filters, backends, timeouts, retry, faults, matchable, usable }
+    }
+
+    /// Its backends, and then the targets of its mirrors.
+    pub fn references(&self) -> impl Iterator<Item = &BackendRef> {
+        let filters = self.filters.iter().chain(self.backends.iter().flat_map(|backend| &backend.filters));
+        self.backends.iter().chain(filters.filter_map(Filter::mirror))
+    }
+
+    fn proxy_features(&self, index: usize) -> Vec<Finding> {
+        let mut found = Vec::new();
+        let field = |name: &str| format!("spec.rules[{index}]{name}");
+        for (position, matched) in self.matches.iter().enumerate() {
+            let features = [
+                ("method", matched.method.as_ref().map(|method| format!("match on method {}", quoted(method)))),
+                ("headers", matched.headers.first().map(|_| "match on headers".to_owned())),
+                ("queryParams", matched.query.first().map(|_| "match on the query".to_owned())),
+            ];
+            found.extend(features.into_iter().filter_map(|(name, feature)| {
+                feature.map(|feature| beyond_cloudflared(field(&format!(".matches[{position}].{name}")), &feature))
+            }));
+        }
+        let backend_filters = self.backends.iter().map(|backend| (Some(&backend.field), &backend.filters));
+        for (parent, filters) in std::iter::once((None, &self.filters)).chain(backend_filters) {
+            // A filter that the proxy lacks too is among the rule's faults.
+            for (position, filter) in filters.iter().enumerate().filter(|(_, filter)| filter.effect.is_some()) {
+                let field = format!("{}.filters[{position}]", parent.cloned().unwrap_or_else(|| field("")));
+                found.push(beyond_cloudflared(field, &format!("apply the filter {}", quoted(&filter.name))));
             }
-            let service = match (backend.group.as_deref().unwrap_or(""), backend.kind.as_deref().unwrap_or("Service")) {
-                ("", "Service") => Ok(route.resolve(backend.namespace.as_deref(), &backend.name)),
-                ("", kind) => Err(kind.to_owned()),
-                (group, kind) => Err(format!("{kind}.{group}")),
-            };
-            BackendRef { service, port: backend.port, weight: backend.weight.unwrap_or(1) }
-        });
-        Self { name: spec.name, matches, backends: backends.collect() }
+        }
+        found.extend(self.timeouts.map(|_| beyond_cloudflared(field(".timeouts"), "time requests out")));
+        found.extend(self.retry.as_ref().map(|_| beyond_cloudflared(field(".retry"), "retry requests")));
+        found
     }
 }
 
-impl Match {
-    fn new(rule: &str, index: usize, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
-        let field = |name: &str| format!("{rule}.matches[{index}].{name}");
-        if let Some(method) = &spec.method {
-            faults.push(beyond_cloudflared(field("method"), &format!("match on method {}", quoted(method))));
+impl BackendRef {
+    pub(super) fn new(route: &Key, field: String, spec: BackendSpec, faults: &mut Vec<Finding>) -> Self {
+        let (group, name) = (spec.group.as_deref().unwrap_or(""), spec.kind.as_deref().unwrap_or("Service"));
+        let is = |kind: Kind| kind.expect(group, name).map(|()| kind);
+        let kind = is(Kind::Service).or_else(|_| is(Kind::ExternalBackend));
+        Self {
+            target: kind.map(|kind| (kind, route.resolve(spec.namespace.as_deref(), &spec.name))),
+            port: spec.port,
+            weight: spec.weight.unwrap_or(1),
+            filters: Filter::list(route, &field, spec.filters, faults),
+            field,
         }
-        for (conditions, name, feature) in
-            [(spec.headers, "headers", "match on headers"), (spec.query_params, "queryParams", "match on the query")]
-        {
-            let present = conditions.is_some_and(|conditions| !conditions.is_empty());
-            faults.extend(present.then(|| beyond_cloudflared(field(name), feature)));
-        }
-        let path = spec.path.unwrap_or_default();
-        let written = path.value.unwrap_or_else(|| "/".to_owned());
-        let parsed = PathMatch::parse(path.r#type.as_deref().unwrap_or("PathPrefix"), &written).map_err(|error| {
-            let (rule, fix) = match error {
-                InvalidPath::Regex(_) => (Rule::RouteRegex, "correct the pattern, or use PathPrefix or Exact"),
-                _ => (Rule::RoutePath, "write a plain path such as /api"),
-            };
-            Finding::new(rule, field("path.value"), format!("{} {error}", quoted(&written)), fix)
-        });
-        Self { path: parsed.or_report(faults), written }
     }
-}
-
-fn filter_faults(parent: &str, filters: Option<Vec<FilterSpec>>) -> impl Iterator<Item = Finding> {
-    filters.into_iter().flatten().enumerate().map(move |(index, filter)| {
-        let feature = format!("apply the filter {}", quoted(filter.r#type.as_deref().unwrap_or_default()));
-        beyond_cloudflared(format!("{parent}.filters[{index}]"), &feature)
-    })
 }
 
 pub(crate) fn beyond_cloudflared(field: String, feature: &str) -> Finding {
@@ -273,6 +292,6 @@ pub(crate) fn beyond_cloudflared(field: String, feature: &str) -> Finding {
         Rule::RouteFeature,
         field,
         format!("cloudflared routes by host and path alone and cannot {feature}"),
-        "remove it, or send the traffic to a backend that does this itself",
+        "set spec.proxy.enabled: true on the CloudflareTunnel, or remove it",
     )
 }

@@ -9,6 +9,7 @@ pub struct Service {
     pub metadata: ObjectMeta,
     pub addressing: Addressing,
     pub ports: Vec<Port>,
+    pub prefers_ipv6: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -21,10 +22,15 @@ pub enum Addressing {
 
 #[derive(Debug, PartialEq)]
 pub struct Port {
+    pub name: String,
     pub number: i32,
     pub target: IntOrString,
     pub tcp: bool,
     pub grpc: bool,
+    /// The `appProtocol` asks for HTTP/2 without TLS.
+    pub h2c: bool,
+    /// The `appProtocol` asks for TLS.
+    pub tls: bool,
 }
 
 impl Service {
@@ -34,14 +40,19 @@ impl Service {
             (_, Some("None")) => Addressing::Headless,
             _ => Addressing::ClusterIp,
         };
-        let ports = spec.ports.into_iter().flatten().map(|port| Port {
-            number: port.port,
-            target: port.target_port.unwrap_or(IntOrString::Int(port.port)),
-            tcp: port.protocol.is_none_or(|protocol| protocol == "TCP"),
-            grpc: port.app_protocol.is_some_and(|name| matches!(name.to_ascii_lowercase().as_str(), "grpc" | "grpcs")),
+        let ports = spec.ports.into_iter().flatten().map(|port| {
+            let protocol = port.app_protocol.unwrap_or_default().to_ascii_lowercase();
+            Port {
+                name: port.name.unwrap_or_default(),
+                number: port.port,
+                target: port.target_port.unwrap_or(IntOrString::Int(port.port)),
+                tcp: port.protocol.is_none_or(|protocol| protocol == "TCP"),
+                grpc: matches!(protocol.as_str(), "grpc" | "grpcs"),
+                h2c: matches!(protocol.as_str(), "kubernetes.io/h2c" | "h2c" | "grpc"),
+                tls: matches!(protocol.as_str(), "https" | "kubernetes.io/wss" | "grpcs"),
+            }
         });
-        // A cluster has many Services, and nothing reads their labels or annotations.
-        let metadata = ObjectMeta { labels: None, annotations: None, owner_references: None, ..metadata };
-        Self { metadata, addressing, ports: ports.collect() }
+        let prefers_ipv6 = spec.ip_families.iter().flatten().next().is_some_and(|family| family == "IPv6");
+        Self { metadata: super::object::identity(metadata), addressing, ports: ports.collect(), prefers_ipv6 }
     }
 }

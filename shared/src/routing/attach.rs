@@ -1,53 +1,16 @@
-//! Which listeners admit a route, under which hostnames, and whether their tunnel can serve it.
+//! Which listeners admit a route, under which hostnames, and whether their plane can serve it.
 
 use std::collections::BTreeSet;
 
-use crate::api::CloudflareTunnel;
+use super::{Holder, Plane, Reach, Reason, Rejection, check_ownership, rule_backend};
+use crate::api::{CloudflareTunnel, TunnelProtocol};
 use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::{Gateway, Listener};
+use crate::model::object::by_seniority;
 use crate::model::route::{Parent, Route};
+use crate::snapshot::Topic;
 use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
-
-/// Why a route's `Accepted` or `ResolvedRefs` condition is false.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Reason {
-    NoMatchingParent,
-    NotAllowedByListeners,
-    NoMatchingListenerHostname,
-    NoTunnelRef,
-    RefNotPermitted,
-    UnsupportedValue,
-    BackendNotFound,
-    InvalidKind,
-    UnsupportedProtocol,
-}
-
-impl Reason {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NoMatchingParent => "NoMatchingParent",
-            Self::NotAllowedByListeners => "NotAllowedByListeners",
-            Self::NoMatchingListenerHostname => "NoMatchingListenerHostname",
-            Self::NoTunnelRef => "NoTunnelRef",
-            Self::RefNotPermitted => "RefNotPermitted",
-            Self::UnsupportedValue => "UnsupportedValue",
-            Self::BackendNotFound => "BackendNotFound",
-            Self::InvalidKind => "InvalidKind",
-            Self::UnsupportedProtocol => "UnsupportedProtocol",
-        }
-    }
-
-    pub(super) fn because(self, finding: Finding) -> Rejection {
-        Rejection { reason: self, finding }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rejection {
-    pub reason: Reason,
-    pub finding: Finding,
-}
 
 /// A route's standing with each of its parents that is ours.
 pub struct Binding<'a> {
@@ -61,9 +24,10 @@ pub struct Attachment<'a> {
     pub index: usize,
     pub parent: &'a Parent,
     pub gateway: &'a Gateway,
+    pub holder: Holder<'a>,
     pub listeners: Result<Admitted<'a>, Rejection>,
     /// The fault, if any, is in the Gateway and not in the route.
-    pub tunnel: Result<(&'a Key, &'a CloudflareTunnel), Rejection>,
+    pub plane: Result<Plane<'a>, Rejection>,
 }
 
 pub struct Admitted<'a> {
@@ -75,9 +39,10 @@ pub struct Admitted<'a> {
 impl<'a> Binding<'a> {
     pub fn of(route: &'a Route, snapshot: &'a Snapshot) -> Self {
         let attachments = route.parents.iter().enumerate().filter_map(|(index, parent)| {
-            let gateway = snapshot.gateway(parent.gateway.as_ref()?).filter(|gateway| snapshot.manages(gateway))?;
-            let listeners = admit(route, index, parent, gateway, snapshot);
-            Some(Attachment { index, parent, gateway, listeners, tunnel: tunnel_of(gateway, snapshot) })
+            let (kind, key) = parent.target.as_ref()?;
+            let holder = Holder::of((*kind, key), snapshot)?;
+            let (gateway, listeners) = (holder.gateway, admit(route, index, parent, holder, snapshot));
+            Some(Attachment { index, parent, gateway, holder, listeners, plane: Plane::of(gateway, snapshot) })
         });
         Self { route, attachments: attachments.collect(), snapshot }
     }
@@ -105,17 +70,76 @@ impl<'a> Binding<'a> {
 
     /// The verdict behind the `Accepted` condition for one parent.
     pub fn accepted<'b>(&self, attachment: &'b Attachment<'a>) -> Result<&'b Admitted<'a>, Rejection> {
-        let (_, tunnel) = attachment.tunnel.clone()?;
+        let plane = attachment.plane.clone().map_err(|rejection| match rejection.reason {
+            Reason::NoTunnelRef | Reason::RefNotPermitted => rejection,
+            _ => Reason::ParentNotAccepted.because(attachment.blame_gateway(&rejection.finding)),
+        })?;
         let admitted = attachment.listeners.as_ref().map_err(Clone::clone)?;
-        let fault =
-            self.route.unsupported.first().cloned().or_else(|| self.origin_faults(Some(tunnel)).into_iter().next());
-        fault.map_or(Ok(admitted), |finding| Err(Reason::UnsupportedValue.because(finding)))
+        let route = self.route;
+        let fault = if !plane.is_proxied() {
+            route.faults().next().cloned().or_else(|| route.proxy_features().into_iter().next())
+        } else if route.rules.iter().any(|rule| rule.usable) {
+            route.hostname_faults.first().cloned()
+        } else {
+            route.faults().next().cloned()
+        };
+        if let Some(finding) = fault.or_else(|| self.origin_faults(plane.tunnel()).into_iter().next()) {
+            return Err(Reason::UnsupportedValue.because(finding));
+        }
+        if let Some(finding) = self.transport_fault(plane) {
+            return Err(Reason::UnsupportedProtocol.because(finding));
+        }
+        self.rival(attachment).map_or(Ok(admitted), |finding| Err(Reason::Conflicted.because(finding)))
+    }
+
+    /// The faults behind the `ResolvedRefs` condition for one parent.
+    pub fn reference_faults(&self, attachment: &Attachment<'a>) -> Vec<Rejection> {
+        let (route, snapshot) = (self.route, self.snapshot);
+        if !attachment.is_proxied(snapshot) {
+            return route.rules.iter().enumerate().flat_map(|rule| rule_backend(route, rule, snapshot).1).collect();
+        }
+        let references = route.rules.iter().flat_map(|rule| rule.references());
+        references.filter_map(|backend| Reach::of(route, backend, attachment.tunnel(), snapshot).err()).collect()
+    }
+
+    /// cloudflared drops response trailers over QUIC, and with them the status of every gRPC call.
+    pub fn transport_fault(&self, plane: Plane<'_>) -> Option<Finding> {
+        let protocol = plane.tunnel()?.spec.cloudflared.as_ref()?.protocol;
+        (self.route.kind == Kind::GrpcRoute && protocol == TunnelProtocol::Quic).then(|| {
+            let problem = format!("{} uses QUIC, over which cloudflared drops the trailers of gRPC", plane.id());
+            Finding::new(Rule::GrpcOverQuic, "kind", problem, "set its spec.cloudflared.protocol to auto or http2")
+        })
+    }
+
+    /// An HTTPRoute and a GRPCRoute cannot share a hostname on one listener: the older one keeps it.
+    pub fn rival(&self, attachment: &Attachment<'a>) -> Option<Finding> {
+        let (route, snapshot, holder) = (self.route, self.snapshot, attachment.holder);
+        let own = attachment.listeners.as_ref().ok().filter(|_| attachment.is_proxied(snapshot))?;
+        let other_kind = if route.kind == Kind::GrpcRoute { Kind::HttpRoute } else { Kind::GrpcRoute };
+        let others = snapshot.routes_about(&Topic::ParentOf(other_kind, (holder.kind(), holder.key())));
+        let mut older = others.filter(|other| {
+            other.kind == other_kind && by_seniority(&other.metadata, &route.metadata).then(other.kind.cmp(&route.kind)).is_lt()
+        });
+        older.find_map(|other| {
+            let parents = other.parents.iter().filter(|parent| parent.target == attachment.parent.target);
+            let mut admitted = parents.filter_map(|parent| admit(other, 0, parent, holder, snapshot).ok());
+            let hostname = admitted.find_map(|theirs| {
+                let mut common = own.listeners.iter().filter(|listener| theirs.listeners.iter().any(|other| other.name == listener.name));
+                common.find_map(|listener| {
+                    let (ours, theirs) = (common_hostnames(route, listener)?, common_hostnames(other, listener)?);
+                    ours.iter().find_map(|name| theirs.iter().find_map(|other| name.intersect(other))).cloned()
+                })
+            })?;
+            let problem = format!("the older {other_kind} {} serves {hostname} on the same listener", other.key);
+            let fix = "give gRPC a hostname of its own, or serve both with HTTPRoutes";
+            Some(Finding::new(Rule::RouteKindConflict, format!("spec.parentRefs[{}]", attachment.index), problem, fix))
+        })
     }
 
     /// The hostnames that are accepted on `tunnel`, or on any tunnel. These are the ones that DNS may publish.
     pub fn accepted_hostnames(&self, tunnel: Option<&Key>) -> BTreeSet<&Hostname> {
         let relevant =
-            self.attachments.iter().filter(|attachment| tunnel.is_none() || attachment.admitting_tunnel() == tunnel);
+            self.attachments.iter().filter(|attachment| attachment.admitting_tunnel().is_some_and(|own| tunnel.is_none_or(|key| key == own)));
         relevant
             .filter_map(|attachment| self.accepted(attachment).ok())
             .flat_map(|admitted| &admitted.hostnames)
@@ -125,7 +149,26 @@ impl<'a> Binding<'a> {
 
 impl<'a> Attachment<'a> {
     pub fn admitting_tunnel(&self) -> Option<&'a Key> {
-        self.tunnel.as_ref().ok().filter(|_| self.listeners.is_ok()).map(|(key, _)| *key)
+        match (&self.plane, &self.listeners) {
+            (Ok(Plane::Tunnel(key, _)), Ok(_)) => Some(key),
+            _ => None,
+        }
+    }
+
+    pub fn tunnel(&self) -> Option<&'a CloudflareTunnel> {
+        self.plane.as_ref().ok()?.tunnel()
+    }
+
+    /// While the plane is unknown, the Gateway's class decides.
+    pub fn is_proxied(&self, snapshot: &Snapshot) -> bool {
+        let by_class = |_| snapshot.api_of(self.gateway) == Some(crate::ApiGroup::TunnelGateway);
+        self.plane.as_ref().map_or_else(by_class, |plane| plane.is_proxied())
+    }
+
+    /// A fault of the Gateway, as the route's author should read it.
+    pub fn blame_gateway(&self, Finding { field, problem, .. }: &Finding) -> Finding {
+        let problem = format!("Gateway {} has no tunnel to use ({field}: {problem})", self.gateway.key);
+        Finding::new(Rule::RouteNotAttached, format!("spec.parentRefs[{}]", self.index), problem, "repair the Gateway")
     }
 }
 
@@ -153,15 +196,18 @@ fn admit<'a>(
     route: &Route,
     index: usize,
     parent: &Parent,
-    gateway: &'a Gateway,
+    holder: Holder<'a>,
     snapshot: &Snapshot,
 ) -> Result<Admitted<'a>, Rejection> {
     let reject = |reason: Reason, problem: String, fix: &str| {
-        let problem = format!("no listener of Gateway {} {problem}", gateway.key);
+        let problem = format!("no listener of {} {} {problem}", holder.kind(), holder.key());
         Err(reason.because(Finding::new(Rule::RouteNotAttached, format!("spec.parentRefs[{index}]"), problem, fix)))
     };
+    if let Err(fault) = holder.check_allowed(snapshot) {
+        return reject(Reason::NoMatchingParent, format!("is in use, as {}", fault.problem), &fault.fix);
+    }
     let (section, port) = (parent.reference.section_name.as_deref(), parent.reference.port);
-    let mut listeners: Vec<&Listener> = gateway.listeners.iter().collect();
+    let mut listeners: Vec<&Listener> = holder.listeners().iter().collect();
 
     listeners
         .retain(|listener| section.is_none_or(|name| name == listener.name) && port.is_none_or(|p| p == listener.port));
@@ -174,12 +220,20 @@ fn admit<'a>(
 
     let namespace = &route.key.namespace;
     listeners.retain(|listener| {
-        listener.takes_http_routes()
-            && listener.namespaces.include(*namespace == gateway.key.namespace, || snapshot.namespace_labels(namespace))
+        listener.takes(route.kind)
+            && listener.namespaces.include(*namespace == holder.key().namespace, || snapshot.namespace_labels(namespace))
     });
     if listeners.is_empty() {
-        let problem = format!("admits HTTPRoutes from namespace {namespace}");
+        let problem = format!("admits {}s from namespace {namespace}", route.kind);
         return reject(Reason::NotAllowedByListeners, problem, "widen allowedRoutes on an HTTP or HTTPS listener");
+    }
+
+    check_ownership(route, snapshot).map_err(|finding| Reason::HostnameNotPermitted.because(finding))?;
+
+    listeners.retain(|listener| holder.conflict(listener, snapshot).is_none());
+    if listeners.is_empty() {
+        let problem = "that admits the route is free of conflicts".to_owned();
+        return reject(Reason::NoMatchingParent, problem, "give the listener a port or hostname of its own");
     }
 
     let mut hostnames = BTreeSet::new();
@@ -197,7 +251,7 @@ fn admit<'a>(
 }
 
 /// None if route and listener exclude each other; empty if neither names a host.
-fn common_hostnames<'a>(route: &'a Route, listener: &'a Listener) -> Option<Vec<&'a Hostname>> {
+pub(super) fn common_hostnames<'a>(route: &'a Route, listener: &'a Listener) -> Option<Vec<&'a Hostname>> {
     match listener.hostname.as_ref().ok()? {
         None => Some(route.hostnames.iter().collect()),
         Some(own) if route.hostnames.is_empty() => Some(vec![own]),

@@ -1,12 +1,14 @@
-//! The address that a connector dials for a rule.
+//! What a backendRef leads to, and the address that a connector dials for a rule.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Reason, Rejection};
+use crate::api::ExternalBackend;
 use crate::finding::quoted;
+use crate::model::destination::Destination;
 use crate::model::route::{BackendRef, Route, RouteRule, beyond_cloudflared};
-use crate::model::service::{Addressing, Service};
-use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
+use crate::model::service::{Addressing, Port, Service};
+use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
 
 const DEFAULT_PORT: i64 = 80;
 
@@ -19,7 +21,15 @@ pub struct Backend {
     pub grpc: bool,
 }
 
-/// The backend that takes a rule's traffic, if there is one that can, and every fault in the rule's references.
+/// A backendRef that is allowed, and whose object exists.
+pub(super) enum Resolved<'a> {
+    Service(&'a Key, &'a Service, &'a Port),
+    ExternalName { key: &'a Key, destination: Destination, number: u16, port: Option<&'a Port> },
+    External(&'a Key, &'a ExternalBackend),
+}
+
+/// The backend that takes a rule's traffic without the proxy, if there is one that can, and every fault in the rule's
+/// references.
 pub fn rule_backend(
     route: &Route,
     (index, rule): (usize, &RouteRule),
@@ -27,9 +37,8 @@ pub fn rule_backend(
 ) -> (Option<Backend>, Vec<Rejection>) {
     let mut faults = Vec::new();
     let mut weighted = Vec::new();
-    for (position, reference) in rule.backends.iter().enumerate() {
-        let field = format!("spec.rules[{index}].backendRefs[{position}]");
-        let backend = resolve(route, reference, field, snapshot).map_err(|fault| faults.push(fault)).ok();
+    for reference in &rule.backends {
+        let backend = dial(route, reference, snapshot).map_err(|fault| faults.push(fault)).ok();
         if reference.weight > 0 {
             weighted.push(backend);
         }
@@ -37,7 +46,7 @@ pub fn rule_backend(
     if weighted.len() > 1 {
         let feature = format!("split traffic by weight between {} backends", weighted.len());
         let finding = Finding {
-            fix: "keep one backend, or give the others weight: 0".to_owned(),
+            fix: "set spec.proxy.enabled: true on the CloudflareTunnel, keep one backend, or give the others weight: 0".to_owned(),
             ..beyond_cloudflared(format!("spec.rules[{index}].backendRefs"), &feature)
         };
         faults.insert(0, Reason::UnsupportedValue.because(finding));
@@ -46,27 +55,66 @@ pub fn rule_backend(
     (weighted.pop().flatten(), faults)
 }
 
-fn resolve(route: &Route, backend: &BackendRef, field: String, snapshot: &Snapshot) -> Result<Backend, Rejection> {
-    let key = backend.service.as_ref().map_err(|kind| {
+fn dial(route: &Route, backend: &BackendRef, snapshot: &Snapshot) -> Result<Backend, Rejection> {
+    let external = || Reason::InvalidKind.because(beyond_cloudflared(backend.field.clone(), "reach an ExternalBackend"));
+    if matches!(backend.target, Ok((Kind::ExternalBackend, _))) {
+        return Err(external());
+    }
+    let (key, address, port) = match resolve(route, backend, snapshot)? {
+        Resolved::External(..) => return Err(external()),
+        Resolved::ExternalName { key, destination, number, port } => (key, format!("{}:{number}", destination.host()), port),
+        Resolved::Service(key, service, port) => {
+            let number = dialled_port(service, port).map_err(|name| {
+                let problem = format!("Service {key} is headless, so nothing resolves its targetPort {}", quoted(name));
+                let fix = "give targetPort as a number, or give the Service a cluster IP";
+                Reason::UnsupportedValue.because(Finding::new(Rule::BackendPort, &backend.field, problem, fix))
+            })?;
+            (key, format!("{}:{number}", service_host(key, snapshot)), Some(port))
+        }
+    };
+    Ok(Backend { service: key.clone(), address, grpc: port.is_some_and(|port| port.grpc) })
+}
+
+pub(super) fn service_host(key: &Key, snapshot: &Snapshot) -> String {
+    format!("{}.{}.svc.{}", key.name, key.namespace, snapshot.settings().cluster_domain)
+}
+
+/// The port to dial at the Service's name, or the name of a target port that only its endpoints can resolve.
+pub(super) fn dialled_port<'a>(service: &Service, port: &'a Port) -> Result<i32, &'a str> {
+    match (&service.addressing, &port.target) {
+        (Addressing::Headless, IntOrString::Int(target)) => Ok(*target),
+        (Addressing::Headless, IntOrString::String(name)) => Err(name),
+        _ => Ok(port.number),
+    }
+}
+
+pub(super) fn resolve<'a>(route: &Route, backend: &'a BackendRef, snapshot: &'a Snapshot) -> Result<Resolved<'a>, Rejection> {
+    let unknown = |kind: &str| {
         let problem = format!("a tunnel cannot forward to the kind {}", quoted(kind));
         let fix = "name a Service, and leave group empty";
-        Reason::InvalidKind.because(Finding::new(Rule::BackendKind, &field, problem, fix))
-    })?;
-    let reference = Reference::new(field, (Kind::HttpRoute, &route.key), (Kind::Service, key));
+        Reason::InvalidKind.because(Finding::new(Rule::BackendKind, &backend.field, problem, fix))
+    };
+    let (kind, key) = backend.target.as_ref().map_err(|kind| unknown(kind))?;
+    if !snapshot.settings().serves(*kind) {
+        return Err(unknown(kind.name()));
+    }
+    let reference = Reference::new(&backend.field, (route.kind, &route.key), (*kind, key));
     reference.authorize(snapshot).map_err(|finding| {
         if finding.grant.is_some() { Reason::RefNotPermitted } else { Reason::BackendNotFound }.because(finding)
     })?;
-    let service = snapshot.service(key).ok_or_else(|| Reason::BackendNotFound.because(reference.not_found()))?;
-    dial(&reference, service, backend.port.unwrap_or(DEFAULT_PORT), snapshot)
+    let missing = || Reason::BackendNotFound.because(reference.not_found());
+    if *kind == Kind::ExternalBackend {
+        return Ok(Resolved::External(key, snapshot.external_backend(key).ok_or_else(missing)?));
+    }
+    service_port(backend, key, snapshot.service(key).ok_or_else(missing)?, snapshot)
 }
 
-fn dial(reference: &Reference, service: &Service, number: i64, snapshot: &Snapshot) -> Result<Backend, Rejection> {
-    let key = &reference.target;
+fn service_port<'a>(backend: &BackendRef, key: &'a Key, service: &'a Service, snapshot: &Snapshot) -> Result<Resolved<'a>, Rejection> {
     let fault = |reason: Reason, rule: Rule, problem: String, fix: &str| {
-        reason.because(Finding::new(rule, &reference.field, format!("Service {key} {problem}"), fix))
+        reason.because(Finding::new(rule, &backend.field, format!("Service {key} {problem}"), fix))
     };
+    let number = backend.port.unwrap_or(DEFAULT_PORT);
     let numbered = || service.ports.iter().filter(|port| i64::from(port.number) == number);
-    let backend = |address: String| Backend { service: key.clone(), address, grpc: numbered().any(|port| port.grpc) };
 
     if let Addressing::ExternalName(name) = &service.addressing {
         if !snapshot.settings().allow_external_name_services {
@@ -74,31 +122,19 @@ fn dial(reference: &Reference, service: &Service, number: i64, snapshot: &Snapsh
             let fix = "use another Service, or have an administrator set --allow-external-name-services";
             return Err(fault(Reason::UnsupportedValue, Rule::ExternalNameService, problem, fix));
         }
-        let address = name.parse::<std::net::Ipv4Addr>().map(|address| address.to_string());
-        let host = address.or_else(|_| Hostname::exact(name).map(|name| name.to_string())).ok();
-        return host.zip(u16::try_from(number).ok()).map(|(host, port)| backend(format!("{host}:{port}"))).ok_or_else(
-            || {
-                let problem = format!("leads to {} port {number}, which is no address", quoted(name));
-                fault(Reason::UnsupportedValue, Rule::BackendPort, problem, "correct externalName or the port")
-            },
-        );
+        let (destination, number) = Destination::parse(name).zip(u16::try_from(number).ok()).ok_or_else(|| {
+            let problem = format!("leads to {} port {number}, which is no address", quoted(name));
+            fault(Reason::UnsupportedValue, Rule::BackendPort, problem, "correct externalName or the port")
+        })?;
+        return Ok(Resolved::ExternalName { key, destination, number, port: numbered().next() });
     }
 
-    let Some(port) = numbered().find(|port| port.tcp) else {
+    let port = numbered().find(|port| port.tcp).ok_or_else(|| {
         let (reason, problem) = match numbered().next() {
             Some(_) => (Reason::UnsupportedProtocol, format!("does not serve port {number} over TCP")),
             None => (Reason::BackendNotFound, format!("has no port {number}")),
         };
-        return Err(fault(reason, Rule::BackendPort, problem, "name one of the Service's TCP ports"));
-    };
-    let dialled = match (&service.addressing, &port.target) {
-        (Addressing::Headless, IntOrString::Int(target)) => *target,
-        (Addressing::Headless, IntOrString::String(name)) => {
-            let problem = format!("is headless, so nothing resolves its targetPort {}", quoted(name));
-            let fix = "give targetPort as a number, or give the Service a cluster IP";
-            return Err(fault(Reason::UnsupportedValue, Rule::BackendPort, problem, fix));
-        }
-        _ => port.number,
-    };
-    Ok(backend(format!("{}.{}.svc.{}:{dialled}", key.name, key.namespace, snapshot.settings().cluster_domain)))
+        fault(reason, Rule::BackendPort, problem, "name one of the Service's TCP ports")
+    })?;
+    Ok(Resolved::Service(key, service, port))
 }

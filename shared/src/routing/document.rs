@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Action, Entry, Fallback};
-use crate::Settings;
+use super::{Action, Entry, Fallback, Guard};
+use crate::proxy::{ACCESS_PORT, TRAFFIC_PORT};
+use crate::{Hostname, Settings};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::origin::{JwtCheck, OriginRequest};
 
@@ -40,6 +41,20 @@ impl Document {
             ingress: vec![IngressRule::catch_all(fallback.map_or(UNAVAILABLE, |fallback| fallback.service))],
             origin_request: OriginRequest::defaults_of(tunnel),
         }
+    }
+
+    /// The document of a tunnel whose connectors have the proxy beside them.
+    pub fn proxied<'a>(access_hosts: impl IntoIterator<Item = (&'a Hostname, &'a Guard)>) -> Self {
+        let rules = access_hosts.into_iter().map(|(hostname, guard)| {
+            let (service, access) = match guard {
+                Guard::Protected(jwt_check) => (proxy_service(ACCESS_PORT), jwt_check.clone()),
+                Guard::Denied => (UNAVAILABLE.to_owned(), None),
+            };
+            let origin_request = OriginRequest { access, ..OriginRequest::default() };
+            IngressRule { hostname: Some(hostname.to_string()), path: None, service, origin_request }
+        });
+        let rest = IngressRule::catch_all(&proxy_service(TRAFFIC_PORT));
+        Self { ingress: rules.chain([rest]).collect(), origin_request: OriginRequest::default() }
     }
 
     /// What replaces a document that is over a limit. Keeping the old one would keep access that was withdrawn.
@@ -109,6 +124,10 @@ impl Load {
             None
         }
     }
+}
+
+pub fn proxy_service(port: u16) -> String {
+    format!("http://127.0.0.1:{port}")
 }
 
 fn json_length(value: &impl Serialize) -> usize {

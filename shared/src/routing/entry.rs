@@ -1,10 +1,15 @@
-//! What one route contributes to a tunnel, and which of two entries takes a request.
+//! What one route contributes to a plane, and which of two entries takes a request.
 
 use std::cmp::{Ordering, Reverse};
+use std::collections::BTreeSet;
 
-use super::{Backend, Binding, rule_backend};
+use super::attach::common_hostnames;
+use super::{Attachment, Backend, Binding, Plane, PlaneId, Reach, rule_backend};
+use crate::api::CloudflareTunnel;
+use crate::model::gateway::{Gateway, Listener};
+use crate::model::object::by_seniority;
 use crate::model::path::PathMatch;
-use crate::model::route::Route;
+use crate::model::route::{Match, Route, RouteRule};
 use crate::{Hostname, Key};
 
 /// A denial must cover all that an invalid path was meant to, and outrank every prefix.
@@ -13,8 +18,12 @@ static EVERY_PATH: PathMatch = PathMatch::Regex(String::new());
 #[derive(Clone, Debug)]
 pub struct Entry<'a> {
     pub route: &'a Route,
+    pub gateway: &'a Gateway,
+    pub listener: &'a Listener,
+    /// With the proxy, it may be [`Hostname::any`].
     pub hostname: Hostname,
     pub path: &'a PathMatch,
+    pub matched: &'a Match,
     /// The positions of the rule in the route, and of the match in the rule.
     pub position: (usize, usize),
     pub action: Action,
@@ -23,35 +32,96 @@ pub struct Entry<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Forward(Backend),
-    /// The rule has no backend that works: 500.
+    /// The proxy applies the rule. For an Access-required route, `grpc` names a Service whose port is marked as gRPC.
+    Proxy { grpc: Option<Key> },
+    /// The rule has no backend that works, or a filter that cannot be applied: 500.
     NoBackend,
     /// The route cannot be served, but its requests must not fall to a broader rule: 503.
     Unavailable,
 }
 
+/// A hostname under which a listener admits the route.
+type Place<'a> = (&'a Gateway, &'a Listener, Hostname);
+
 impl<'a> Binding<'a> {
-    /// The route's entries in the table of `tunnel`.
+    /// The route's entries in the table of `tunnel`, when cloudflared does the routing.
     pub fn entries(&self, tunnel: &Key) -> Vec<Entry<'a>> {
         let route = self.route;
-        let hostnames = self.hostnames_on(tunnel);
-        let supported = route.unsupported.is_empty();
+        let on_tunnel = self.attachments.iter().filter(|attachment| attachment.admitting_tunnel() == Some(tunnel));
+        let mut seen = BTreeSet::new();
+        let places = on_tunnel.flat_map(|attachment| self.places(attachment));
+        let places: Vec<_> = places.filter(|(.., hostname)| !hostname.is_any() && seen.insert(hostname.clone())).collect();
+        let supported = route.faults().next().is_none() && route.proxy_features().is_empty();
         // A match that we cannot express is left out and never widened, unless it is widened into a denial.
-        if hostnames.is_empty() || (!supported && route.access_required.is_none()) {
+        if places.is_empty() || (!supported && route.access_required.is_none()) {
             return Vec::new();
         }
         let servable = supported && self.origin_faults(self.snapshot.tunnel(tunnel).map(|found| &**found)).is_empty();
+        self.expand(&places, |rule| {
+            let forward = || rule_backend(route, rule, self.snapshot).0.map_or(Action::NoBackend, Action::Forward);
+            Some(if servable { forward() } else { Action::Unavailable })
+        })
+    }
+
+    /// The route's entries in the table that the proxies of `planes` share.
+    pub fn proxy_entries(&self, planes: &[PlaneId]) -> Vec<Entry<'a>> {
+        let route = self.route;
+        let mut entries = Vec::new();
+        for attachment in &self.attachments {
+            let Some(plane) = attachment.plane.as_ref().ok().filter(|plane| planes.contains(&plane.id())) else { continue };
+            let admissible = route.hostname_faults.is_empty() && self.transport_fault(*plane).is_none() && self.rival(attachment).is_none();
+            let servable = self.origin_faults(plane.tunnel()).is_empty();
+            entries.extend(self.expand(&self.places(attachment), |(_, rule)| {
+                if !admissible || !rule.matchable {
+                    return route.access_required.as_ref().map(|_| Action::Unavailable);
+                }
+                Some(match (servable, rule.usable) {
+                    (false, _) => Action::Unavailable,
+                    (true, false) => Action::NoBackend,
+                    (true, true) => Action::Proxy { grpc: self.unguarded_service(rule, plane.tunnel()) },
+                })
+            }));
+        }
+        entries
+    }
+
+    /// The route's entries on a plane, as it is meant to run.
+    pub fn entries_on(&self, plane: Plane<'_>) -> Vec<Entry<'a>> {
+        match plane {
+            Plane::Tunnel(key, _) if !plane.is_proxied() => self.entries(key),
+            _ => self.proxy_entries(&[plane.id()]),
+        }
+    }
+
+    fn unguarded_service(&self, rule: &RouteRule, tunnel: Option<&CloudflareTunnel>) -> Option<Key> {
+        self.route.access_required.as_ref()?;
+        rule.references().find_map(|backend| Reach::of(self.route, backend, tunnel, self.snapshot).ok()?.grpc_service.cloned())
+    }
+
+    fn places(&self, attachment: &Attachment<'a>) -> Vec<Place<'a>> {
+        let listeners = attachment.listeners.iter().flat_map(|admitted| &admitted.listeners);
+        let places = listeners.flat_map(|&listener| {
+            let named = common_hostnames(self.route, listener).unwrap_or_default();
+            let any = named.is_empty().then(Hostname::any);
+            named.into_iter().cloned().chain(any).map(move |hostname| (attachment.gateway, listener, hostname))
+        });
+        places.collect()
+    }
+
+    /// An entry for each place and each match of the rules that `action` keeps.
+    fn expand(&self, places: &[Place<'a>], action: impl Fn((usize, &'a RouteRule)) -> Option<Action>) -> Vec<Entry<'a>> {
+        let route = self.route;
         let mut entries = Vec::new();
         for (rule_index, rule) in route.rules.iter().enumerate() {
-            let action = if servable {
-                rule_backend(route, (rule_index, rule), self.snapshot).0.map_or(Action::NoBackend, Action::Forward)
-            } else {
-                Action::Unavailable
-            };
+            let Some(action) = action((rule_index, rule)) else { continue };
             for (match_index, matched) in rule.matches.iter().enumerate() {
-                entries.extend(hostnames.iter().map(|&hostname| Entry {
+                entries.extend(places.iter().map(|(gateway, listener, hostname)| Entry {
                     route,
+                    gateway,
+                    listener,
                     hostname: hostname.clone(),
                     path: matched.path.as_ref().unwrap_or(&EVERY_PATH),
+                    matched,
                     position: (rule_index, match_index),
                     action: action.clone(),
                 }));
@@ -61,24 +131,32 @@ impl<'a> Binding<'a> {
     }
 }
 
+impl Action {
+    pub fn forwards(&self) -> bool {
+        matches!(self, Self::Forward(_) | Self::Proxy { .. })
+    }
+
+    /// The Service behind it whose port is marked as gRPC.
+    pub fn grpc_service(&self) -> Option<&Key> {
+        match self {
+            Self::Forward(backend) => backend.grpc.then_some(&backend.service),
+            Self::Proxy { grpc } => grpc.as_ref(),
+            Self::NoBackend | Self::Unavailable => None,
+        }
+    }
+}
+
 impl Entry<'_> {
-    /// Orders by hostname and path alone. Less means tried first.
+    /// Orders by hostname and match alone. Less means tried first.
     pub fn by_match(&self, other: &Self) -> Ordering {
-        let rank = |entry: &Self| (Reverse(entry.hostname.specificity()), entry.hostname.clone(), entry.path.rank());
+        let rank = |entry: &Self| (Reverse(entry.hostname.specificity()), entry.hostname.clone(), entry.matched.rank());
         rank(self).cmp(&rank(other))
     }
 
     /// Breaks a tie: the older route, then `namespace/name` in alphabetical order, then the order within the route.
     pub fn by_seniority(&self, other: &Self) -> Ordering {
-        fn full_name(route: &Route) -> impl Iterator<Item = u8> {
-            route.key.namespace.bytes().chain(*b"/").chain(route.key.name.bytes())
-        }
-        // A route that is not stored yet is the youngest.
-        let created =
-            |entry: &Self| entry.route.metadata.creation_timestamp.as_ref().map_or(jiff::Timestamp::MAX, |time| time.0);
-        created(self)
-            .cmp(&created(other))
-            .then_with(|| full_name(self.route).cmp(full_name(other.route)))
+        by_seniority(&self.route.metadata, &other.route.metadata)
+            .then(self.route.kind.cmp(&other.route.kind))
             .then(self.position.cmp(&other.position))
     }
 

@@ -2,9 +2,11 @@
 
 use url::Url;
 
+use super::upstream::origin_settings;
 use crate::api::{CloudflareTunnelSpec, DEFAULT_FALLBACK_TARGET};
 use crate::finding::quoted;
-use crate::model::origin::{H2cClash, Origin};
+use crate::model::origin::{H2cClash, Origin, OriginRequest};
+use crate::proxy::Upstream;
 use crate::{Finding, Rule};
 
 const FIELD: &str = "spec.fallbackTarget";
@@ -30,6 +32,18 @@ impl<'a> Fallback<'a> {
         let origin = Origin { https: matches!(scheme.as_str(), "https" | "wss" | "unix+tls"), ..Origin::default() };
         let h2c_clashes = if scheme == "http_status" { Vec::new() } else { origin.h2c_clashes(Some(tunnel)) };
         Ok(Self { service, h2c_clashes })
+    }
+
+    /// The status that it answers with, if it is no origin.
+    pub fn status(&self) -> Option<u16> {
+        self.service.strip_prefix("http_status:")?.parse().ok()
+    }
+
+    /// The origin, if it is one that the proxy can reach.
+    pub fn upstream(&self, tunnel: &CloudflareTunnelSpec) -> Option<Upstream> {
+        let url = Url::parse(self.service).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))?;
+        let origin = Origin { https: matches!(url.scheme(), "https" | "wss"), request: OriginRequest::defaults_of(tunnel) };
+        Some(Upstream { host: url.host_str()?.to_owned(), port: url.port_or_known_default()?, ..origin_settings(&origin) })
     }
 
     /// Whether visitors get to choose where the connector dials.

@@ -1,18 +1,33 @@
-//! From routes to a tunnel's ingress document.
+//! From routes to a tunnel's ingress document, or to the proxy's table.
 //!
-//! A [`Binding`] says where one route attaches. Its [`Entry`]s, one for each hostname and match, go into the tunnel's
-//! [`Table`], which puts them in the order of Gateway API's precedence and renders the [`Document`].
+//! A [`Binding`] says where one route attaches, and on which [`Plane`]. Its [`Entry`]s, one for each hostname and
+//! match, go into a [`Table`], which puts them in the order of Gateway API's precedence and either renders the
+//! [`Document`] or is compiled for the proxy.
 
 mod attach;
 mod backend;
+pub mod backend_tls;
+mod compile;
 mod document;
 mod entry;
 mod fallback;
+mod lanes;
+mod listeners;
+mod ownership;
+pub mod plane;
+mod reason;
 mod table;
+mod upstream;
 
-pub use attach::{Admitted, Attachment, Binding, Reason, Rejection, tunnel_of};
+pub use attach::{Admitted, Attachment, Binding, tunnel_of};
 pub use backend::{Backend, rule_backend};
-pub use document::{Document, IngressRule, Load, UNAVAILABLE};
+pub use compile::compile_local;
+pub use document::{Document, IngressRule, Load, UNAVAILABLE, proxy_service};
 pub use entry::{Action, Entry};
 pub use fallback::Fallback;
+pub use listeners::{Holder, client_certificate};
+pub use ownership::{Ownership, check_ownership};
+pub use plane::{Plane, PlaneId};
+pub use reason::{Reason, Rejection};
 pub use table::{Guard, Table};
+pub use upstream::{Reach, external_address};

@@ -1,9 +1,12 @@
-//! All the entries of one tunnel, in the order in which cloudflared must try them.
+//! All the entries of one tunnel, in the order in which cloudflared or the proxy must try them.
 
-use super::{Action, Binding, Document, Entry, IngressRule};
+use std::collections::BTreeMap;
+
+use super::{Action, Binding, Document, Entry, IngressRule, PlaneId};
 use crate::api::CloudflareTunnelSpec;
+use crate::model::gateway::Gateway;
 use crate::model::origin::JwtCheck;
-use crate::{Key, Snapshot};
+use crate::{Hostname, Key, Snapshot};
 
 /// What is known of the protection of an Access-required entry.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,12 +19,26 @@ pub enum Guard {
 pub struct Table<'a> {
     /// Each entry with its guard, which is none for a public route.
     pub entries: Vec<(Entry<'a>, Option<Guard>)>,
+    /// The Gateways of a proxied table.
+    pub(super) gateways: Vec<&'a Gateway>,
 }
 
 impl<'a> Table<'a> {
     /// Builds the table of `tunnel`. `guard` is asked about each entry of an Access-required route that can be served.
-    pub fn build(tunnel: &Key, snapshot: &'a Snapshot, mut guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
+    pub fn build(tunnel: &Key, snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
         let entries = snapshot.routes_through(tunnel).flat_map(|route| Binding::of(route, snapshot).entries(tunnel));
+        Self::rank(entries, guard)
+    }
+
+    /// Builds the table that the proxies of `planes` share.
+    pub fn proxied(planes: &[PlaneId], snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
+        let gateways: Vec<&Gateway> = planes.iter().flat_map(|plane| plane.gateways(snapshot)).collect();
+        let routes = snapshot.routes_on(gateways.iter().map(|gateway| &gateway.key));
+        let entries = routes.flat_map(|route| Binding::of(route, snapshot).proxy_entries(planes));
+        Self { gateways, ..Self::rank(entries, guard) }
+    }
+
+    fn rank(entries: impl Iterator<Item = Entry<'a>>, mut guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
         let mut entries: Vec<(Entry<'a>, Option<Guard>)> = entries
             .map(|mut entry| {
                 let verdict = entry.route.access_required.as_ref().map(|application| {
@@ -42,7 +59,7 @@ impl<'a> Table<'a> {
         entries.sort_by(|(a, a_guard), (b, b_guard)| {
             a.by_match(b).then(is_open(a_guard).cmp(&is_open(b_guard))).then_with(|| a.by_seniority(b))
         });
-        Self { entries }
+        Self { entries, gateways: Vec::new() }
     }
 
     /// One rule for each entry, in the same order, and then the fallback. The caller checks the limits.
@@ -53,5 +70,20 @@ impl<'a> Table<'a> {
         });
         let empty = Document::empty(tunnel);
         Document { ingress: rules.chain(empty.ingress).collect(), ..empty }
+    }
+
+    /// The guard of each exact hostname with an Access-required entry. One protected entry is enough to serve the
+    /// host: the denied ones answer 503 in the proxy.
+    pub fn access_hosts(&self) -> BTreeMap<&Hostname, &Guard> {
+        let mut hosts = BTreeMap::new();
+        for (entry, guard) in self.entries.iter().filter(|(entry, _)| !entry.hostname.is_wildcard()) {
+            if let Some(guard) = guard {
+                let known = hosts.entry(&entry.hostname).or_insert(guard);
+                if **known == Guard::Denied {
+                    *known = guard;
+                }
+            }
+        }
+        hosts
     }
 }

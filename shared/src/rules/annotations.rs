@@ -38,7 +38,7 @@ fn placement(kind: Kind, key: &str, snapshot: &Snapshot) -> Option<Finding> {
         Some(&TUNNEL_TARGET) => no_effect("it is reserved and never read", "remove it"),
         Some(_) => None,
         None if key == MISSING_GRANT_LABEL => no_effect("it is read as a label only", "move it to metadata.labels"),
-        None if kind == Kind::HttpRoute && is_filter_key(key, snapshot) => None,
+        None if Kind::ROUTES.contains(&kind) && is_filter_key(key, snapshot) => None,
         None => {
             let lower = key.to_ascii_lowercase();
             let nearest = KNOWN.iter().min_by_key(|known| strsim::damerau_levenshtein(known.key, &lower))?;

@@ -67,7 +67,7 @@ rules! {
         SharedTunnel = "shared-tunnel", Warn, "Another CloudflareTunnel has the same name in the same account. The first keeps the tunnel.";
         TunnelIdentityChanged = "tunnel-identity-changed", Warn, "The name or account of an existing tunnel is edited.";
         OpenFallback = "open-fallback", Warn, "`fallbackTarget` lets visitors choose the destination.";
-        RoutesAffected = "routes-affected", Warn, "The tunnel's settings leave attached routes, or its fallback, answering 503.";
+        RoutesAffected = "routes-affected", Warn, "The tunnel's settings leave attached routes unserved, or them or its fallback answering 503.";
     }
     "CloudflareAccessPolicy" {
         AccessRuleKeys = "access-rule-keys", Refuse, "A rule has no key, or several.";
@@ -95,17 +95,32 @@ rules! {
         PolicyInOtherAccount = "policy-in-other-account", Warn, "A linked policy is in another account.";
         SharedDomain = "shared-domain", Warn, "Another application protects the same hostname and path. Cloudflare allows one.";
     }
-    "Gateway and HTTPRoute" {
-        RouteFeature = "route-feature", Refuse, "A route matches on method, header or query, or has filters, timeouts, retries, session persistence or several weighted backends. With a parent that is not ours, a warning.";
-        RouteRegex = "route-regex", Refuse, "A path pattern is not valid in Go's RE2 syntax. With a parent that is not ours, a warning.";
+    "GatewayClassConfig, GatewayConfig and ExternalBackend" {
+        PlaneSetting = "plane-setting", Refuse, "`accountId` is not 32 lower-case hexadecimal digits, `replicas` comes with `autoscaling`, or `maxReplicas` is below `minReplicas`. The CRDs enforce these too.";
+        TunnelTaken = "tunnel-taken", Refuse, "A CloudflareTunnel manages the tunnel. For a dedicated plane, whose token only the operator reads: also a class or another namespace serves it, and `allowSharedTunnels` is off.";
+        ExternalBackend = "external-backend", Refuse, "An ExternalBackend's host, port or path cannot go into a URL.";
+        Destination = "destination", Refuse, "An ExternalBackend, or an ExternalName behind the proxy, is a cluster name, or a private address outside `--allow-destination`.";
+        ForeignImage = "foreign-image", Warn, "`image` names cloudflare-tunnel-gateway-controller's proxy. The default image runs in its place.";
+    }
+    "Gateway API" {
+        RouteFeature = "route-feature", Refuse, "A route needs the proxy and its CloudflareTunnel lacks `spec.proxy`: it is a GRPCRoute, matches on method, header or query, or has filters, timeouts, retries, an ExternalBackend or several weighted backends. With a parent that may serve it, a warning.";
+        RouteValue = "route-value", Refuse, "A rule has a filter, a match type or session persistence that flaregate lacks, or a header or duration that is malformed. With a parent that is not ours, a warning.";
+        GrpcOverQuic = "grpc-over-quic", Refuse, "A GRPCRoute's tunnel is pinned to QUIC, which loses trailers. With a parent that is not ours, a warning.";
+        HostnameNotOwned = "hostname-not-owned", Refuse, "Hostname ownership is on, and a route has no hostname, or one outside its namespace's suffix.";
+        ParametersKind = "parameters-kind", Warn, "A class or Gateway names parameters of a kind that is not read, or a `cf.k8s.lex.la` class names none.";
+        DataPlaneQuota = "data-plane-quota", Warn, "Older Gateways hold all of the namespace's `maxDataPlanesPerNamespace`.";
+        ListenerSetNotAllowed = "listener-set-not-allowed", Warn, "A ListenerSet is outside its Gateway's `allowedListeners`.";
+        RouteKindConflict = "route-kind-conflict", Warn, "An HTTPRoute and a GRPCRoute share a hostname on one listener. The older one is served.";
+        BackendTls = "backend-tls", Warn, "A BackendTLSPolicy loses to an older one, or a certificate is named by a kind that is not read.";
+        RouteRegex = "route-regex", Refuse, "A pattern is not valid in Go's RE2 syntax. With a parent that is not ours, a warning.";
         RoutePath = "route-path", Refuse, "A path cannot be matched exactly, such as one with an encoded slash. With a parent that is not ours, a warning.";
-        BackendKind = "backend-kind", Refuse, "A backend is not a Service. With a parent that is not ours, a warning.";
+        BackendKind = "backend-kind", Refuse, "A backend is neither a Service nor an ExternalBackend. With a parent that is not ours, a warning.";
         ExternalNameService = "external-name-service", Refuse, "A backend is an ExternalName Service, and those are not allowed. With a parent that is not ours, a warning.";
         H2cOnStockImage = "h2c-on-stock-image", Refuse, "A route needs h2c, and its tunnel runs the stock cloudflared image.";
         AccessRequiredWildcard = "access-required-wildcard", Refuse, "An Access-required route has a wildcard hostname.";
         TunnelOverload = "tunnel-overload", Refuse, "A route would push its tunnel over the rule or size limit, where all of it answers 503.";
         GatewayWithoutTunnel = "gateway-without-tunnel", Warn, "A Gateway has no `cfgate.io/tunnel-ref`.";
-        IdleListener = "idle-listener", Warn, "A listener admits no HTTPRoute, because of its protocol, kinds or selector.";
+        IdleListener = "idle-listener", Warn, "A listener admits no route, because of its protocol, kinds or selector, or a conflict.";
         RouteNotAttached = "route-not-attached", Warn, "No listener admits the route, or its Gateway has no tunnel to use.";
         RouteWithoutHostname = "route-without-hostname", Warn, "Neither the route nor its listeners name a hostname, so nothing is published.";
         BackendPort = "backend-port", Warn, "A backend's Service has no such TCP port, or none that can be dialled.";

@@ -9,12 +9,15 @@ mod application;
 mod catalog;
 mod dns;
 mod gateway;
+mod plane;
 mod policy;
 mod route;
 mod tunnel;
 
 pub use catalog::Rule;
 
+use crate::routing::backend_tls::policy_faults;
+use crate::routing::external_address;
 use crate::{Finding, Object, Snapshot};
 
 /// Judges a create or an update. An update is refused only for what it introduces; older faults become warnings.
@@ -56,6 +59,12 @@ pub fn check(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
         Object::AccessPolicy(found) => policy::check(found, snapshot, &mut findings),
         Object::AccessApplication(found) => application::check(found, snapshot, &mut findings),
         Object::Gateway(found) => gateway::check(found, snapshot, &mut findings),
+        Object::ListenerSet(found) => gateway::check_set(found, snapshot, &mut findings),
+        Object::GatewayClass(found) => findings.extend(plane::check_class(found, snapshot)),
+        Object::ClassConfig(found) => plane::check_class_config(found, snapshot, &mut findings),
+        Object::GatewayConfig(found) => plane::check_gateway_config(&found.spec, &mut findings),
+        Object::ExternalBackend(found) => findings.extend(external_address(&found.spec, snapshot).err()),
+        Object::BackendTlsPolicy(found) => findings.extend(policy_faults(found, snapshot).into_iter().map(|fault| fault.finding)),
         Object::Route(found) => route::check(found, snapshot, &mut findings),
         _ => {}
     }

@@ -1,42 +1,53 @@
 //! Rules for routes that have a parent of ours.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use super::Rule;
 use crate::access::{required_application, requirement_reference};
 use crate::dns::{Publication, discovers, tunnel_reference};
 use crate::finding::OrReport;
-use crate::model::annotations::{ACCESS_POLICY, HOSTNAME};
+use crate::model::annotations::{ACCESS_POLICY, ACCESS_REQUIRED, HOSTNAME};
 use crate::model::route::Route;
-use crate::routing::{Binding, Document, Entry, Load, rule_backend};
+use crate::routing::{Binding, Document, Entry, Load, Plane, PlaneId};
 use crate::snapshot::Topic;
 use crate::{Finding, Key, Kind, Reference, Snapshot};
 
 /// What we lack, but another controller of the same route may have.
-const OUR_LIMITS: [Rule; 5] =
-    [Rule::RouteFeature, Rule::RouteRegex, Rule::RoutePath, Rule::BackendKind, Rule::ExternalNameService];
+const OUR_LIMITS: [Rule; 8] =
+    [Rule::RouteFeature, Rule::RouteValue, Rule::GrpcOverQuic, Rule::Destination, Rule::RouteRegex, Rule::RoutePath, Rule::BackendKind, Rule::ExternalNameService];
 /// More warnings of one kind than this would drown the others.
 const MOST_SHADOW_WARNINGS: usize = 5;
 
 pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let binding = Binding::of(route, snapshot);
-    findings.extend(route.unsupported.iter().cloned());
-    for rule in route.rules.iter().enumerate() {
-        findings.extend(rule_backend(route, rule, snapshot).1.into_iter().map(|rejection| rejection.finding));
+    findings.extend(route.faults().cloned());
+    for attachment in &binding.attachments {
+        if !attachment.is_proxied(snapshot) {
+            findings.extend(route.proxy_features());
+        }
+        findings.extend(binding.reference_faults(attachment).into_iter().map(|rejection| rejection.finding));
+        findings.extend(attachment.plane.as_ref().ok().and_then(|plane| binding.transport_fault(*plane)));
     }
-    if binding.has_other_parents() {
-        for finding in findings.iter_mut().filter(|finding| OUR_LIMITS.contains(&finding.rule)) {
+    // A tunnel that does not exist yet may come with the proxy.
+    let may_be_proxied = binding.attachments.iter().any(|attachment| attachment.tunnel().is_none_or(|tunnel| tunnel.spec.is_proxied()));
+    for finding in findings.iter_mut() {
+        let served_elsewhere = binding.has_other_parents() && OUR_LIMITS.contains(&finding.rule);
+        if served_elsewhere || (may_be_proxied && finding.rule == Rule::RouteFeature) {
             *finding = finding.clone().into_warning();
         }
     }
     check_annotations(route, snapshot, findings);
     check_parents(&binding, snapshot, findings);
-    for tunnel in binding.tunnels() {
-        let entries = binding.entries(tunnel);
-        check_requirement(route, &entries, snapshot, findings);
-        findings.extend(overload(route, tunnel, &entries, snapshot));
-        findings
-            .extend(entries.iter().filter_map(|entry| shadowing(entry, tunnel, snapshot)).take(MOST_SHADOW_WARNINGS));
+    let admitting = binding.attachments.iter().filter(|attachment| attachment.listeners.is_ok());
+    let planes: BTreeMap<PlaneId, Plane<'_>> = admitting.flat_map(|attachment| &attachment.plane).map(|plane| (plane.id(), *plane)).collect();
+    for plane in planes.into_values() {
+        let entries = binding.entries_on(plane);
+        check_requirement(route, plane, &entries, snapshot, findings);
+        if let (Plane::Tunnel(tunnel, _), false) = (plane, plane.is_proxied()) {
+            findings.extend(overload(route, tunnel, &entries, snapshot));
+        }
+        findings.extend(entries.iter().filter_map(|entry| shadowing(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS));
     }
     check_records(&binding, snapshot, findings);
 }
@@ -55,7 +66,7 @@ fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Find
         && snapshot.policy(&policy).is_none()
     {
         findings.push(
-            Reference::new(ACCESS_POLICY.field(), (Kind::HttpRoute, &route.key), (Kind::AccessPolicy, &policy))
+            Reference::new(ACCESS_POLICY.field(), (route.kind, &route.key), (Kind::AccessPolicy, &policy))
                 .not_found(),
         );
     }
@@ -63,16 +74,12 @@ fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Find
 
 fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     for attachment in &binding.attachments {
-        let field = format!("spec.parentRefs[{}]", attachment.index);
-        findings.extend(binding.origin_faults(attachment.tunnel.as_ref().ok().map(|(_, tunnel)| *tunnel)));
-        if let Err(rejection) = &attachment.tunnel {
-            let Finding { field: cause, problem, .. } = &rejection.finding;
-            let problem = format!("Gateway {} has no tunnel to use ({cause}: {problem})", attachment.gateway.key);
-            findings.push(Finding::new(Rule::RouteNotAttached, &field, problem, "repair the Gateway"));
-        }
+        findings.extend(binding.origin_faults(attachment.tunnel()));
+        findings.extend(attachment.plane.as_ref().err().map(|rejection| attachment.blame_gateway(&rejection.finding)));
+        findings.extend(binding.rival(attachment));
         match &attachment.listeners {
             Err(rejection) => findings.push(rejection.finding.clone()),
-            Ok(admitted) if admitted.hostnames.is_empty() && binding.route.unsupported.is_empty() => {
+            Ok(admitted) if admitted.hostnames.is_empty() && binding.route.hostname_faults.is_empty() && !attachment.is_proxied(snapshot) => {
                 let problem =
                     format!("it is empty, and so is the hostname of Gateway {}'s listener", attachment.gateway.key);
                 findings.push(Finding::new(
@@ -86,26 +93,31 @@ fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<
         }
     }
     for (index, parent) in binding.route.parents.iter().enumerate() {
-        if let Some(gateway) = parent.gateway.as_ref().filter(|gateway| snapshot.gateway(gateway).is_none()) {
-            let source = (Kind::HttpRoute, &binding.route.key);
+        if let Some((kind, key)) = parent.target.as_ref().filter(|(kind, key)| snapshot.get(*kind, key).is_none()) {
+            let source = (binding.route.kind, &binding.route.key);
             findings.push(
-                Reference::new(format!("spec.parentRefs[{index}]"), source, (Kind::Gateway, gateway)).not_found(),
+                Reference::new(format!("spec.parentRefs[{index}]"), source, (*kind, key)).not_found(),
             );
         }
     }
 }
 
-fn check_requirement(route: &Route, entries: &[Entry<'_>], snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+fn check_requirement(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let Some(reference) = requirement_reference(route) else { return };
+    if plane.tunnel().is_none() {
+        let problem = format!("only a CloudflareTunnel can require Access, so the route answers 503 on {}", plane.id());
+        let fix = "attach the route to the Gateway of a CloudflareTunnel with spec.proxy";
+        return findings.push(Finding::new(Rule::AccessRequiredUnmet, ACCESS_REQUIRED.field(), problem, fix));
+    }
     // The application's targets are read from the snapshot, which must hold this version of the route to be right.
-    let is_stored = snapshot.route(&route.key).is_some_and(|stored| stored.hostnames == route.hostnames);
+    let is_stored = snapshot.route_of(route.kind, &route.key).is_some_and(|stored| stored.hostnames == route.hostnames);
     let first_matches = entries.iter().filter(|entry| entry.position.1 == 0);
     let faults = first_matches.filter_map(|entry| required_application(&reference, entry, snapshot).err());
     findings.extend(faults.filter(|fault| is_stored || fault.refuses()));
 }
 
 fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {
-    let stored = snapshot.route(&route.key).map(|stored| Load::of(&Binding::of(stored, snapshot).entries(tunnel)));
+    let stored = snapshot.route_of(route.kind, &route.key).map(|stored| Load::of(&Binding::of(stored, snapshot).entries(tunnel)));
     let others = snapshot.load_of(tunnel).minus(stored.unwrap_or_default());
     let own = Load::of(entries);
     let excess =
@@ -122,19 +134,23 @@ fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snaps
 }
 
 /// Another route with this very hostname and match that wins, or that loses because of this change.
-fn shadowing(entry: &Entry<'_>, tunnel: &Key, snapshot: &Snapshot) -> Option<Finding> {
-    let is_twin = |other: &Entry<'_>| other.hostname == entry.hostname && other.path == entry.path;
-    let twin_in = |route| Binding::of(route, snapshot).entries(tunnel).into_iter().find(is_twin);
+fn shadowing(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) -> Option<Finding> {
+    let is_twin = |other: &Entry<'_>| {
+        // With the proxy, the listeners of one Gateway are told apart.
+        let apart = plane.is_proxied() && other.gateway.key == entry.gateway.key && other.listener.port != entry.listener.port;
+        other.hostname == entry.hostname && other.path == entry.path && other.matched.has_conditions_of(entry.matched) && !apart
+    };
+    let twin_in = |route| Binding::of(route, snapshot).entries_on(plane).into_iter().find(is_twin);
     let declared = [Some(entry.hostname.clone()), None].into_iter().chain(entry.hostname.wildcards().map(Some));
     let candidates = declared.flat_map(|hostname| snapshot.routes_about(&Topic::Match(hostname.as_ref(), entry.path)));
-    let rivals = candidates.filter(|other| other.key != entry.route.key).filter_map(|other| twin_in(other));
+    let rivals = candidates.filter(|other| (other.kind, &other.key) != (entry.route.kind, &entry.route.key)).filter_map(|other| twin_in(other));
     let rival = rivals.min_by(Entry::by_seniority)?;
 
-    let (other, matched) = (&rival.route.key, format!("{} with {}", entry.hostname, entry.path));
+    let (other, matched) = (format!("{} {}", rival.route.kind, rival.route.key), format!("{} with {}", entry.hostname, entry.path));
     let problem = if rival.by_seniority(entry) == Ordering::Less {
-        format!("HTTPRoute {other} also matches {matched} and takes precedence, so this match gets no traffic")
-    } else if snapshot.route(&entry.route.key).and_then(|stored| twin_in(stored)).is_none() {
-        format!("HTTPRoute {other} also matches {matched}, and loses its traffic to this route")
+        format!("{other} also matches {matched} and takes precedence, so this match gets no traffic")
+    } else if snapshot.route_of(entry.route.kind, &entry.route.key).and_then(|stored| twin_in(stored)).is_none() {
+        format!("{other} also matches {matched}, and loses its traffic to this route")
     } else {
         return None;
     };

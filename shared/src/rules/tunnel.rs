@@ -7,7 +7,8 @@ use crate::finding::{OrReport, quoted};
 use crate::model::duration;
 use crate::model::labels::{CONNECTOR_LABEL_KEYS, is_label_key, is_label_value};
 use crate::model::origin::{H2cClash, Origin};
-use crate::routing::{Binding, Fallback};
+use crate::routing::{Binding, Fallback, rule_backend};
+use crate::proxy::{ACCESS_PORT, ADMIN_PORT, TRAFFIC_PORT};
 use crate::{Finding, Key, Snapshot};
 
 pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -21,6 +22,8 @@ pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &m
         check_pod_labels(cloudflared, findings);
         check_arguments(cloudflared, findings);
     }
+    findings.extend(port_clash(tunnel));
+    findings.extend(stranded_route(&key, tunnel, snapshot));
     findings.extend(namesake(&key, tunnel, &credentials, snapshot));
     findings.extend(broken_route(&key, tunnel, snapshot));
 }
@@ -91,7 +94,10 @@ fn check_fallback(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>) {
             "use an http:// target, or ask for h2c route by route",
         ));
     }
-    if fallback.is_open_proxy() {
+    if tunnel.spec.is_proxied() && fallback.status().is_none() && fallback.upstream(&tunnel.spec).is_none() {
+        let problem = format!("{service} is built into cloudflared, and with spec.proxy the proxy answers instead");
+        findings.push(Finding::new(Rule::FallbackTarget, field, problem, "use http_status:CODE, or an http or https origin"));
+    } else if fallback.is_open_proxy() {
         let problem = format!("{service} lets any visitor choose what the connector dials inside the cluster");
         findings.push(Finding::new(
             Rule::OpenFallback,
@@ -144,6 +150,27 @@ fn check_arguments(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
     }
 }
 
+fn port_clash(tunnel: &CloudflareTunnel) -> Option<Finding> {
+    let port = tunnel.spec.cloudflared.as_ref()?.metrics?.port;
+    (tunnel.spec.is_proxied() && [TRAFFIC_PORT, ADMIN_PORT, ACCESS_PORT].map(i32::from).contains(&port)).then(|| {
+        let problem = format!("the proxy in the same pod listens on port {port}");
+        Finding::new(Rule::ConnectorSetting, "spec.cloudflared.metrics.port", problem, "choose another port")
+    })
+}
+
+/// The first route that needs the proxy which this version switches off.
+fn stranded_route(key: &Key, tunnel: &CloudflareTunnel, snapshot: &Snapshot) -> Option<Finding> {
+    snapshot.tunnel(key).filter(|stored| stored.spec.is_proxied() && !tunnel.spec.is_proxied())?;
+    let mut admitted = snapshot.routes_through(key).filter(|route| Binding::of(route, snapshot).tunnels().contains(key));
+    admitted.find_map(|route| {
+        let backends = route.rules.iter().enumerate().flat_map(|rule| rule_backend(route, rule, snapshot).1);
+        let mut faults = route.proxy_features().into_iter().chain(backends.map(|rejection| rejection.finding));
+        let fault = faults.find(|fault| fault.rule == Rule::RouteFeature)?;
+        let problem = format!("{} {} would no longer be served: {}", route.kind, route.key, fault.problem);
+        Some(Finding::new(Rule::RoutesAffected, "spec.proxy", problem, "keep the proxy, or change the route first"))
+    })
+}
+
 fn namesake(key: &Key, tunnel: &CloudflareTunnel, credentials: &Credentials, snapshot: &Snapshot) -> Option<Finding> {
     let same_account = |other: &CloudflareTunnel| match (tunnel.account_id(), other.account_id()) {
         (Some(own), Some(theirs)) => own.eq_ignore_ascii_case(theirs),
@@ -172,7 +199,7 @@ fn broken_route(key: &Key, tunnel: &CloudflareTunnel, snapshot: &Snapshot) -> Op
         let binding = Binding::of(route, snapshot);
         let works_now = binding.tunnels().contains(key) && binding.origin_faults(Some(stored)).is_empty();
         let fault = binding.origin_faults(Some(tunnel)).into_iter().next().filter(|_| works_now)?;
-        let problem = format!("HTTPRoute {} would answer 503: {}", route.key, fault.problem);
+        let problem = format!("{} {} would answer 503: {}", route.kind, route.key, fault.problem);
         Some(Finding::new(
             Rule::RoutesAffected,
             "spec.originDefaults",

@@ -5,13 +5,17 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::model::path::PathMatch;
 use crate::model::route::Route;
-use crate::{Hostname, Key};
+use crate::{Hostname, Key, Kind};
 
 /// Something that a route mentions.
 #[derive(Hash)]
 pub enum Topic<'a> {
     Gateway(&'a Key),
+    ListenerSet(&'a Key),
+    /// A Gateway or ListenerSet, as routes of one kind name it.
+    ParentOf(Kind, (Kind, &'a Key)),
     Service(&'a Key),
+    ExternalBackend(&'a Key),
     RequiredApplication(&'a Key),
     /// A path with a hostname as the route declares it, before any listener narrows it.
     Match(Option<&'a Hostname>, &'a PathMatch),
@@ -19,26 +23,37 @@ pub enum Topic<'a> {
 
 /// Topics are stored as hashes, which keeps the index small. A collision only adds a candidate.
 #[derive(Clone, Debug, Default)]
-pub(super) struct RouteIndex(BTreeSet<(u64, Key)>);
+pub(super) struct RouteIndex(BTreeSet<(u64, Key, Kind)>);
 
 impl RouteIndex {
     pub fn insert(&mut self, route: &Route) {
-        self.0.extend(topics(route).map(|topic| (topic.digest(), route.key.clone())));
+        self.0.extend(topics(route).map(|topic| (topic.digest(), route.key.clone(), route.kind)));
     }
 
     pub fn remove(&mut self, route: &Route) {
         for topic in topics(route) {
-            self.0.remove(&(topic.digest(), route.key.clone()));
+            self.0.remove(&(topic.digest(), route.key.clone(), route.kind));
         }
     }
 
-    pub fn get(&self, topic: &Topic<'_>) -> impl Iterator<Item = &Key> + use<'_> {
+    pub fn get(&self, topic: &Topic<'_>) -> impl Iterator<Item = (Kind, &Key)> + use<'_> {
         let digest = topic.digest();
-        self.0.range((digest, Key::default())..).take_while(move |(found, _)| *found == digest).map(|(_, key)| key)
+        let from_first = self.0.range((digest, Key::default(), Kind::HttpRoute)..);
+        from_first.take_while(move |(found, ..)| *found == digest).map(|(_, key, kind)| (*kind, key))
     }
 }
 
-impl Topic<'_> {
+impl<'a> Topic<'a> {
+    /// The topic of a parent or a backend.
+    pub fn of((kind, key): (Kind, &'a Key)) -> Self {
+        match kind {
+            Kind::Gateway => Self::Gateway(key),
+            Kind::ListenerSet => Self::ListenerSet(key),
+            Kind::ExternalBackend => Self::ExternalBackend(key),
+            _ => Self::Service(key),
+        }
+    }
+
     fn digest(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.hash(&mut hasher);
@@ -49,6 +64,7 @@ impl Topic<'_> {
 fn topics(route: &Route) -> impl Iterator<Item = Topic<'_>> {
     let hostnames = route.hostnames.iter().map(Some).chain(route.hostnames.is_empty().then_some(None));
     let matches = hostnames.flat_map(|hostname| route.paths().map(move |path| Topic::Match(hostname, path)));
-    let references = route.gateways().map(Topic::Gateway).chain(route.services().map(Topic::Service));
+    let references = route.parent_keys().chain(route.backend_keys()).map(Topic::of);
+    let references = references.chain(route.parent_keys().map(|parent| Topic::ParentOf(route.kind, parent)));
     references.chain(route.required_application().map(Topic::RequiredApplication)).chain(matches)
 }

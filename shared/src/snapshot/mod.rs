@@ -1,6 +1,7 @@
 //! The cluster as the rules see it, filled from watches or from files.
 
 mod index;
+mod selector;
 mod settings;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -9,11 +10,13 @@ use std::sync::Arc;
 pub use index::Topic;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
-pub use settings::Settings;
+pub use settings::{ApiGroup, Settings};
 
 use self::index::RouteIndex;
-use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
-use crate::model::gateway::{Gateway, GatewayClass};
+use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend, GatewayClassConfig, GatewayConfig};
+use crate::model::backend_tls::{BackendTlsPolicy, CaBundle};
+use crate::model::endpoints::EndpointSlice;
+use crate::model::gateway::{Gateway, GatewayClass, ListenerSet};
 use crate::model::route::Route;
 use crate::model::service::Service;
 use crate::routing::{Binding, Load};
@@ -26,6 +29,8 @@ pub struct Snapshot {
     settings: Settings,
     objects: BTreeMap<Kind, BTreeMap<Key, Object>>,
     route_index: RouteIndex,
+    /// The EndpointSlices of each Service.
+    slices: BTreeSet<(Key, Key)>,
     /// A memo of what each tunnel's routes add up to, so that judging one more does not recount them all.
     loads: Mutex<HashMap<Key, Load>>,
 }
@@ -76,8 +81,17 @@ impl Snapshot {
         let mut loads = std::mem::take(self.loads.get_mut());
         match new.or(old).map(Object::kind) {
             Some(Kind::HttpRoute | Kind::Dns | Kind::AccessPolicy | Kind::AccessApplication) => {}
+            Some(Kind::GrpcRoute | Kind::EndpointSlice | Kind::ConfigMap) => {}
             _ => loads.clear(),
         }
+        let slice_entry = |object: Option<&Object>| match object {
+            Some(Object::EndpointSlice(slice)) => Some((slice.service.clone()?, Key::of(&slice.metadata))),
+            _ => None,
+        };
+        if let Some(entry) = slice_entry(old) {
+            self.slices.remove(&entry);
+        }
+        self.slices.extend(slice_entry(new));
         if let Some(Object::Route(route)) = old {
             self.route_index.remove(route);
             self.adjust_loads(&mut loads, route, Load::minus);
@@ -136,7 +150,60 @@ impl Snapshot {
         class, classes: GatewayClass as GatewayClass(GatewayClass);
         gateway, gateways: Gateway as Gateway(Gateway);
         route, routes: HttpRoute as Route(Route);
+        grpc_route, grpc_routes: GrpcRoute as Route(Route);
         service, services: Service as Service(Service);
+        class_config, class_configs: ClassConfig as ClassConfig(GatewayClassConfig);
+        gateway_config, gateway_configs: GatewayConfig as GatewayConfig(GatewayConfig);
+        external_backend, external_backends: ExternalBackend as ExternalBackend(ExternalBackend);
+        listener_set, listener_sets: ListenerSet as ListenerSet(ListenerSet);
+        tls_policy, tls_policies: BackendTlsPolicy as BackendTlsPolicy(BackendTlsPolicy);
+        ca_bundle, ca_bundles: ConfigMap as ConfigMap(CaBundle);
+    }
+
+    pub fn route_of(&self, kind: Kind, key: &Key) -> Option<&Arc<Route>> {
+        if kind == Kind::GrpcRoute { self.grpc_route(key) } else { self.route(key) }
+    }
+
+    /// The routes of both kinds.
+    pub fn all_routes(&self) -> impl Iterator<Item = &Arc<Route>> {
+        self.routes().chain(self.grpc_routes()).map(|(_, route)| route)
+    }
+
+    pub fn slices_of<'a>(&'a self, service: &'a Key) -> impl Iterator<Item = &'a EndpointSlice> {
+        let entries = self.slices.range((service.clone(), Key::default())..).take_while(move |(of, _)| of == service);
+        entries.filter_map(|(_, key)| match self.get(Kind::EndpointSlice, key)? {
+            Object::EndpointSlice(slice) => Some(&**slice),
+            _ => None,
+        })
+    }
+
+    pub fn tls_policies_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a BackendTlsPolicy> + use<'a> {
+        self.all_in(Kind::BackendTlsPolicy, namespace).filter_map(|object| match object {
+            Object::BackendTlsPolicy(policy) => Some(&**policy),
+            _ => None,
+        })
+    }
+
+    pub fn gateways_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Gateway> + use<'a> {
+        self.all_in(Kind::Gateway, namespace).filter_map(|object| match object {
+            Object::Gateway(gateway) => Some(&**gateway),
+            _ => None,
+        })
+    }
+
+    /// The ListenerSets that name `gateway`, whether or not it allows them.
+    pub fn sets_naming<'a>(&'a self, gateway: &'a Key) -> impl Iterator<Item = &'a Arc<ListenerSet>> {
+        self.listener_sets().map(|(_, set)| set).filter(move |set| set.gateway.as_ref() == Some(gateway))
+    }
+
+    /// The Gateway that a parent is, or that it adds listeners to.
+    pub fn gateway_behind(&self, (kind, key): (Kind, &Key)) -> Option<&Arc<Gateway>> {
+        self.gateway(if kind == Kind::ListenerSet { self.listener_set(key)?.gateway.as_ref()? } else { key })
+    }
+
+    /// The Gateways that a route asks to attach to, itself or through ListenerSets.
+    pub fn gateways_of<'a>(&'a self, route: &'a Route) -> impl Iterator<Item = &'a Arc<Gateway>> {
+        route.parent_keys().filter_map(|parent| self.gateway_behind(parent))
     }
 
     pub fn grants_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Grant> + use<'a> {
@@ -164,7 +231,7 @@ impl Snapshot {
 
     /// The routes that mention `topic`, and rarely one that does not.
     pub fn routes_about<'a>(&'a self, topic: &Topic<'_>) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
-        self.route_index.get(topic).filter_map(|key| self.route(key))
+        self.route_index.get(topic).filter_map(|(kind, key)| self.route_of(kind, key))
     }
 
     /// The Gateways that name `tunnel`, whether or not they may use it.
@@ -174,25 +241,42 @@ impl Snapshot {
 
     /// The routes that ask to attach to a Gateway which names `tunnel`, each once.
     pub fn routes_through<'a>(&'a self, tunnel: &Key) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
-        let gateways = self.gateways_naming(tunnel);
-        let keys: BTreeSet<&Key> =
-            gateways.flat_map(|gateway| self.route_index.get(&Topic::Gateway(&gateway.key))).collect();
-        keys.into_iter().filter_map(|key| self.route(key))
+        self.routes_on(self.gateways().filter(|(_, gateway)| gateway.named_tunnel() == Some(tunnel)).map(|(key, _)| key))
+    }
+
+    /// The routes that ask to attach to one of these Gateways or to their ListenerSets, each once.
+    pub fn routes_on<'a>(&'a self, gateways: impl IntoIterator<Item = &'a Key>) -> std::vec::IntoIter<&'a Arc<Route>> {
+        let topics = gateways.into_iter().flat_map(|gateway| {
+            self.sets_naming(gateway).map(|set| Topic::ListenerSet(&set.key)).chain([Topic::Gateway(gateway)])
+        });
+        let keys: BTreeSet<(Kind, &Key)> = topics.flat_map(|topic| self.route_index.get(&topic)).collect();
+        keys.into_iter().filter_map(|(kind, key)| self.route_of(kind, key)).collect::<Vec<_>>().into_iter()
+    }
+
+    /// The API whose controller the Gateway's class names, if that is one of ours.
+    pub fn api_of(&self, gateway: &Gateway) -> Option<ApiGroup> {
+        self.settings.api_of(self.class(&gateway.class)?)
     }
 
     pub fn manages(&self, gateway: &Gateway) -> bool {
-        self.class(&gateway.class).is_some_and(|class| class.is_ours())
+        self.settings.local || self.api_of(gateway).is_some()
     }
 
     /// Whether flaregate is known to be responsible for the object.
     pub fn is_ours(&self, object: &Object) -> bool {
+        let serves = |route: &Route| self.gateways_of(route).any(|gateway| self.manages(gateway));
         match object {
-            Object::GatewayClass(class) => class.is_ours(),
+            Object::GatewayClass(class) => self.settings.api_of(class).is_some(),
             Object::Gateway(gateway) => self.manages(gateway),
-            Object::Route(route) => {
-                route.gateways().filter_map(|key| self.gateway(key)).any(|found| self.manages(found))
+            Object::ListenerSet(set) => {
+                set.gateway.as_ref().and_then(|key| self.gateway(key)).is_some_and(|gateway| self.manages(gateway))
             }
-            other => other.kind().finalizer().is_some(),
+            Object::Route(route) => serves(route),
+            Object::BackendTlsPolicy(policy) => {
+                let mut routes = policy.targets.iter().flat_map(|(key, _)| self.routes_about(&Topic::Service(key)));
+                routes.any(|route| serves(route))
+            }
+            other => other.kind().is_custom() && self.settings.serves(other.kind()),
         }
     }
 
@@ -210,6 +294,9 @@ impl Snapshot {
             Object::Gateway(gateway) => {
                 gateway.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
             }
+            Object::ListenerSet(set) => {
+                set.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
+            }
             Object::Dns(dns) => dns::hostnames(dns, self),
             Object::AccessApplication(application) => {
                 access::targets(application, self).into_iter().flatten().map(|target| target.hostname).collect()
@@ -224,6 +311,7 @@ impl Clone for Snapshot {
         Self {
             objects: self.objects.clone(),
             route_index: self.route_index.clone(),
+            slices: self.slices.clone(),
             ..Self::new(self.settings.clone())
         }
     }

@@ -1,0 +1,98 @@
+//! BackendTLSPolicies, and the ConfigMaps that hold their certificates.
+
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::given;
+use crate::proxy::SubjectAltName;
+use crate::{Key, Kind};
+
+pub const CA_KEY: &str = "ca.crt";
+
+#[derive(Debug)]
+pub struct BackendTlsPolicy {
+    pub metadata: ObjectMeta,
+    pub key: Key,
+    /// The Services, each with the name of one port or with none for all.
+    pub targets: Vec<(Key, Option<String>)>,
+    /// The ConfigMaps, or the kinds that were named in their place.
+    pub authorities: Vec<Result<Key, String>>,
+    pub well_known: Option<String>,
+    pub hostname: String,
+    pub subject_alt_names: Vec<SubjectAltName>,
+    pub status: Value,
+}
+
+/// A ConfigMap, of which nothing else is kept.
+#[derive(Debug)]
+pub struct CaBundle {
+    pub metadata: ObjectMeta,
+    pub pem: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PolicySpec {
+    target_refs: Vec<LocalRef>,
+    validation: ValidationSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LocalRef {
+    #[serde(default)]
+    group: String,
+    kind: String,
+    name: String,
+    section_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ValidationSpec {
+    ca_certificate_refs: Option<Vec<LocalRef>>,
+    #[serde(rename = "wellKnownCACertificates")]
+    well_known: Option<String>,
+    hostname: String,
+    subject_alt_names: Option<Vec<AltNameSpec>>,
+}
+
+#[derive(Deserialize)]
+struct AltNameSpec {
+    hostname: Option<String>,
+    uri: Option<String>,
+}
+
+impl BackendTlsPolicy {
+    pub(crate) fn new(metadata: ObjectMeta, spec: PolicySpec, status: Value) -> Self {
+        let key = Key::of(&metadata);
+        let local = |kind: Kind, entry: &LocalRef| {
+            kind.expect(&entry.group, &entry.kind).map(|()| key.resolve(None, &entry.name))
+        };
+        let ValidationSpec { ca_certificate_refs, well_known, hostname, subject_alt_names } = spec.validation;
+        let targets = spec.target_refs.iter().filter_map(|entry| {
+            Some((local(Kind::Service, entry).ok()?, given(&entry.section_name).map(str::to_owned)))
+        });
+        let alt_names = subject_alt_names.into_iter().flatten();
+        Self {
+            targets: targets.collect(),
+            authorities: ca_certificate_refs.iter().flatten().map(|entry| local(Kind::ConfigMap, entry)).collect(),
+            well_known: well_known.filter(|name| !name.is_empty()),
+            hostname,
+            subject_alt_names: alt_names
+                .filter_map(|name| name.hostname.map(SubjectAltName::Hostname).or(name.uri.map(SubjectAltName::Uri)))
+                .collect(),
+            status,
+            key,
+            metadata,
+        }
+    }
+}
+
+impl CaBundle {
+    pub(crate) fn new(metadata: ObjectMeta, body: &Value) -> Self {
+        let pem = body.get("data").and_then(|data| data.get(CA_KEY)?.as_str()).map(str::to_owned);
+        Self { metadata: super::object::identity(metadata), pem }
+    }
+}

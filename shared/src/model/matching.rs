@@ -1,0 +1,181 @@
+//! The conditions under which a rule takes a request. A gRPC method becomes a path here, and keeps its own precedence.
+
+use std::cmp::Reverse;
+
+use serde::Deserialize;
+
+use super::path::{InvalidPath, PathMatch};
+use super::re2;
+use crate::finding::{OrReport, quoted};
+use crate::proxy::ValueMatch;
+use crate::{Finding, Rule};
+
+#[derive(Debug)]
+pub struct Match {
+    /// None if the path is invalid, which makes the rule unusable.
+    pub path: Option<PathMatch>,
+    /// The path's value as it was written.
+    pub written: String,
+    pub method: Option<String>,
+    /// Names in lower case.
+    pub headers: Vec<(String, ValueMatch)>,
+    pub query: Vec<(String, ValueMatch)>,
+    /// The lengths of the gRPC service and method, if either is given.
+    grpc: Option<(usize, usize)>,
+}
+
+/// Less takes a request first.
+pub type Rank = (u8, Reverse<[usize; 5]>);
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct MatchSpec {
+    path: Option<PathSpec>,
+    method: Option<MethodSpec>,
+    headers: Option<Vec<ValueSpec>>,
+    query_params: Option<Vec<ValueSpec>>,
+}
+
+#[derive(Default, Deserialize)]
+struct PathSpec {
+    r#type: Option<String>,
+    value: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum MethodSpec {
+    Http(String),
+    Grpc(GrpcSpec),
+}
+
+#[derive(Deserialize)]
+struct GrpcSpec {
+    r#type: Option<String>,
+    service: Option<String>,
+    method: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ValueSpec {
+    r#type: Option<String>,
+    name: String,
+    value: String,
+}
+
+impl Match {
+    pub(super) fn new(field: &str, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
+        let (method, grpc) = match spec.method {
+            Some(MethodSpec::Http(method)) => (Some(method), None),
+            Some(MethodSpec::Grpc(grpc)) => (None, Some(grpc).filter(|grpc| grpc.lengths() != (0, 0))),
+            None => (None, None),
+        };
+        let path = spec.path.unwrap_or_default();
+        let written = path.value.unwrap_or_else(|| "/".to_owned());
+        let parsed = match &grpc {
+            Some(grpc) => grpc.path(field),
+            None => PathMatch::parse(path.r#type.as_deref().unwrap_or("PathPrefix"), &written)
+                .map_err(|error| path_fault(format!("{field}.path.value"), &written, &error)),
+        };
+        Self {
+            path: parsed.or_report(faults),
+            written,
+            method,
+            headers: conditions(field, "headers", spec.headers, str::to_ascii_lowercase, faults),
+            query: conditions(field, "queryParams", spec.query_params, str::to_owned, faults),
+            grpc: grpc.map(|grpc| grpc.lengths()),
+        }
+    }
+
+    /// Gateway API's precedence within one hostname. An invalid path outranks every prefix, for a denial to cover it.
+    pub fn rank(&self) -> Rank {
+        let (pattern_class, _) = PathMatch::Regex(String::new()).rank();
+        let (class, first, second) = match (self.grpc, self.path.as_ref().map(PathMatch::rank)) {
+            (Some((service, method)), _) => (pattern_class, service, method),
+            (None, Some((class, Reverse(length)))) => (class, length, 0),
+            (None, None) => (pattern_class, 0, 0),
+        };
+        (class, Reverse([first, second, self.method.is_some().into(), self.headers.len(), self.query.len()]))
+    }
+
+    /// Whether both ask the same of a request, apart from its path.
+    pub fn has_conditions_of(&self, other: &Self) -> bool {
+        let same = |own: &[(String, ValueMatch)], theirs: &[(String, ValueMatch)]| {
+            own.len() == theirs.len() && own.iter().all(|condition| theirs.contains(condition))
+        };
+        self.method == other.method && same(&self.headers, &other.headers) && same(&self.query, &other.query)
+    }
+}
+
+impl GrpcSpec {
+    fn parts(&self) -> [Option<&str>; 2] {
+        [&self.service, &self.method].map(crate::api::given)
+    }
+
+    fn lengths(&self) -> (usize, usize) {
+        self.parts().map(|part| part.map_or(0, str::len)).into()
+    }
+
+    fn path(&self, field: &str) -> Result<PathMatch, Finding> {
+        let fault = |text: &str, error: InvalidPath| path_fault(format!("{field}.method"), text, &error);
+        match (self.r#type.as_deref().unwrap_or("Exact"), self.parts()) {
+            ("Exact", [Some(service), Some(method)]) => Ok(PathMatch::Exact(format!("/{service}/{method}"))),
+            ("Exact", [Some(service), None]) => Ok(PathMatch::Prefix(format!("/{service}"))),
+            ("Exact", [None, method]) => Ok(PathMatch::Regex(format!("^/[^/]+/{}$", re2::quote(method.unwrap_or(""))))),
+            ("RegularExpression", parts) => {
+                let [service, method] = parts.map(|part| {
+                    let pattern = part.unwrap_or("[^/]+");
+                    re2::to_rust(pattern).map_err(|error| fault(pattern, error.into()))?;
+                    Ok::<_, Finding>(without_anchors(pattern))
+                });
+                Ok(PathMatch::Regex(format!("^/(?:{})/(?:{})$", service?, method?)))
+            }
+            (other, _) => Err(fault("type", InvalidPath::UnknownType(other.to_owned()))),
+        }
+    }
+}
+
+/// A pattern for one segment goes into the middle of a path's, where its own anchors could never match.
+fn without_anchors(pattern: &str) -> &str {
+    let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
+    pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(pattern)
+}
+
+fn path_fault(field: String, written: &str, error: &InvalidPath) -> Finding {
+    let (rule, fix) = match error {
+        InvalidPath::Regex(_) => (Rule::RouteRegex, "correct the pattern, or use PathPrefix or Exact"),
+        _ => (Rule::RoutePath, "write a plain path such as /api"),
+    };
+    Finding::new(rule, field, format!("{} {error}", quoted(written)), fix)
+}
+
+/// Of several conditions on one name, Gateway API counts the first alone.
+fn conditions(
+    parent: &str,
+    list: &str,
+    specs: Option<Vec<ValueSpec>>,
+    spell: fn(&str) -> String,
+    faults: &mut Vec<Finding>,
+) -> Vec<(String, ValueMatch)> {
+    let mut conditions: Vec<(String, ValueMatch)> = Vec::new();
+    for (index, ValueSpec { r#type, name, value }) in specs.into_iter().flatten().enumerate() {
+        let name = spell(&name);
+        if conditions.iter().any(|(earlier, _)| *earlier == name) {
+            continue;
+        }
+        let fault = |rule: Rule, error: InvalidPath| {
+            let problem = format!("{} {error}", quoted(&value));
+            Finding::new(rule, format!("{parent}.{list}[{index}]"), problem, "correct it, or use the type Exact")
+        };
+        let condition = match r#type.as_deref().unwrap_or("Exact") {
+            "Exact" => Ok(ValueMatch::Exact(value)),
+            "RegularExpression" => match re2::to_rust(&value) {
+                Ok(_) => Ok(ValueMatch::Regex(value)),
+                Err(error) => Err(fault(Rule::RouteRegex, error.into())),
+            },
+            other => Err(fault(Rule::RouteValue, InvalidPath::UnknownType(other.to_owned()))),
+        };
+        conditions.extend(condition.or_report(faults).map(|condition| (name, condition)));
+    }
+    conditions
+}

@@ -1,0 +1,193 @@
+//! From a plane's entries to the table that its proxies serve.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::lanes::{Condition, Lanes, wire_listener};
+use super::{Action, Entry, Fallback, Guard, PlaneId, Reach, Table};
+use crate::api::CloudflareTunnel;
+use crate::model::filter::{Effect, Filter};
+use crate::model::route::{BackendRef, Route, RouteRule};
+use crate::proxy::{self, ClientCertificate, Mirror, Target, Upstream};
+use crate::{Hostname, Key, Kind, Snapshot};
+
+const NOT_FOUND: u16 = 404;
+const NO_BACKEND: u16 = 500;
+const BAD_GATEWAY: u16 = 502;
+const UNAVAILABLE: u16 = 503;
+
+/// The table for a snapshot of local files, which must have [`Settings::local`](crate::Settings::local). Nothing can
+/// vouch for an Access-required route there, so it answers 503.
+pub fn compile_local(snapshot: &Snapshot) -> proxy::Table {
+    Table::proxied(&[PlaneId::Local], snapshot, |_| Guard::Denied).compile(None, &BTreeMap::new(), snapshot)
+}
+
+impl Table<'_> {
+    /// The proxy's table, without a version or Access hosts. `tunnel` lends its origin defaults and its fallback, and
+    /// `certificates` holds the client certificate of each Gateway that has one.
+    pub fn compile(&self, tunnel: Option<&CloudflareTunnel>, certificates: &BTreeMap<Key, ClientCertificate>, snapshot: &Snapshot) -> proxy::Table {
+        let table = proxy::Table { allowed_ranges: snapshot.settings().allowed_destinations.clone(), ..proxy::Table::default() };
+        let mut compiler = Compiler { snapshot, tunnel, certificates, table, rules: HashMap::new(), upstreams: HashMap::new() };
+        let mut lanes: BTreeMap<&Key, Lanes> = self.gateways.iter().map(|gateway| (&gateway.key, Lanes::of(gateway, snapshot))).collect();
+        let mut visible = Vec::new();
+        for (entry, guard) in &self.entries {
+            if let Some(lanes) = lanes.get_mut(&entry.gateway.key).filter(|lanes| !lanes.hide(entry)) {
+                lanes.occupy(entry);
+                visible.push((entry, guard.is_some()));
+            }
+        }
+
+        let mut hosts: BTreeMap<Hostname, proxy::Host> = BTreeMap::new();
+        for (entry, access_required) in visible {
+            let condition = lanes.get(&entry.gateway.key).map(|lanes| lanes.condition(entry)).unwrap_or_default();
+            let compiled = compiler.entry(entry, condition, access_required);
+            let entries = &mut hosts.entry(entry.hostname.clone()).or_default().entries;
+            // A route on several Gateways of the plane comes once for each.
+            if entries.last().is_none_or(|last| (last.rule, &last.matches) != (compiled.rule, &compiled.matches)) {
+                entries.push(compiled);
+            }
+        }
+        for (hostname, Condition { scheme, port }) in lanes.values().flat_map(Lanes::isolated) {
+            let host = hosts.entry(hostname.clone()).or_default();
+            if scheme.is_none() && port.is_none() {
+                host.isolated = true;
+            } else {
+                let rule = compiler.add(proxy::Rule::answering(format!("listener {hostname}"), NOT_FOUND));
+                let matches = proxy::Match { scheme, port, ..proxy::Match::default() };
+                host.entries.push(proxy::Entry { matches, rule, ..proxy::Entry::default() });
+            }
+        }
+        if let Some(rule) = compiler.fallback() {
+            hosts.entry(Hostname::any()).or_default().entries.push(proxy::Entry { rule, ..proxy::Entry::default() });
+        }
+
+        let hosts = hosts.into_iter().map(|(hostname, mut host)| {
+            // The entries of the usual port name none, and must not take what is meant for another.
+            host.entries.sort_by_key(|entry| entry.matches.port.is_none());
+            proxy::Host { hostname: (!hostname.is_any()).then(|| hostname.to_string()), ..host }
+        });
+        proxy::Table { hosts: hosts.collect(), ..compiler.table }
+    }
+}
+
+/// A route, the position of its rule, the status that replaces it if any, and the client certificate.
+type RuleId = (Kind, Key, usize, Option<u16>, Option<usize>);
+
+struct Compiler<'a> {
+    snapshot: &'a Snapshot,
+    tunnel: Option<&'a CloudflareTunnel>,
+    certificates: &'a BTreeMap<Key, ClientCertificate>,
+    table: proxy::Table,
+    rules: HashMap<RuleId, usize>,
+    upstreams: HashMap<Upstream, usize>,
+}
+
+impl Compiler<'_> {
+    fn entry(&mut self, entry: &Entry<'_>, Condition { scheme, port }: Condition, access_required: bool) -> proxy::Entry {
+        let matches = proxy::Match {
+            path: entry.path.clone(),
+            method: entry.matched.method.clone(),
+            headers: entry.matched.headers.clone(),
+            query: entry.matched.query.clone(),
+            scheme,
+            port,
+        };
+        proxy::Entry { matches, rule: self.rule(entry), listener: wire_listener(entry.listener), access_required }
+    }
+
+    fn rule(&mut self, entry: &Entry<'_>) -> usize {
+        let (route, (index, _)) = (entry.route, entry.position);
+        let status = match entry.action {
+            Action::Unavailable => Some(UNAVAILABLE),
+            Action::NoBackend => Some(NO_BACKEND),
+            Action::Forward(_) | Action::Proxy { .. } => None,
+        };
+        let certificate = self.certificate(&entry.gateway.key);
+        let id = (route.kind, route.key.clone(), index, status, certificate);
+        if let Some(position) = self.rules.get(&id) {
+            return *position;
+        }
+        let name = format!("{} {} rules[{index}]", route.kind, route.key);
+        let rule = match route.rules.get(index).filter(|_| status.is_none()) {
+            Some(rule) => proxy::Rule { name, ..self.forwarding(route, rule, certificate) },
+            None => proxy::Rule::answering(name, status.unwrap_or(NO_BACKEND)),
+        };
+        let position = self.add(rule);
+        self.rules.insert(id, position);
+        position
+    }
+
+    fn add(&mut self, rule: proxy::Rule) -> usize {
+        self.table.rules.push(rule);
+        self.table.rules.len() - 1
+    }
+
+    fn certificate(&mut self, gateway: &Key) -> Option<usize> {
+        let (wanted, known) = (self.certificates.get(gateway)?, &mut self.table.client_certificates);
+        known.iter().position(|certificate| certificate == wanted).or_else(|| {
+            known.push(wanted.clone());
+            Some(known.len() - 1)
+        })
+    }
+
+    fn forwarding(&mut self, route: &Route, rule: &RouteRule, certificate: Option<usize>) -> proxy::Rule {
+        let backends = rule.backends.iter().filter(|backend| backend.weight > 0).map(|backend| {
+            let applicable = backend.filters.iter().all(|filter| filter.effect.is_some());
+            proxy::Backend {
+                weight: backend.weight,
+                target: if applicable { self.target(route, backend, certificate) } else { Target::Status(NO_BACKEND) },
+                filters: self.filters(route, &backend.filters, certificate),
+            }
+        });
+        proxy::Rule {
+            name: String::new(),
+            backends: backends.collect(),
+            filters: self.filters(route, &rule.filters, certificate),
+            timeouts: rule.timeouts.unwrap_or_default(),
+            retry: rule.retry.clone(),
+        }
+    }
+
+    /// A mirror whose backend does not resolve is left out.
+    fn filters(&mut self, route: &Route, filters: &[Filter], certificate: Option<usize>) -> Vec<proxy::Filter> {
+        let compiled = filters.iter().filter_map(|filter| match filter.effect.as_ref()? {
+            Effect::Ready(filter) => Some(filter.clone()),
+            Effect::Mirror { backend, numerator, denominator } => match self.target(route, backend, certificate) {
+                Target::Upstream(upstream) => Some(proxy::Filter::Mirror(Mirror { upstream, numerator: *numerator, denominator: *denominator })),
+                Target::Status(_) => None,
+            },
+        });
+        compiled.collect()
+    }
+
+    fn target(&mut self, route: &Route, backend: &BackendRef, certificate: Option<usize>) -> Target {
+        let snapshot = self.snapshot;
+        let Ok(reach) = Reach::of(route, backend, self.tunnel, snapshot) else { return Target::Status(NO_BACKEND) };
+        let Some(upstream) = reach.upstream(certificate, snapshot) else { return Target::Status(BAD_GATEWAY) };
+        if !self.upstreams.contains_key(&upstream) {
+            self.table.endpoints.extend(reach.endpoints(snapshot).map(|endpoints| (upstream.authority(), endpoints)));
+        }
+        self.upstream(upstream)
+    }
+
+    fn upstream(&mut self, upstream: Upstream) -> Target {
+        Target::Upstream(*self.upstreams.entry(upstream).or_insert_with_key(|upstream| {
+            self.table.upstreams.push(upstream.clone());
+            self.table.upstreams.len() - 1
+        }))
+    }
+
+    /// The rule for a tunnel's `fallbackTarget`, unless that is the 404 which the proxy answers anyway.
+    fn fallback(&mut self) -> Option<usize> {
+        let tunnel = &self.tunnel?.spec;
+        let target = match Fallback::of(tunnel).ok().filter(|fallback| fallback.h2c_clashes.is_empty()) {
+            Some(fallback) => match fallback.upstream(tunnel) {
+                Some(upstream) => self.upstream(upstream),
+                None => Target::Status(fallback.status().unwrap_or(UNAVAILABLE)),
+            },
+            None => Target::Status(UNAVAILABLE),
+        };
+        let backends = vec![proxy::Backend::new(target)];
+        let rule = proxy::Rule { name: "fallbackTarget".to_owned(), backends, ..proxy::Rule::default() };
+        (target != Target::Status(NOT_FOUND)).then(|| self.add(rule))
+    }
+}

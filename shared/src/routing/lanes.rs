@@ -1,0 +1,100 @@
+//! Tells a Gateway's listeners apart, although a tunnel has no ports.
+//!
+//! Most Gateways have an HTTP listener alone while visitors use HTTPS, so a listener's scheme and port become
+//! conditions only where another listener of the Gateway has routes for the same names.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::{Entry, Holder, Ownership};
+use crate::model::gateway::{Gateway, Listener};
+use crate::proxy::{self, Scheme};
+use crate::{Hostname, Snapshot};
+
+type Lane = (Scheme, u16);
+
+/// What a visitor's request must have for an entry to take it.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) struct Condition {
+    pub scheme: Option<Scheme>,
+    pub port: Option<u16>,
+}
+
+/// The listeners of one Gateway and its ListenerSets.
+#[derive(Default)]
+pub(super) struct Lanes {
+    /// The hostnames that listeners keep for themselves on each port.
+    scopes: BTreeMap<Hostname, BTreeSet<Lane>>,
+    /// The lanes with routes for exactly this name, and for names that it covers.
+    at: HashMap<Hostname, BTreeSet<Lane>>,
+    below: HashMap<Hostname, BTreeSet<Lane>>,
+}
+
+pub(super) fn wire_listener(listener: &Listener) -> proxy::Listener {
+    let (scheme, port) = lane(listener);
+    proxy::Listener { scheme, port }
+}
+
+fn lane(listener: &Listener) -> Lane {
+    let scheme = if listener.protocol == "HTTPS" { Scheme::Https } else { Scheme::Http };
+    (scheme, listener.port.try_into().unwrap_or(scheme.port()))
+}
+
+/// The patterns that cover a name, narrowest first, itself excepted.
+fn broader(hostname: &Hostname) -> impl Iterator<Item = Hostname> {
+    hostname.wildcards().chain((!hostname.is_any()).then(Hostname::any))
+}
+
+impl Lanes {
+    pub fn of(gateway: &Gateway, snapshot: &Snapshot) -> Self {
+        let mut lanes = Self::default();
+        for holder in Holder::all(gateway, snapshot) {
+            // A listener must not be a way to shut other namespaces' routes out of names that are theirs.
+            let ownership = Ownership::of(&holder.key().namespace, snapshot);
+            let serving = holder.listeners().iter().filter(|listener| listener.speaks_http() && holder.conflict(listener, snapshot).is_none());
+            for listener in serving {
+                if let Some(scope) = listener.scope().filter(|scope| scope.is_any() || ownership.includes(scope)) {
+                    lanes.scopes.entry(scope).or_default().insert(lane(listener));
+                }
+            }
+        }
+        lanes
+    }
+
+    /// Whether a narrower listener on the same port takes every request that the entry could match.
+    pub fn hide(&self, entry: &Entry<'_>) -> bool {
+        let own = entry.listener.scope();
+        let mut narrower = std::iter::once(entry.hostname.clone()).chain(broader(&entry.hostname)).take_while(|scope| Some(scope) != own.as_ref());
+        narrower.any(|scope| self.scopes.get(&scope).is_some_and(|lanes| lanes.contains(&lane(entry.listener))))
+    }
+
+    pub fn occupy(&mut self, entry: &Entry<'_>) {
+        let lane = lane(entry.listener);
+        if self.at.entry(entry.hostname.clone()).or_default().insert(lane) {
+            broader(&entry.hostname).for_each(|pattern| _ = self.below.entry(pattern).or_default().insert(lane));
+        }
+    }
+
+    pub fn condition(&self, entry: &Entry<'_>) -> Condition {
+        self.condition_in(&entry.hostname, lane(entry.listener))
+    }
+
+    fn condition_in(&self, hostname: &Hostname, (scheme, port): Lane) -> Condition {
+        let above = broader(hostname).filter_map(|pattern| self.at.get(&pattern));
+        let busy: BTreeSet<&Lane> = self.at.get(hostname).into_iter().chain(self.below.get(hostname)).chain(above).flatten().collect();
+        // One port of each scheme takes the visitors who name no listener's: the usual one, or else the lowest.
+        let ports = busy.iter().filter(|(other, _)| *other == scheme).map(|(_, port)| *port);
+        let usual = ports.min_by_key(|port| (*port != scheme.port(), *port));
+        Condition {
+            scheme: busy.iter().any(|(other, _)| *other != scheme).then_some(scheme),
+            port: usual.is_some_and(|usual| usual != port).then_some(port),
+        }
+    }
+
+    /// The hostnames whose requests must not go on to the routes of a broader listener.
+    pub fn isolated(&self) -> impl Iterator<Item = (&Hostname, Condition)> {
+        let pairs = self.scopes.iter().flat_map(|(scope, lanes)| lanes.iter().map(move |lane| (scope, *lane)));
+        pairs
+            .filter(|(scope, lane)| broader(scope).any(|pattern| self.scopes.get(&pattern).is_some_and(|lanes| lanes.contains(lane))))
+            .map(|(scope, lane)| (scope, self.condition_in(scope, lane)))
+    }
+}
