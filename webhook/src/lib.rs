@@ -1,1 +1,20 @@
-//! flaregate's admission webhook and offline checker.
+//! flaregate's admission webhook, and `check`, which gives the same verdicts on files.
+//!
+//! The rules are in [`flaregate_shared::rules`]. This crate adds the administrator's [`policy`] set, the mutation of new
+//! objects, and the two ways of putting a verdict to a user.
+
+pub mod admission;
+mod check;
+pub mod cli;
+mod fault;
+pub mod metrics;
+mod mutation;
+pub mod policy;
+pub mod server;
+
+use flaregate_shared::Kind;
+
+/// Whether objects of this kind are reviewed. The other kinds are only looked up.
+fn is_judged(kind: Kind) -> bool {
+    !matches!(kind, Kind::GatewayClass | Kind::ReferenceGrant | Kind::Namespace | Kind::Service | Kind::Secret)
+}

@@ -1,0 +1,169 @@
+//! The two endpoints: which requests are judged, and by what.
+
+mod grants;
+mod live;
+mod request;
+mod response;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use flaregate_shared::model::kind::GATEWAY_GROUP;
+use flaregate_shared::watch::Cache;
+use flaregate_shared::{Kind, Object, rules};
+use http::StatusCode;
+use json_patch::Patch;
+use kube::Client;
+use serde_json::Value;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::spawn_blocking;
+use tracing::{debug, info};
+
+use crate::fault::Fault;
+use crate::metrics::Metrics;
+use crate::mutation;
+use crate::policy::{Policies, Subject, Version};
+use crate::server::BoundedBody;
+pub use grants::MissingGrant;
+use live::Live;
+use request::{Operation, Review};
+use response::Answer;
+
+const MAX_CONCURRENT_POLICY_RUNS: usize = 4;
+/// Includes the wait for a turn, and leaves time to answer before the API server gives up.
+const POLICY_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub struct Reviewer {
+    cache: Cache,
+    live: Live,
+    missing_grant: MissingGrant,
+    policies: watch::Receiver<Arc<Policies>>,
+    policy_runs: Arc<Semaphore>,
+    metrics: Metrics,
+}
+
+impl Reviewer {
+    pub fn new(
+        client: Client,
+        cache: Cache,
+        missing_grant: MissingGrant,
+        policies: watch::Receiver<Arc<Policies>>,
+        metrics: Metrics,
+    ) -> Self {
+        let policy_runs = Arc::new(Semaphore::new(MAX_CONCURRENT_POLICY_RUNS));
+        Self { live: Live::new(client, cache.clone()), cache, missing_grant, policies, policy_runs, metrics }
+    }
+
+    pub fn into_router(self) -> Router {
+        Router::new().route("/validate", post(validate)).route("/mutate", post(mutate)).with_state(Arc::new(self))
+    }
+
+    async fn faults(&self, kind: Kind, manifest: &Value, old_manifest: Option<&Value>, body: &[u8]) -> Vec<Fault> {
+        let object = match Object::decode(kind, manifest) {
+            Ok(object) => object,
+            // It is not known to be ours, or the update is not what broke it.
+            Err(_) if kind.group() == GATEWAY_GROUP => return Vec::new(),
+            Err(_) if old_manifest.is_some_and(|old| old.get("spec") == manifest.get("spec")) => return Vec::new(),
+            Err(error) => return vec![error.into()],
+        };
+        if !self.cache.read().is_ours(&object) {
+            return Vec::new();
+        }
+        let old = old_manifest.and_then(|old| Object::decode(kind, old).ok());
+        let findings = rules::review(&object, old.as_ref(), &self.cache.read());
+        let mut faults: Vec<Fault> = findings.into_iter().map(Fault::from).collect();
+        grants::settle(&mut faults, object.metadata(), self.missing_grant, &self.live).await;
+
+        let policies = self.policies.borrow().clone();
+        if policies.cover(kind) {
+            let judged =
+                tokio::time::timeout(POLICY_TIMEOUT, self.apply(policies.clone(), &object, old.as_ref(), body));
+            let judged = judged.await.unwrap_or_else(|_| Err(anyhow::anyhow!("the webhook is too busy")));
+            faults.extend(judged.unwrap_or_else(|error| policies.unanswered(kind, &error.to_string())));
+        }
+        if !faults.is_empty() {
+            let rules: Vec<_> = faults.iter().map(|fault| &fault.rule).collect();
+            if faults.iter().any(Fault::refuses) {
+                info!(%kind, object = %object.key(), ?rules, "refused");
+            } else {
+                debug!(%kind, object = %object.key(), ?rules, "admitted with warnings");
+            }
+        }
+        faults
+    }
+
+    async fn apply(
+        &self,
+        policies: Arc<Policies>,
+        object: &Object,
+        old: Option<&Object>,
+        body: &[u8],
+    ) -> anyhow::Result<Vec<Fault>> {
+        let name = object.key().namespace;
+        let cached = self.cache.read().namespace(&name).cloned();
+        let namespace = match cached {
+            Some(namespace) => namespace,
+            None => self.live.namespace(&name).await,
+        };
+        let turn = self.policy_runs.clone().acquire_owned().await?;
+        // Policies may read any field, so only they pay for parsing all of the review.
+        let mut request = serde_json::from_slice::<Review<Value>>(body)?.request;
+        let mut version = |field: &str, object| {
+            let manifest = request.as_object_mut().and_then(|request| request.remove(field));
+            Version::new(manifest.unwrap_or_default(), object, &self.cache.read())
+        };
+        let (kind, object, old) = (object.kind(), version("object", object), old.map(|old| version("oldObject", old)));
+        let subject = Subject { kind, object, old, request, namespace };
+        let judge = move || {
+            let _held_even_if_the_caller_gives_up = turn;
+            policies.judge(&subject)
+        };
+        Ok(spawn_blocking(judge).await?)
+    }
+}
+
+async fn validate(State(reviewer): State<Arc<Reviewer>>, body: BoundedBody) -> Response {
+    let started = Instant::now();
+    let request = match request::parse(&body.bytes) {
+        Ok(request) => request,
+        Err(error) => return malformed(&body.bytes, &error),
+    };
+    let kind = request.judged_kind();
+    let faults = match kind.zip(request.object) {
+        Some((kind, object)) => {
+            let old = request.old_object.map(|old| old.into_json(kind));
+            reviewer.faults(kind, &object.into_json(kind), old.as_ref(), &body.bytes).await
+        }
+        None => Vec::new(),
+    };
+    let answer = Answer::judging(&request.uid, &faults);
+    reviewer.metrics.reviewed(kind, request.operation.label(), answer.verdict(), started.elapsed());
+    answer.into_response()
+}
+
+async fn mutate(body: BoundedBody) -> Response {
+    let request = match request::parse(&body.bytes) {
+        Ok(request) => request,
+        Err(error) => return malformed(&body.bytes, &error),
+    };
+    let patch = match request.judged_kind().zip(request.object) {
+        Some((kind, object)) if request.operation == Operation::Create => {
+            mutation::additions(kind, &object.into_json(kind))
+        }
+        _ => Patch::default(),
+    };
+    Answer::patching(&request.uid, &patch).into_response()
+}
+
+/// A refusal where there is a request to refuse: an HTTP error would reach the user as a broken webhook.
+fn malformed(body: &[u8], error: &serde_json::Error) -> Response {
+    let problem = format!("this is not a well-formed AdmissionReview: {error}");
+    match request::uid(body) {
+        Some(uid) => Answer::judging(&uid, &[Fault::schema("", problem, "")]).into_response(),
+        None => (StatusCode::BAD_REQUEST, problem + "\n").into_response(),
+    }
+}

@@ -1,0 +1,124 @@
+//! The part of an AdmissionReview that is read. Most of a review's bytes are bookkeeping, which is skipped.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use flaregate_shared::model::kind::{GATEWAY_GROUP, Kind};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+#[derive(Deserialize)]
+pub struct Review<R> {
+    pub request: R,
+}
+
+pub fn parse(body: &[u8]) -> serde_json::Result<Request<'_>> {
+    serde_json::from_slice::<Review<_>>(body).map(|review| review.request)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<'a> {
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: GroupKind<'a>,
+    pub operation: Operation,
+    sub_resource: Option<String>,
+    #[serde(borrow)]
+    pub object: Option<Manifest<'a>>,
+    #[serde(borrow)]
+    pub old_object: Option<Manifest<'a>>,
+}
+
+#[derive(Deserialize)]
+struct GroupKind<'a> {
+    #[serde(borrow, default)]
+    group: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    #[serde(other)]
+    Other,
+}
+
+impl Operation {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Other => "other",
+        }
+    }
+}
+
+impl Request<'_> {
+    /// The kind of the object, if this is a write to one that we judge.
+    pub fn judged_kind(&self) -> Option<Kind> {
+        let is_write = self.operation != Operation::Other && self.sub_resource.as_deref().is_none_or(str::is_empty);
+        let kind = Kind::from_group_kind(&self.kind.group, &self.kind.kind)?;
+        (is_write && crate::is_judged(kind)).then_some(kind)
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Manifest<'a> {
+    #[serde(default, deserialize_with = "metadata")]
+    metadata: Map<String, Value>,
+    spec: Option<Value>,
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+}
+
+impl Manifest<'_> {
+    pub fn into_json(self, kind: Kind) -> Value {
+        // Only our own kinds keep anything in their status that a rule needs.
+        let status = self.status.filter(|_| kind.group() != GATEWAY_GROUP);
+        let status = status.and_then(|status| serde_json::from_str(status.get()).ok());
+        let fields = [("metadata", Some(self.metadata.into())), ("spec", self.spec), ("status", status)];
+        fields.into_iter().filter_map(|(name, field)| Some((name, field?))).collect()
+    }
+}
+
+fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<String, Value>, D::Error> {
+    struct WithoutManagedFields;
+
+    impl<'de> Visitor<'de> for WithoutManagedFields {
+        type Value = Map<String, Value>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an object's metadata")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+            let mut fields = Map::new();
+            while let Some(name) = entries.next_key::<String>()? {
+                if name == "managedFields" {
+                    entries.next_value::<IgnoredAny>()?;
+                } else {
+                    fields.insert(name, entries.next_value()?);
+                }
+            }
+            Ok(fields)
+        }
+    }
+
+    deserializer.deserialize_map(WithoutManagedFields)
+}
+
+/// The uid of a review that cannot be read otherwise, so that it can still be answered.
+pub fn uid(body: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Request {
+        uid: String,
+    }
+    serde_json::from_slice::<Review<Request>>(body).ok().map(|review| review.request.uid)
+}

@@ -1,0 +1,128 @@
+//! Which files are read, and the objects in them as an API server would hand them to the webhook.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use flaregate_shared::{Kind, Object, Severity};
+use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
+
+use super::document::{self, Document};
+use super::identity::identify;
+use super::schema::Schemas;
+use crate::fault::Fault;
+use crate::mutation;
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// A document that is not foreign.
+pub struct Item {
+    pub file: String,
+    pub document: Document,
+    /// None if the document is too broken for the rules.
+    pub admitted: Option<Admitted>,
+    /// What the API server would say before it called the webhook.
+    pub faults: Vec<Fault>,
+}
+
+/// An object after mutation and defaulting.
+pub struct Admitted {
+    pub object: Object,
+    pub manifest: Value,
+}
+
+pub struct Reader<'a> {
+    schemas: Schemas,
+    default_namespace: &'a str,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(default_namespace: &'a str) -> Result<Self> {
+        Ok(Self { schemas: Schemas::new()?, default_namespace })
+    }
+
+    pub fn read(&mut self, paths: &[PathBuf]) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for path in paths {
+            if path.as_os_str() == "-" {
+                items.extend(self.read_stream("<stdin>", io::stdin().lock())?);
+                continue;
+            }
+            for file in files(path)? {
+                let name = file.display().to_string();
+                items.extend(self.read_stream(&name, File::open(&file).with_context(|| format!("reading {name}"))?)?);
+            }
+        }
+        Ok(items)
+    }
+
+    fn read_stream(&mut self, file: &str, stream: impl Read) -> Result<Vec<Item>> {
+        let mut bytes = Vec::new();
+        stream.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).with_context(|| format!("reading {file}"))?;
+        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{file} is larger than 64 MiB; split it");
+
+        let (documents, error) = document::read(bytes.as_slice());
+        let item = |document, admitted, faults| Item { file: file.to_owned(), document, admitted, faults };
+        let mut items = Vec::new();
+        for document in documents {
+            match identify(&document.value) {
+                Ok(None) => {}
+                Ok(Some(kind)) => {
+                    let (admitted, faults) = self.admit(kind, document.value.clone());
+                    items.push(item(document, admitted, faults));
+                }
+                Err(fault) => items.push(item(document, None, vec![*fault])),
+            }
+        }
+        items.extend(error.map(|error| {
+            let fault = Fault::new("syntax", Severity::Refuse, "", error.message, "");
+            item(Document::empty(error.line), None, vec![fault])
+        }));
+        Ok(items)
+    }
+
+    fn admit(&mut self, kind: Kind, mut manifest: Value) -> (Option<Admitted>, Vec<Fault>) {
+        if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
+            if !kind.is_namespaced() {
+                metadata.remove("namespace");
+            } else if metadata.get("namespace").is_none_or(|namespace| namespace.is_null() || namespace == "") {
+                metadata.insert("namespace".to_owned(), self.default_namespace.into());
+            }
+        }
+        let patch = mutation::additions(kind, &manifest);
+        if let Err(error) = json_patch::patch(&mut manifest, &patch) {
+            return (None, vec![Fault::schema("", error.to_string(), "")]);
+        }
+        let mut faults = self.schemas.apply(kind, &mut manifest);
+        match Object::decode(kind, &manifest) {
+            Ok(object) => (Some(Admitted { object, manifest }), faults),
+            Err(error) => {
+                // The schema has usually said the same, and better.
+                if faults.is_empty() && !super::placeholder::anywhere(&manifest) {
+                    faults.push(error.into());
+                }
+                (None, faults)
+            }
+        }
+    }
+}
+
+/// A file as it is named, or the manifests of a folder and of its subfolders but the hidden ones.
+fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_manifest = |path: &Path| {
+        path.extension()
+            .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)))
+    };
+    let mut files = Vec::new();
+    for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_visible) {
+        let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
+        if !entry.path().is_dir() && (entry.depth() == 0 || is_manifest(entry.path())) {
+            files.push(entry.into_path());
+        }
+    }
+    ensure!(!files.is_empty(), "{} holds no .yaml, .yml or .json file", path.display());
+    Ok(files)
+}

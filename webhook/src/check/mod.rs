@@ -1,0 +1,163 @@
+//! `check`: the webhook's verdicts on a set of files, as if they were all that a cluster holds.
+
+mod document;
+mod identity;
+mod input;
+mod placeholder;
+mod report;
+mod schema;
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use flaregate_shared::{Key, Kind, Object, Settings, Snapshot, rules};
+use kube::api::ObjectMeta;
+use serde_json::json;
+
+use crate::fault::Fault;
+use crate::policy::{Policies, Subject, Version};
+use input::{Admitted, Item, Reader};
+use report::{Location, Report};
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// Files, folders, or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// The manifests as they were before, so that objects found there are judged as updates; may be repeated
+    #[arg(long, value_name = "PATH")]
+    previous: Vec<PathBuf>,
+
+    /// Manifests that the cluster holds already, which are looked up and not judged; may be repeated
+    #[arg(long, value_name = "PATH")]
+    context: Vec<PathBuf>,
+
+    /// Namespace of the objects that name none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+
+    /// Form of the report
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Check {
+    pub fn run(self, settings: Settings, policy_file: Option<&Path>) -> Result<ExitCode> {
+        let mut reader = Reader::new(&self.namespace)?;
+        let mut judge = Judge {
+            policies: policy_file.map(load_policies).transpose()?.unwrap_or_default(),
+            snapshot: Snapshot::new(settings),
+            previous: HashMap::new(),
+        };
+        let context = reader.read(&self.context)?;
+        if let Some((item, fault)) = context.iter().find_map(|item| Some((item, item.faults.first()?))) {
+            anyhow::bail!("--context {}:{}: {fault}", item.file, item.document.locate(&fault.field).0);
+        }
+        let items = reader.read(&self.paths)?;
+        let all = || context.iter().chain(&items).filter_map(|item| item.admitted.as_ref());
+        for admitted in all() {
+            judge.snapshot.insert(admitted.object.clone());
+        }
+        for old in reader.read(&self.previous)?.into_iter().filter_map(|item| item.admitted) {
+            judge.previous.insert((old.object.kind(), old.object.key()), old);
+        }
+
+        let is_vague_grant = |admitted: &Admitted| {
+            admitted.object.kind() == Kind::ReferenceGrant && placeholder::anywhere(&admitted.manifest)
+        };
+        let report = judge.report(&items, all().any(is_vague_grant));
+        let text = match self.output {
+            Format::Text => report.to_string(),
+            Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+        };
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("writing the report"),
+            _ => Ok(if report.refusals() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        }
+    }
+}
+
+fn load_policies(path: &Path) -> Result<Policies> {
+    let yaml = std::fs::read(path).with_context(|| format!("reading --policy-file {}", path.display()))?;
+    let (policies, errors) = Policies::parse(&yaml);
+    ensure!(errors.is_empty(), "--policy-file {}:\n{}", path.display(), errors.join("\n"));
+    Ok(policies)
+}
+
+struct Judge {
+    policies: Policies,
+    snapshot: Snapshot,
+    previous: HashMap<(Kind, Key), Admitted>,
+}
+
+impl Judge {
+    fn report(&self, items: &[Item], grants_have_placeholders: bool) -> Report {
+        let mut report = Report::default();
+        for item in items {
+            let mut faults = Vec::new();
+            match item.admitted.as_ref().filter(|admitted| crate::is_judged(admitted.object.kind())) {
+                Some(admitted) if self.snapshot.is_ours(&admitted.object) => {
+                    report.checked += 1;
+                    faults = self.faults(admitted);
+                }
+                Some(admitted) if self.lacks_parents(&admitted.object) => report.unplaced.push(Location::of(item, "")),
+                _ => {}
+            }
+            let faults = faults
+                .into_iter()
+                .filter(|fault| !item.faults.iter().any(|earlier| earlier.field == fault.field))
+                .filter_map(|fault| placeholder::excuse(fault, &item.document, grants_have_placeholders));
+            report.add(item, item.faults.iter().cloned().chain(faults));
+        }
+        report
+    }
+
+    fn faults(&self, new: &Admitted) -> Vec<Fault> {
+        let (kind, key) = (new.object.kind(), new.object.key());
+        let old = self.previous.get(&(kind, key.clone()));
+        let findings = rules::review(&new.object, old.map(|old| &old.object), &self.snapshot);
+        let mut faults: Vec<Fault> = findings.into_iter().map(Fault::from).collect();
+        if self.policies.cover(kind) {
+            let version =
+                |admitted: &Admitted| Version::new(admitted.manifest.clone(), &admitted.object, &self.snapshot);
+            let request = json!({
+                "kind": {"group": kind.group(), "version": kind.resource().version, "kind": kind.name()},
+                "namespace": key.namespace,
+                "name": key.name,
+                "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+                "userInfo": {"username": "", "groups": []},
+                "dryRun": true,
+            });
+            let namespace = ObjectMeta {
+                name: Some(key.namespace.to_string()),
+                labels: Some(self.snapshot.namespace_labels(&key.namespace)),
+                ..self.snapshot.namespace(&key.namespace).cloned().unwrap_or_default()
+            };
+            let subject = Subject { kind, object: version(new), old: old.map(version), request, namespace };
+            faults.extend(self.policies.judge(&subject));
+        }
+        faults
+    }
+
+    /// Whether the files leave open whose object this is, as opposed to showing that it is another controller's.
+    fn lacks_parents(&self, object: &Object) -> bool {
+        let lacks_class = |class| self.snapshot.class(class).is_none();
+        match object {
+            Object::Gateway(gateway) => lacks_class(&gateway.class),
+            Object::Route(route) => {
+                route.gateways().any(|key| self.snapshot.gateway(key).is_none_or(|gateway| lacks_class(&gateway.class)))
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What `check` prints.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::input::Item;
+use crate::fault::Fault;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    /// How many objects the rules judged.
+    pub checked: usize,
+    /// The Gateways and routes that were not judged for want of their GatewayClass or Gateway.
+    pub unplaced: Vec<Location>,
+    findings: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+pub struct Location {
+    file: String,
+    line: u64,
+    kind: Option<String>,
+    namespace: Option<String>,
+    name: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    #[serde(flatten)]
+    location: Location,
+    severity: &'static str,
+    rule: String,
+    field: String,
+    problem: String,
+    fix: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    grant: Option<String>,
+    #[serde(skip)]
+    fault: Fault,
+}
+
+impl Location {
+    pub fn of(item: &Item, field: &str) -> Self {
+        let manifest = item.admitted.as_ref().map_or(&item.document.value, |admitted| &admitted.manifest);
+        let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+        Self {
+            file: item.file.clone(),
+            line: item.document.locate(field).0,
+            kind: text("/kind"),
+            namespace: text("/metadata/namespace"),
+            name: text("/metadata/name"),
+        }
+    }
+
+    fn write(&self, f: &mut fmt::Formatter<'_>, level: &str, text: impl fmt::Display) -> fmt::Result {
+        write!(f, "{}:{}: {level}: ", self.file, self.line)?;
+        if let (Some(kind), Some(name)) = (&self.kind, &self.name) {
+            let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+            write!(f, "{}: ", format!("{kind} {namespace}{name}").escape_debug())?;
+        }
+        writeln!(f, "{text}")
+    }
+}
+
+impl Report {
+    pub fn add(&mut self, item: &Item, faults: impl Iterator<Item = Fault>) {
+        let entry = |fault: Fault| Entry {
+            location: Location::of(item, &fault.field),
+            severity: if fault.refuses() { "refuse" } else { "warn" },
+            rule: fault.rule.clone(),
+            field: fault.field.clone(),
+            problem: fault.problem.clone(),
+            fix: fault.fix.clone(),
+            grant: fault.grant_manifest(),
+            fault,
+        };
+        let mut entries: Vec<_> = faults.map(entry).collect();
+        entries.sort_by_key(|entry| entry.location.line);
+        self.findings.extend(entries);
+    }
+
+    pub fn refusals(&self) -> usize {
+        self.findings.iter().filter(|entry| entry.fault.refuses()).count()
+    }
+}
+
+/// A line for each finding, in the form that editors and CI systems take from compilers.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Entry { location, fault, .. } in &self.findings {
+            location.write(f, if fault.refuses() { "error" } else { "warning" }, fault.one_line())?;
+        }
+        for location in &self.unplaced {
+            location.write(f, "note", "not judged, as its Gateway or GatewayClass is not among the files")?;
+        }
+        let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+        let (errors, warnings) = (self.refusals(), self.findings.len() - self.refusals());
+        let checked = count(self.checked, "object");
+        writeln!(f, "{checked} checked: {}, {}", count(errors, "error"), count(warnings, "warning"))
+    }
+}

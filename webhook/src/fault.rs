@@ -1,0 +1,72 @@
+//! One thing wrong with an object, whether a rule, a policy or the schema found it, and how it is worded.
+
+use std::fmt;
+
+use flaregate_shared::{DecodeError, Finding, Reference, Severity};
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    /// The id of a built-in rule, `policy/NAME`, `schema` or `syntax`.
+    pub rule: String,
+    pub severity: Severity,
+    /// Empty if the fault is in the object as a whole.
+    pub field: String,
+    pub problem: String,
+    /// Empty if the problem says it all.
+    pub fix: String,
+    pub grant: Option<Box<Reference>>,
+}
+
+impl Fault {
+    pub fn new(
+        rule: impl Into<String>,
+        severity: Severity,
+        field: &str,
+        problem: String,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self { rule: rule.into(), severity, field: field.to_owned(), problem, fix: fix.into(), grant: None }
+    }
+
+    pub fn schema(field: &str, problem: String, fix: impl Into<String>) -> Self {
+        Self::new("schema", Severity::Refuse, field, problem, fix)
+    }
+
+    pub fn refuses(&self) -> bool {
+        self.severity == Severity::Refuse
+    }
+
+    pub fn grant_manifest(&self) -> Option<String> {
+        self.grant.as_ref().map(|reference| reference.grant_yaml())
+    }
+
+    /// With the grant in flow style, as the API server drops a warning that has a line break.
+    pub fn one_line(&self) -> String {
+        match &self.grant {
+            Some(reference) => format!("{self}: {}", reference.grant_flow_yaml()),
+            None => self.to_string(),
+        }
+    }
+}
+
+/// One line, without the grant.
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rule, field, problem, fix, .. } = self;
+        let colon = if field.is_empty() { "" } else { ": " };
+        let then = if fix.is_empty() { "" } else { ". Fix: " };
+        f.write_str(&format!("{field}{colon}{problem}{then}{fix} [{rule}]").replace(char::is_control, " "))
+    }
+}
+
+impl From<Finding> for Fault {
+    fn from(Finding { rule, severity, field, problem, fix, grant }: Finding) -> Self {
+        Self { rule: rule.id().to_owned(), severity, field, problem, fix, grant }
+    }
+}
+
+impl From<DecodeError> for Fault {
+    fn from(DecodeError { field, problem }: DecodeError) -> Self {
+        Self::schema(&field, problem, "")
+    }
+}

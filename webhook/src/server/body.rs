@@ -1,0 +1,58 @@
+//! How much of a request is read, and for how long.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, Request};
+use http::StatusCode;
+use http_body_util::BodyExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// An API server takes objects of 3 MiB, and a review holds two.
+const MAX_BYTES: usize = 7 << 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
+/// Reviews up to this size are always read, so large ones cannot crowd them out.
+const ORDINARY_BYTES: usize = 128 << 10;
+
+/// What all the large reviews in flight may hold together, in bytes.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(4 * MAX_BYTES);
+
+/// A request body that arrived whole, within the limits.
+pub struct BoundedBody {
+    pub bytes: Vec<u8>,
+    _reserved: Vec<SemaphorePermit<'static>>,
+}
+
+type Rejection = (StatusCode, &'static str);
+
+const TOO_LARGE: Rejection = (StatusCode::PAYLOAD_TOO_LARGE, "a review may be at most 7 MiB\n");
+const TOO_SLOW: Rejection = (StatusCode::REQUEST_TIMEOUT, "the body of a review must arrive within 5 seconds\n");
+const TOO_MANY: Rejection = (StatusCode::TOO_MANY_REQUESTS, "too many large reviews are in flight; try again\n");
+const CUT_SHORT: Rejection = (StatusCode::BAD_REQUEST, "the request body was cut short\n");
+
+impl<S: Sync> FromRequest<S> for BoundedBody {
+    type Rejection = Rejection;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Rejection> {
+        tokio::time::timeout(READ_TIMEOUT, read(request.into_body())).await.unwrap_or(Err(TOO_SLOW))
+    }
+}
+
+async fn read(mut body: Body) -> Result<BoundedBody, Rejection> {
+    if body.size_hint().lower() > MAX_BYTES as u64 {
+        return Err(TOO_LARGE);
+    }
+    let (mut bytes, mut reserved) = (Vec::new(), Vec::new());
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame.map_err(|_| CUT_SHORT)?.into_data() else { continue };
+        let length = bytes.len() + data.len();
+        if length > MAX_BYTES {
+            return Err(TOO_LARGE);
+        }
+        while length > ORDINARY_BYTES * (reserved.len() + 1) {
+            reserved.push(LARGE_BODIES.try_acquire_many(ORDINARY_BYTES as u32).map_err(|_| TOO_MANY)?);
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok(BoundedBody { bytes, _reserved: reserved })
+}
