@@ -1,0 +1,119 @@
+{{/* Templates named flaregate.component.* take (dict "root" $ "component" "operator" or "webhook"). */}}
+
+{{- define "flaregate.name" -}}
+{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* Short enough for the longest suffix, -operator-metrics, to fit a Service name. */}}
+{{- define "flaregate.fullname" -}}
+{{- $name := include "flaregate.name" . }}
+{{- $default := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) }}
+{{- .Values.fullnameOverride | default $default | trunc 46 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "flaregate.namespace" -}}
+{{ .Values.namespaceOverride | default .Release.Namespace }}
+{{- end }}
+
+{{- define "flaregate.installationNamespace" -}}
+{{ .Values.controller.installationNamespace | default (include "flaregate.namespace" .) }}
+{{- end }}
+
+{{- define "flaregate.image" -}}
+{{- with .Values.image }}
+{{- if .digest }}{{ .repository }}@{{ .digest }}{{ else }}{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "flaregate.releaseSelector" -}}
+app.kubernetes.io/name: {{ include "flaregate.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "flaregate.labels" -}}
+{{ include "flaregate.releaseSelector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* The installed components, separated by spaces. */}}
+{{- define "flaregate.components" -}}
+operator{{ if .Values.webhook.enabled }} webhook{{ end }}
+{{- end }}
+
+{{- define "flaregate.component.name" -}}
+{{ include "flaregate.fullname" .root }}-{{ .component }}
+{{- end }}
+
+{{- define "flaregate.component.selector" -}}
+{{ include "flaregate.releaseSelector" .root }}
+app.kubernetes.io/component: {{ .component }}
+{{- end }}
+
+{{- define "flaregate.component.labels" -}}
+{{ include "flaregate.labels" .root }}
+app.kubernetes.io/component: {{ .component }}
+{{- end }}
+
+{{/* Also takes "suffix" for the name, and "namespace" or "clusterScoped". */}}
+{{- define "flaregate.component.metadata" -}}
+name: {{ include "flaregate.component.name" . }}{{ with .suffix }}-{{ . }}{{ end }}
+{{- if not .clusterScoped }}
+namespace: {{ .namespace | default (include "flaregate.namespace" .root) | quote }}
+{{- end }}
+labels:
+  {{- include "flaregate.component.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "flaregate.component.serviceAccountName" -}}
+{{- $values := ternary .root.Values .root.Values.webhook (eq .component "operator") }}
+{{- $values.serviceAccount.name | default (include "flaregate.component.name" .) }}
+{{- end }}
+
+{{/* A role with "rules", bound to the component. It is a Role if "namespace" is given, and a ClusterRole if not. */}}
+{{- define "flaregate.component.role" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+{{- $metadata := include "flaregate.component.metadata" (merge (dict "clusterScoped" (empty .namespace)) .) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- $metadata | nindent 2 }}
+rules:
+  {{- include .rules .root | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ (fromYaml $metadata).name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "flaregate.component.serviceAccountName" . }}
+    namespace: {{ include "flaregate.namespace" .root | quote }}
+{{- end }}
+
+{{/* The resources of cfgate.io, as list items, each followed by the given suffix. */}}
+{{- define "flaregate.resources" -}}
+- cloudflaretunnels{{ . }}
+- cloudflarednses{{ . }}
+- cloudflareaccesspolicies{{ . }}
+- cloudflareaccessapplications{{ . }}
+{{- end }}
+
+{{/* What both components watch, so that they judge objects alike. */}}
+{{- define "flaregate.rules.snapshot" -}}
+- apiGroups: [cfgate.io]
+  resources:
+    {{- include "flaregate.resources" "" | nindent 4 }}
+  verbs: [get, list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses, gateways, httproutes, referencegrants]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [namespaces, services]
+  verbs: [get, list, watch]
+{{- end }}

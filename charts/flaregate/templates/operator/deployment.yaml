@@ -1,0 +1,36 @@
+{{- $this := dict "root" . "component" "operator" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "flaregate.component.metadata" $this | nindent 2 }}
+spec:
+  replicas: {{ int .Values.replicaCount }}
+  selector:
+    matchLabels:
+      {{- include "flaregate.component.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      {{- include "flaregate.component.podMetadata" $this | nindent 6 }}
+    spec:
+      {{- include "flaregate.component.podSpec" $this | nindent 6 }}
+      containers:
+        - {{ include "flaregate.component.container" $this | indent 10 | trim }}
+          args:
+            {{- include "flaregate.args" . | nindent 12 }}
+            {{- /* Even with one replica, a rollout runs two for a moment. */}}
+            - --leader-elect
+            - --cloudflare-request-timeout={{ int .Values.controller.cloudflareRequestTimeoutSeconds }}s
+            - --resync-interval={{ .Values.controller.resyncInterval }}
+            - --full-resync-interval={{ .Values.controller.fullResyncInterval }}
+            {{- with .Values.controller.extraArgs }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          env:
+            {{- include "flaregate.env" . | nindent 12 }}
+            {{- with .Values.controller.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            {{- include "flaregate.ports" . | nindent 12 }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}

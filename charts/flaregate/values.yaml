@@ -1,0 +1,176 @@
+# Replaces the chart's name in labels and object names.
+nameOverride: ""
+# Replaces the prefix of every object name.
+fullnameOverride: ""
+# Installs into this namespace instead of the release's.
+namespaceOverride: ""
+
+# Installs and upgrades the cfgate.io CRDs. An uninstall keeps them, and so every object of their kinds.
+installCRDs: true
+
+rbac:
+  # Creates the roles and bindings of both components.
+  create: true
+
+# One image holds both binaries. None is published: build it from the Dockerfile and name it here.
+image:
+  repository: localhost/flaregate
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # "sha256:...". Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Operator replicas. One leads, and the others stand by.
+replicaCount: 2
+
+# The operator's ServiceAccount. Its writes bypass the webhook.
+serviceAccount:
+  create: true
+  # Defaults to <fullname>-operator.
+  name: ""
+  annotations: {}
+
+# The operator's resources.
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+controller:
+  # The DNS suffix of Services, used in the tunnel's origin addresses.
+  clusterDomain: cluster.local
+  # The existing namespace whose UID identifies this installation at Cloudflare, and which holds its claims.
+  # Defaults to the namespace of the Pods. Changing it disowns everything that was published.
+  installationNamespace: ""
+  # The limit on each Cloudflare API attempt.
+  cloudflareRequestTimeoutSeconds: 30
+  # The most rules in one tunnel's configuration, the fallback included.
+  maxIngressRules: 1000
+  # The largest configuration of one tunnel.
+  maxConfigurationBytes: 1048576
+  # Lets routes name ExternalName Services, through which a tenant can publish any address that a connector reaches.
+  allowExternalNameServices: false
+  # How often objects are reconciled when nothing has changed. 0s turns it off.
+  resyncInterval: 5m
+  # How often everything is read back from Cloudflare, to repair drift.
+  fullResyncInterval: 30m
+  # More arguments for the operator.
+  extraArgs: []
+  # More environment variables for the operator, such as HTTPS_PROXY.
+  extraEnv: []
+
+webhook:
+  # Without the webhook, mistakes are accepted and the operator reports them in status.
+  enabled: true
+  replicaCount: 2
+  serviceAccount:
+    create: true
+    # Defaults to <fullname>-webhook.
+    name: ""
+    annotations: {}
+  resources:
+    requests:
+      cpu: 20m
+      memory: 32Mi
+    limits:
+      memory: 256Mi
+  # The Pods' TLS port. The API server must be able to reach it.
+  port: 9443
+  service:
+    port: 443
+  # How long the API server waits for an answer.
+  timeoutSeconds: 10
+  # How long a stopping Pod keeps answering, while the Service stops sending it requests.
+  shutdownDelaySeconds: 5
+  # What a cross-namespace reference with no ReferenceGrant gets: deny or warn.
+  missingGrant: deny
+  # What happens to Gateways and HTTPRoutes while no webhook Pod answers. Ignore admits them unchecked, `policies`
+  # included. Fail refuses them, those of other controllers too. The cfgate.io kinds are always refused.
+  gatewayApiFailurePolicy: Ignore
+  # Limits admission to the namespaces that this label selector matches.
+  namespaceSelector: {}
+  # Your own rules, in CEL. An expression is true for an acceptable object. Changes take effect with no restart.
+  #   - name: two-connectors
+  #     kinds: [CloudflareTunnel]
+  #     expression: "!has(object.spec.cloudflared) || object.spec.cloudflared.replicas >= 2"
+  #     message: run at least two connectors
+  #     action: warn  # or refuse
+  policies: []
+  # More arguments for the webhook.
+  extraArgs: []
+  tls:
+    # A kubernetes.io/tls Secret for <fullname>-webhook.<namespace>.svc. When empty, cert-manager issues one.
+    existingSecret: ""
+    # The PEM certificate of the CA that signed existingSecret, and required with it.
+    caBundle: ""
+
+# The rest applies to both components.
+
+log:
+  # text or json.
+  format: json
+  level: info
+
+health:
+  port: 8081
+
+metrics:
+  port: 8080
+  # One Service for each component.
+  service:
+    enabled: true
+    port: 8080
+    annotations: {}
+  # Needs the Prometheus Operator's CRDs and metrics.service.
+  serviceMonitor:
+    enabled: false
+    # Defaults to the namespace of the Pods.
+    namespace: ""
+    interval: 30s
+    labels: {}
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  # Closes every port of the Pods but the webhook's and the metrics port.
+  enabled: false
+  # The peers that may call the webhook: the API server's addresses. Empty allows any.
+  webhookFrom: []
+  # The peers that may read metrics. Empty allows any.
+  metricsFrom: []
+  # Egress rules. Empty leaves egress open. Allow DNS, the API server and, for the operator, Cloudflare's API.
+  operatorEgress: []
+  webhookEgress: []
+
+# Both contexts meet the restricted Pod Security Standard.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+terminationGracePeriodSeconds: 30
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Each component spreads its own Pods: a constraint with no labelSelector gets the component's.
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+  - topologyKey: topology.kubernetes.io/zone
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
