@@ -1,3 +1,4 @@
 //! flaregate's sandbox, Cloudflare stand-in, end-to-end tests and benchmarks.
 
 pub mod cloudflare;
+pub mod sandbox;

@@ -1,0 +1,130 @@
+//! The objects that most scenarios start from, all in the namespace `default`.
+//!
+//! Tunnel `t` uses the Secret `cloudflare`. Gateway `gw`, of class `cfgate`, is on `t`. CloudflareDNS `d` discovers
+//! routes for example.com. HTTPRoute `web` sends app.example.com to Service `web:80`.
+
+use serde_json::{Value, json};
+
+use super::{ACCOUNT_ID, API_TOKEN, Manifest, ZONE};
+
+const CFGATE: &str = "cfgate.io/v1alpha1";
+const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
+
+/// Everything in the module's description.
+pub fn standard() -> Vec<Manifest> {
+    [platform(), vec![service(), route()]].concat()
+}
+
+/// [`standard`] without the Service and the route.
+pub fn platform() -> Vec<Manifest> {
+    vec![secret(), tunnel(), class(), gateway(), dns()]
+}
+
+pub fn namespace(name: &str) -> Manifest {
+    Manifest(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+}
+
+pub fn secret() -> Manifest {
+    object("v1", "Secret", "cloudflare").merge(json!({"stringData": {"CLOUDFLARE_API_TOKEN": API_TOKEN}}))
+}
+
+pub fn tunnel() -> Manifest {
+    tunnel_named("t")
+}
+
+/// A tunnel with this name both in the cluster and at Cloudflare.
+pub fn tunnel_named(name: &str) -> Manifest {
+    let cloudflare = json!({"accountId": ACCOUNT_ID, "secretRef": {"name": "cloudflare"}});
+    with_spec(CFGATE, "CloudflareTunnel", name, json!({"tunnel": {"name": name}, "cloudflare": cloudflare}))
+}
+
+pub fn class() -> Manifest {
+    with_spec(
+        GATEWAY_API,
+        "GatewayClass",
+        "cfgate",
+        json!({"controllerName": "cfgate.io/cloudflare-tunnel-controller"}),
+    )
+    .merge(json!({"metadata": {"namespace": null}}))
+}
+
+/// Its one listener, `http`, admits routes from every namespace.
+pub fn gateway() -> Manifest {
+    let listener =
+        json!({"name": "http", "protocol": "HTTP", "port": 80, "allowedRoutes": {"namespaces": {"from": "All"}}});
+    with_spec(GATEWAY_API, "Gateway", "gw", json!({"gatewayClassName": "cfgate", "listeners": [listener]}))
+        .annotation("cfgate.io/tunnel-ref", "t")
+}
+
+pub fn dns() -> Manifest {
+    let source = json!({"gatewayRoutes": {"enabled": true}});
+    with_spec(
+        CFGATE,
+        "CloudflareDNS",
+        "d",
+        json!({"tunnelRef": {"name": "t"}, "zones": [{"name": ZONE}], "source": source}),
+    )
+}
+
+pub fn service() -> Manifest {
+    with_spec("v1", "Service", "web", json!({"selector": {"app": "web"}, "ports": [{"name": "http", "port": 80}]}))
+}
+
+pub fn route() -> Manifest {
+    route_for("web", "app.example.com")
+}
+
+/// A route on `default/gw` to the Service `web` of the route's own namespace.
+pub fn route_for(name: &str, hostname: &str) -> Manifest {
+    let spec = json!({
+        "parentRefs": [{"name": "gw", "namespace": "default"}],
+        "hostnames": [hostname],
+        "rules": [{"backendRefs": [{"name": "web", "port": 80}]}],
+    });
+    with_spec(GATEWAY_API, "HTTPRoute", name, spec)
+}
+
+/// CloudflareAccessPolicy `staff`, which allows the addresses of example.com.
+pub fn access_policy() -> Manifest {
+    let spec = json!({
+        "cloudflareRef": {"name": "cloudflare", "accountId": ACCOUNT_ID},
+        "name": "staff",
+        "decision": "allow",
+        "include": [{"emailDomain": {"domain": ZONE}}],
+    });
+    with_spec(CFGATE, "CloudflareAccessPolicy", "staff", spec)
+}
+
+/// CloudflareAccessApplication `app`, which puts the route `web` behind the policy `staff`.
+pub fn access_application() -> Manifest {
+    let target = json!({"group": "gateway.networking.k8s.io", "kind": "HTTPRoute", "name": "web"});
+    with_spec(
+        CFGATE,
+        "CloudflareAccessApplication",
+        "app",
+        json!({"targetRef": target, "policyRefs": [{"name": "staff"}]}),
+    )
+}
+
+/// The ReferenceGrant that lets a kind in one namespace refer to a kind in another. Each is `(kind, namespace)`.
+pub fn grant(from: (&str, &str), to: (&str, &str)) -> Manifest {
+    let group = |kind: &str| match kind {
+        "Secret" | "Service" => "",
+        "Gateway" | "HTTPRoute" => "gateway.networking.k8s.io",
+        _ => "cfgate.io",
+    };
+    let spec = json!({
+        "from": [{"group": group(from.0), "kind": from.0, "namespace": from.1}],
+        "to": [{"group": group(to.0), "kind": to.0}],
+    });
+    let name = format!("{}-{}-to-{}", from.1, from.0, to.0).to_lowercase();
+    with_spec(GATEWAY_API, "ReferenceGrant", &name, spec).namespace(to.1)
+}
+
+fn object(api_version: &str, kind: &str, name: &str) -> Manifest {
+    Manifest(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}}))
+}
+
+fn with_spec(api_version: &str, kind: &str, name: &str, spec: Value) -> Manifest {
+    object(api_version, kind, name).merge(json!({"spec": spec}))
+}
