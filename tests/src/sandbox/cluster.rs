@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::process::{Process, Scope};
 use super::wait::{poll, until_ready};
-use super::{Authority, OrPanic, Output, Port, Tools, Yaml, seed};
+use super::{Authority, OrPanic, Output, Port, Tools, Yaml, crypto_provider, seed};
 
 /// Start-up is bound by the CPU and tests then mostly wait, so more clusters than this only slow each other.
 static SLOTS: LazyLock<Semaphore> =
@@ -75,7 +75,8 @@ impl Cluster {
     }
 
     pub(super) async fn start(seed: Option<&Path>) -> Result<Self> {
-        install_crypto_provider();
+        // An error means that another test was first.
+        let _ = Arc::unwrap_or_clone(crypto_provider()).install_default();
         let (tools, scope, authority) = (Tools::find().await?, Scope::new()?, Authority::new()?);
         let (api_port, etcd_ports) = (Port::reserve()?, [Port::reserve()?, Port::reserve()?]);
         let [etcd_url, peer_url] = etcd_ports.each_ref().map(|port| format!("http://{}", port.address()));
@@ -233,10 +234,4 @@ fn write_kubeconfig(scope: &Scope, name: &str, port: &Port, token: &str) -> Resu
         "current-context": "sandbox",
     });
     scope.write(name, config.to_string())
-}
-
-#[expect(deprecated, reason = "ring is the workspace's one provider")]
-fn install_crypto_provider() {
-    // An error means that another test was first.
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -128,3 +128,25 @@ impl Drop for Process {
         let _ = child.wait();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+    use crate::sandbox::eventually;
+
+    #[tokio::test]
+    async fn the_owners_death_ends_even_a_paused_process_and_removes_the_folder() {
+        let mut scope = Scope::new().unwrap();
+        let sleeper = scope.spawn("sleep", scope.command("sleep".as_ref()).arg("600")).unwrap();
+        sleeper.signal(Signal::STOP);
+
+        // This is all that the watchdog sees of our death.
+        drop(scope.watchdog.stdin.take());
+
+        let status = eventually("the process to end", async || sleeper.exit_status().context("it runs")).await;
+        assert_eq!(status.signal(), Some(Signal::KILL.as_raw()));
+        assert!(!scope.folder().exists());
+    }
+}

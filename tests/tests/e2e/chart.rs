@@ -1,6 +1,12 @@
 //! The Helm chart, rendered by Helm and judged by a real API server.
 
-use flaregate_tests::sandbox::{Cluster, Manifest, NAMESPACE, Output, RELEASE, Sandbox, Tools, fixture, repository};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flaregate_tests::sandbox::{
+    Cluster, Manifest, NAMESPACE, Output, RELEASE, Sandbox, Tools, crypto_provider, eventually, fixture, repository,
+};
+use rustls::RootCertStore;
+use rustls::client::{WebPkiServerVerifier, danger::ServerCertVerifier};
+use rustls::pki_types::{CertificateDer, UnixTime, pem::PemObject};
 use serde_json::{Value, json};
 
 const CONFIGURATIONS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
@@ -178,7 +184,7 @@ async fn an_upgrade_switches_the_failure_policy_and_the_policies_without_a_rollo
 
     assert_eq!(mounted(), json!({"policies": policies}));
     assert_eq!(sandbox.get("Deployment", &deployment).await["spec"], before["spec"]);
-    flaregate_tests::sandbox::eventually("routes to need the webhook", async || {
+    eventually("routes to need the webhook", async || {
         let output = sandbox.dry_run(fixture::route()).await;
         anyhow::ensure!(output.stderr.contains("failed calling webhook"), "{output}");
         Ok(())
@@ -273,4 +279,75 @@ async fn bad_values_are_refused_by_name() {
     for (values, expected) in cases {
         template(values).await.refused_with(&[expected]);
     }
+}
+
+#[tokio::test]
+async fn a_generated_certificate_fits_the_chart_and_a_renewal_keeps_its_ca() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    let generate = async || {
+        let mut script = std::process::Command::new(repository("certs/generate.sh"));
+        script.arg(folder.path());
+        Output::of(script, "").await.unwrap()
+    };
+    generate().await.ok();
+    let (ca, first) = (read("ca.crt"), read("tls.crt"));
+    generate().await.ok();
+    assert_ne!(read("tls.crt"), first);
+
+    let objects = template(json!({"webhook": {"tls": {"existingSecret": "tls", "caBundle": ca}}})).await.documents();
+    assert!(of_kind(&objects, "Certificate").is_empty());
+    let client = &of_kind(&objects, CONFIGURATIONS[0])[0]["webhooks"][0]["clientConfig"];
+    let [bundle, name, namespace] = [&client["caBundle"], &client["service"]["name"], &client["service"]["namespace"]]
+        .map(|value| value.as_str().unwrap());
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(&BASE64_STANDARD.decode(bundle).unwrap()).unwrap()).unwrap();
+    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build().unwrap();
+    let renewed = CertificateDer::from_pem_slice(read("tls.crt").as_bytes()).unwrap();
+    let host = format!("{name}.{namespace}.svc").try_into().unwrap();
+    verifier.verify_server_cert(&renewed, &[], &host, &[], UnixTime::now()).unwrap();
+
+    std::fs::remove_file(folder.path().join("ca.key")).unwrap();
+    generate().await.refused_with(&["ca.key"]);
+}
+
+#[tokio::test]
+async fn the_examples_and_the_fixtures_fit_the_schemas() {
+    let cluster = Cluster::with_crds().await.unwrap();
+    cluster.kubectl(&["apply", "--recursive", "-f", repository("examples").to_str().unwrap()]).await.ok();
+    let grant = fixture::grant(("HTTPRoute", "shop"), ("Service", "default"));
+    cluster.apply((fixture::standard(), [fixture::access_policy(), fixture::access_application(), grant])).await.ok();
+
+    for (kind, example, fixture, field) in [
+        ("Secret", "edge/cloudflare", "cloudflare", "/data"),
+        ("CloudflareTunnel", "edge/main", "t", "/spec/cloudflare"),
+    ] {
+        let (example, fixture) = (cluster.get(kind, example).await, cluster.get(kind, fixture).await);
+        assert_eq!(
+            example.pointer(field).unwrap(),
+            fixture.pointer(field).unwrap(),
+            "the demo needs these credentials"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_webhook_works_as_the_chart_runs_it_and_follows_an_upgrade_of_its_policies() {
+    let sandbox = Sandbox::builder().without_operator().start().await;
+    sandbox.apply(fixture::standard()).await.ok();
+    sandbox.apply(fixture::dns().spec("{tunnelRef: null}")).await.refused_with(&["denied the request", "tunnelRef"]);
+
+    let policy = json!({"name": "none", "kinds": ["CloudflareTunnel"], "expression": "false", "message": "no more"});
+    sandbox.upgrade(json!({"webhook": {"policies": [policy]}})).await.ok();
+    let is_refused = async || {
+        let output = sandbox.dry_run(fixture::tunnel_named("another")).await;
+        anyhow::ensure!(!output.success && output.stderr.contains("no more"), "{output}");
+        Ok(())
+    };
+    eventually("the policy to apply", is_refused).await;
+
+    sandbox.webhook().kill().await;
+    sandbox.dry_run(fixture::tunnel_named("another")).await.refused_with(&["failed calling webhook"]);
+    sandbox.webhook().start().await;
+    is_refused().await.unwrap();
 }

@@ -1,0 +1,60 @@
+//! The sandbox from the command line, for `make demo`, `make sandbox` and `make check-cert-manager`.
+
+mod cert_manager;
+mod demo;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use flaregate_tests::sandbox::Sandbox;
+
+/// Runs flaregate on a local API server, against a stand-in for Cloudflare.
+#[derive(Parser)]
+enum Command {
+    /// Shows refusals and a published route, then cleans up.
+    Demo,
+    /// Runs the demo, and stays up until Ctrl-C.
+    Up,
+    /// Checks the cert-manager objects of the chart and of certs/ against cert-manager's CRDs.
+    CheckCertManager {
+        /// A folder with those CRDs.
+        #[arg(env = "CERT_MANAGER_CRDS")]
+        crds: PathBuf,
+    },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match run(Command::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Demo => demo::clean_up(&demo::publish().await?).await,
+        Command::Up => stay_up(&demo::publish().await?).await,
+        Command::CheckCertManager { crds } => cert_manager::check(&crds).await,
+    }
+}
+
+async fn stay_up(sandbox: &Sandbox) -> Result<()> {
+    demo::heading("The sandbox is up until you press Ctrl-C. In another terminal:");
+    println!("export KUBECONFIG={}", sandbox.kubeconfig().display());
+    if let Some(tools) = sandbox.tools().kubectl.parent() {
+        println!("export PATH={}:$PATH", tools.display());
+    }
+    println!("kubectl get cloudflaretunnels,cloudflarednses,gateways,httproutes --all-namespaces");
+    println!("tail -f {} {}", sandbox.operator().log_file().display(), sandbox.webhook().log_file().display());
+    println!("\nNo Pod runs here: connectors are only reported as ready. Changes at Cloudflare are printed below.");
+    tokio::select! {
+        interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+        never = demo::follow(sandbox) => never,
+    }
+}
