@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use flaregate_shared::runtime::install_crypto_provider;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::PostParams;
@@ -18,7 +19,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::process::{Process, Scope};
 use super::wait::{poll, until_ready};
-use super::{Authority, OrPanic, Output, Port, Tools, Yaml, crypto_provider, seed};
+use super::{Authority, OrPanic, Output, Port, Tools, Yaml, seed};
 
 /// Start-up is bound by the CPU and tests then mostly wait, so more clusters than this only slow each other.
 static SLOTS: LazyLock<Semaphore> =
@@ -75,8 +76,7 @@ impl Cluster {
     }
 
     pub(super) async fn start(seed: Option<&Path>) -> Result<Self> {
-        // An error means that another test was first.
-        let _ = Arc::unwrap_or_clone(crypto_provider()).install_default();
+        install_crypto_provider();
         let (tools, scope, authority) = (Tools::find().await?, Scope::new()?, Authority::new()?);
         let (api_port, etcd_ports) = (Port::reserve()?, [Port::reserve()?, Port::reserve()?]);
         let [etcd_url, peer_url] = etcd_ports.each_ref().map(|port| format!("http://{}", port.address()));

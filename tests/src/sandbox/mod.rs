@@ -49,7 +49,7 @@ pub use self::component::Component;
 pub use self::manifest::{Manifest, Yaml};
 pub use self::objects::condition;
 pub use self::output::Output;
-pub use self::pki::{Authority, KeyAndCertificate, crypto_provider};
+pub use self::pki::{Authority, KeyAndCertificate};
 pub use self::port::Port;
 pub use self::seed::gateway_api_crds;
 pub use self::tools::{Tools, binary, repository};

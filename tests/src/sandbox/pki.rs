@@ -1,10 +1,7 @@
 //! A throwaway certificate authority.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::crypto::CryptoProvider;
 
 /// The CA that signs the API server's and the webhook's certificates.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -35,10 +32,4 @@ impl Authority {
             CertificateParams::new([name.to_owned(), "127.0.0.1".to_owned()])?.signed_by(&key, &self.0)?;
         Ok(KeyAndCertificate { certificate: certificate.pem(), key: key.serialize_pem() })
     }
-}
-
-/// For tests that speak TLS themselves. Starting a cluster also installs it as the default.
-#[expect(deprecated, reason = "ring is the workspace's one provider")]
-pub fn crypto_provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }

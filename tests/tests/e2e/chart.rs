@@ -1,11 +1,15 @@
 //! The Helm chart, rendered by Helm and judged by a real API server.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flaregate_shared::runtime::install_crypto_provider;
 use flaregate_tests::sandbox::{
-    Cluster, Manifest, NAMESPACE, Output, RELEASE, Sandbox, Tools, crypto_provider, eventually, fixture, repository,
+    Cluster, Manifest, NAMESPACE, Output, RELEASE, Sandbox, Tools, eventually, fixture, repository,
 };
 use rustls::RootCertStore;
 use rustls::client::{WebPkiServerVerifier, danger::ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, UnixTime, pem::PemObject};
 use serde_json::{Value, json};
 
@@ -302,7 +306,9 @@ async fn a_generated_certificate_fits_the_chart_and_a_renewal_keeps_its_ca() {
         .map(|value| value.as_str().unwrap());
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(&BASE64_STANDARD.decode(bundle).unwrap()).unwrap()).unwrap();
-    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build().unwrap();
+    install_crypto_provider();
+    let provider = Arc::clone(CryptoProvider::get_default().unwrap());
+    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
     let renewed = CertificateDer::from_pem_slice(read("tls.crt").as_bytes()).unwrap();
     let host = format!("{name}.{namespace}.svc").try_into().unwrap();
     verifier.verify_server_cert(&renewed, &[], &host, &[], UnixTime::now()).unwrap();

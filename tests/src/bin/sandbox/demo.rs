@@ -47,7 +47,8 @@ pub async fn publish() -> Result<Sandbox> {
 async fn refuse_mistakes(sandbox: &Sandbox) -> Result<()> {
     let dns = example("3-dns.yaml")?;
     let policy_refs = "{policyRefs: [{name: staff, precedence: 1}, {name: contractors, precedence: 1}]}";
-    let application = fixture::access_application().namespace("shop").set("/spec/targetRef/name", "shop");
+    let application =
+        fixture::access_application().namespace("edge").spec("{targetRef: {kind: Gateway, name: public}}");
     let route = fixture::route_for("billing", "billing.example.com")
         .namespace("shop")
         .set("/spec/parentRefs/0", json!({"name": "public", "namespace": "edge"}))
