@@ -21,7 +21,9 @@ pub fn identify(manifest: &Value) -> Result<Option<Kind>, Box<Fault>> {
         "" => false,
         ours => group.is_empty() || strsim::osa_distance(&group.to_lowercase(), ours) <= 2,
     };
-    let fault = if let Some(kind) = Kind::WATCHED.into_iter().filter(claims).find(|kind| kind.name() == name) {
+    let is_meant =
+        |kind: &Kind| kind.name() == name || (kind.group() != group && kind.name().eq_ignore_ascii_case(name));
+    let fault = if let Some(kind) = Kind::WATCHED.into_iter().filter(claims).find(is_meant) {
         let fix = format!("use {}", kind.resource().api_version);
         Fault::schema("apiVersion", format!("{api_version:?} has no kind {kind}"), fix)
     } else if group == CFGATE_GROUP || in_group().any(|kind| kind.name().eq_ignore_ascii_case(name)) {
@@ -63,6 +65,7 @@ mod tests {
             ("", "", Ok(None)),
             ("cfgate.io/v1", "CloudflareDNS", Err("use cfgate.io/v1alpha1")),
             ("cfgate.oi/v1alpha1", "CloudflareDNS", Err("use cfgate.io/v1alpha1")),
+            ("CFGATE.IO/V1ALPHA1", "CLOUDFLAREDNS", Err("use cfgate.io/v1alpha1")),
             ("", "HTTPRoute", Err("use gateway.networking.k8s.io/v1")),
             ("cfgate.io/v1alpha1", "CloudflareDns", Err("write CloudflareDNS")),
             ("gateway.networking.k8s.io/v1", "HttpRoute", Err("write HTTPRoute")),

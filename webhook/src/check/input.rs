@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use flaregate_shared::{Kind, Object, Severity};
+use flaregate_shared::{Key, Kind, Object, Severity};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
@@ -16,6 +16,11 @@ use crate::fault::Fault;
 use crate::mutation;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+const STDIN: &str = "<stdin>";
+const LONG_AGO: &str = "1970-01-01T00:00:00Z";
+
+/// Tells the objects that a cluster holds already. They are older than the others, which decides precedence.
+type IsStored<'a> = dyn Fn(&(Kind, Key)) -> bool + 'a;
 
 /// A document that is not foreign.
 pub struct Item {
@@ -43,25 +48,27 @@ impl<'a> Reader<'a> {
         Ok(Self { schemas: Schemas::new()?, default_namespace })
     }
 
-    pub fn read(&mut self, paths: &[PathBuf]) -> Result<Vec<Item>> {
+    pub fn read(&mut self, paths: &[PathBuf], is_stored: &IsStored) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for path in paths {
             if path.as_os_str() == "-" {
-                items.extend(self.read_stream("<stdin>", io::stdin().lock())?);
+                items.extend(self.read_stream(STDIN, io::stdin().lock(), is_stored)?);
                 continue;
             }
             for file in files(path)? {
                 let name = file.display().to_string();
-                items.extend(self.read_stream(&name, File::open(&file).with_context(|| format!("reading {name}"))?)?);
+                let stream = File::open(&file).with_context(|| format!("reading {name}"))?;
+                items.extend(self.read_stream(&name, stream, is_stored)?);
             }
         }
         Ok(items)
     }
 
-    fn read_stream(&mut self, file: &str, stream: impl Read) -> Result<Vec<Item>> {
+    fn read_stream(&mut self, file: &str, stream: impl Read, is_stored: &IsStored) -> Result<Vec<Item>> {
         let mut bytes = Vec::new();
         stream.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).with_context(|| format!("reading {file}"))?;
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{file} is larger than 64 MiB; split it");
+        ensure!(file != STDIN || !bytes.trim_ascii().is_empty(), "{STDIN} is empty; did the command before it fail?");
 
         let (documents, error) = document::read(bytes.as_slice());
         let item = |document, admitted, faults| Item { file: file.to_owned(), document, admitted, faults };
@@ -70,7 +77,7 @@ impl<'a> Reader<'a> {
             match identify(&document.value) {
                 Ok(None) => {}
                 Ok(Some(kind)) => {
-                    let (admitted, faults) = self.admit(kind, document.value.clone());
+                    let (admitted, faults) = self.admit(kind, document.value.clone(), is_stored);
                     items.push(item(document, admitted, faults));
                 }
                 Err(fault) => items.push(item(document, None, vec![*fault])),
@@ -83,12 +90,16 @@ impl<'a> Reader<'a> {
         Ok(items)
     }
 
-    fn admit(&mut self, kind: Kind, mut manifest: Value) -> (Option<Admitted>, Vec<Fault>) {
+    fn admit(&mut self, kind: Kind, mut manifest: Value, is_stored: &IsStored) -> (Option<Admitted>, Vec<Fault>) {
         if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
             if !kind.is_namespaced() {
                 metadata.remove("namespace");
             } else if metadata.get("namespace").is_none_or(|namespace| namespace.is_null() || namespace == "") {
                 metadata.insert("namespace".to_owned(), self.default_namespace.into());
+            }
+            let text = |field| metadata.get(field).and_then(Value::as_str).unwrap_or_default();
+            if is_stored(&(kind, Key::new(text("namespace"), text("name")))) && text("creationTimestamp").is_empty() {
+                metadata.insert("creationTimestamp".to_owned(), LONG_AGO.into());
             }
         }
         let patch = mutation::additions(kind, &manifest);

@@ -59,17 +59,16 @@ impl Check {
             snapshot: Snapshot::new(settings),
             previous: HashMap::new(),
         };
-        let context = reader.read(&self.context)?;
+        let previous = reader.read(&self.previous, &|_| true)?.into_iter().filter_map(|item| item.admitted);
+        judge.previous.extend(previous.map(|old| ((old.object.kind(), old.object.key()), old)));
+        let context = reader.read(&self.context, &|_| true)?;
         if let Some((item, fault)) = context.iter().find_map(|item| Some((item, item.faults.first()?))) {
             anyhow::bail!("--context {}:{}: {fault}", item.file, item.document.locate(&fault.field).0);
         }
-        let items = reader.read(&self.paths)?;
+        let items = reader.read(&self.paths, &|identity| judge.previous.contains_key(identity))?;
         let all = || context.iter().chain(&items).filter_map(|item| item.admitted.as_ref());
         for admitted in all() {
             judge.snapshot.insert(admitted.object.clone());
-        }
-        for old in reader.read(&self.previous)?.into_iter().filter_map(|item| item.admitted) {
-            judge.previous.insert((old.object.kind(), old.object.key()), old);
         }
 
         let is_vague_grant = |admitted: &Admitted| {
@@ -101,7 +100,7 @@ struct Judge {
 }
 
 impl Judge {
-    fn report(&self, items: &[Item], grants_have_placeholders: bool) -> Report {
+    fn report(&mut self, items: &[Item], grants_have_placeholders: bool) -> Report {
         let mut report = Report::default();
         for item in items {
             let mut faults = Vec::new();
@@ -122,10 +121,15 @@ impl Judge {
         report
     }
 
-    fn faults(&self, new: &Admitted) -> Vec<Fault> {
+    fn faults(&mut self, new: &Admitted) -> Vec<Fault> {
         let (kind, key) = (new.object.kind(), new.object.key());
         let old = self.previous.get(&(kind, key.clone()));
+        // A cluster holds the old version during an update. Overlays may also define one object several times.
+        let displaced = self.snapshot.insert(old.unwrap_or(new).object.clone());
         let findings = rules::review(&new.object, old.map(|old| &old.object), &self.snapshot);
+        if let Some(displaced) = displaced {
+            self.snapshot.insert(displaced);
+        }
         let mut faults: Vec<Fault> = findings.into_iter().map(Fault::from).collect();
         if self.policies.cover(kind) {
             let version =

@@ -23,6 +23,7 @@ pub fn anywhere(value: &Value) -> bool {
 pub fn excuse(mut fault: Fault, document: &Document, grants_have_placeholders: bool) -> Option<Fault> {
     let written = |field| document.locate(field).1;
     if written(&fault.field).as_str().is_some_and(in_text)
+        || (!fault.refuses() && !fault.field.is_empty() && anywhere(written(&fault.field)))
         || in_text(&fault.problem)
         || (fault.rule == Rule::HostnameOutsideZones.id() && anywhere(written("spec.zones")))
     {
