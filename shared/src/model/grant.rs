@@ -59,7 +59,7 @@ impl Reference {
         if local || snapshot.grants_in(&target.namespace).any(|grant| grant.permits(self)) {
             return Ok(());
         }
-        let problem = format!("no ReferenceGrant lets a {from} in {from_namespace} use {to} {target}");
+        let problem = format!("no ReferenceGrant lets any {from} in namespace {from_namespace} use {to} {target}");
         let finding = Finding::new(Rule::MissingGrant, field, problem, "apply this grant");
         Err(Finding { grant: Some(Box::new(self.clone())), ..finding })
     }

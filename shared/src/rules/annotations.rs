@@ -29,7 +29,7 @@ fn placement(kind: Kind, key: &str, snapshot: &Snapshot) -> Option<Finding> {
     match KNOWN.iter().find(|known| known.key == key) {
         Some(known) if !known.kinds.contains(&kind) => {
             let kinds: Vec<&str> = known.kinds.iter().map(|kind| kind.name()).collect();
-            no_effect(&format!("it has no effect on a {kind}"), &format!("move it to the {}", kinds.join(" or ")))
+            no_effect(&format!("no {kind} reads it"), &format!("move it to the {}", kinds.join(" or ")))
         }
         Some(&ACCESS_POLICY) => no_effect(
             "it is deprecated and protects nothing",
