@@ -11,6 +11,7 @@ pub mod labels;
 pub mod object;
 pub mod origin;
 pub mod path;
+pub mod quantity;
 pub mod re2;
 pub mod route;
 pub mod service;

@@ -58,12 +58,14 @@ rules! {
         DeepSubdomain = "deep-subdomain", Warn, "A hostname, listed or of a route, is more than one label below its zone, which Universal SSL does not cover.";
         UnproxiedTunnel = "unproxied-tunnel", Warn, "A record for a tunnel, listed or of a route, is not proxied, so it leads nowhere.";
         ProxiedPrivateAddress = "proxied-private-address", Warn, "A proxied record points at a private address.";
+        SharedHostname = "shared-hostname", Warn, "Another CloudflareDNS lists the same hostname. The first keeps the record.";
+        NamespaceSelector = "namespace-selector", Warn, "`namespaceSelector` has a name or label that no namespace can have.";
         NoHostnameSource = "no-hostname-source", Warn, "There are no explicit entries and route discovery is off.";
     }
     "CloudflareTunnel" {
         OriginClash = "origin-clash", Refuse, "h2c is combined with HTTP/2 or https, or a route asks for a CA pool that its tunnel lacks. Routes are judged once merged with the tunnel's defaults.";
         FallbackTarget = "fallback-target", Refuse, "cloudflared would reject `fallbackTarget`.";
-        ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, or an argument that would expose the token or break the probes.";
+        ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, a resource that is no quantity or above its limit, or an argument that would expose the token or break the probes.";
         SharedTunnel = "shared-tunnel", Warn, "Another CloudflareTunnel has the same name in the same account. The first keeps the tunnel.";
         TunnelIdentityChanged = "tunnel-identity-changed", Warn, "The name or account of an existing tunnel is edited.";
         OpenFallback = "open-fallback", Warn, "`fallbackTarget` lets visitors choose the destination.";

@@ -1,12 +1,14 @@
 //! Rules for CloudflareDNS.
 
+use std::collections::HashMap;
+
 use super::{Rule, account};
-use crate::api::{CloudflareDns, CommentOwnership, given};
+use crate::api::{CloudflareDns, CommentOwnership, DnsNamespaceSelector, given};
 use crate::credentials::Credentials;
 use crate::dns::{self, Publication, Record, txt_prefix};
 use crate::finding::{OrReport, quoted};
 use crate::model::annotations::ALLOW_DEEP_SUBDOMAINS;
-use crate::model::labels::is_label_key;
+use crate::model::labels::{is_label_key, is_label_value, is_namespace_name};
 use crate::{Finding, Hostname, Key, Kind, Snapshot};
 
 pub(super) fn check(dns: &CloudflareDns, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -19,6 +21,7 @@ pub(super) fn check(dns: &CloudflareDns, snapshot: &Snapshot, findings: &mut Vec
             findings.extend(record_advice(dns, &hostname, record, &format!("spec.source.explicit[{index}]")));
         }
     }
+    check_shared_hostnames(dns, snapshot, findings);
     check_credentials(dns, snapshot, findings);
     check_sources(dns, &publication, findings);
     for (index, zone) in spec.zones.iter().enumerate() {
@@ -62,6 +65,42 @@ pub(super) fn record_advice(dns: &CloudflareDns, hostname: &Hostname, record: &R
     advice
 }
 
+fn check_shared_hostnames(dns: &CloudflareDns, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    let entries = dns.spec.explicit().iter().enumerate();
+    let mut own: HashMap<Hostname, usize> =
+        entries.filter_map(|(index, entry)| Some((entry.hostname.parse().ok()?, index))).collect();
+    if own.is_empty() {
+        return;
+    }
+    let key = Key::of(&dns.metadata);
+    for (other_key, other) in snapshot.all_dns().filter(|(other, _)| **other != key) {
+        let listed = other.spec.explicit().iter().filter_map(|entry| entry.hostname.parse::<Hostname>().ok());
+        findings.extend(listed.filter_map(|hostname| own.remove_entry(&hostname)).map(|(hostname, index)| {
+            Finding::new(
+                Rule::SharedHostname,
+                format!("spec.source.explicit[{index}].hostname"),
+                format!("CloudflareDNS {other_key} lists {hostname} too, and only the first can hold its record"),
+                "list it in one of the two",
+            )
+        }));
+    }
+}
+
+fn check_selector(selector: &DnsNamespaceSelector, findings: &mut Vec<Finding>) {
+    let mut report = |field: String, problem: String| {
+        let field = format!("spec.source.gatewayRoutes.namespaceSelector.{field}");
+        findings.push(Finding::new(Rule::NamespaceSelector, field, problem, "write it as kubectl shows it"));
+    };
+    for (index, name) in selector.match_names.iter().enumerate().filter(|(_, name)| !is_namespace_name(name)) {
+        report(format!("matchNames[{index}]"), format!("no namespace can be named {}", quoted(name)));
+    }
+    for (key, value) in selector.match_labels.iter().filter(|(key, value)| !is_label_key(key) || !is_label_value(value))
+    {
+        let problem = format!("no namespace can have the label {}: {}", quoted(key), quoted(value));
+        report(format!("matchLabels[{}]", key.escape_debug()), problem);
+    }
+}
+
 fn check_credentials(dns: &CloudflareDns, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     if let Some(reference) = dns::tunnel_reference(dns) {
         let allowed = reference.authorize(snapshot).or_report(findings).is_some();
@@ -96,6 +135,9 @@ fn check_sources(dns: &CloudflareDns, publication: &Publication<'_>, findings: &
             problem,
             "write key=value",
         ));
+    }
+    if let Some(selector) = &source.namespace_selector {
+        check_selector(selector, findings);
     }
     let default_proxied = dns.spec.defaults.unwrap_or_default().proxied;
     let unproxied = publication.zones.iter().find(|zone| !zone.proxied.unwrap_or(default_proxied));

@@ -4,9 +4,9 @@ use super::{Rule, account};
 use crate::api::{CloudflareTunnel, Cloudflared};
 use crate::credentials::Credentials;
 use crate::finding::{OrReport, quoted};
-use crate::model::duration;
 use crate::model::labels::{CONNECTOR_LABEL_KEYS, is_label_key, is_label_value};
 use crate::model::origin::{H2cClash, Origin};
+use crate::model::{duration, quantity};
 use crate::routing::{Binding, Fallback};
 use crate::{Finding, Key, Snapshot};
 
@@ -19,6 +19,7 @@ pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &m
     check_fallback(tunnel, findings);
     if let Some(cloudflared) = &tunnel.spec.cloudflared {
         check_pod_labels(cloudflared, findings);
+        check_resources(cloudflared, findings);
         check_arguments(cloudflared, findings);
     }
     findings.extend(namesake(&key, tunnel, &credentials, snapshot));
@@ -118,6 +119,30 @@ fn check_pod_labels(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
     }
     for key in cloudflared.pod_annotations.keys().filter(|key| !is_label_key(&key.to_ascii_lowercase())) {
         refuse("podAnnotations", key, "it is no valid annotation key", syntax);
+    }
+}
+
+fn check_resources(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
+    let Some(resources) = &cloudflared.resources else { return };
+    for (list, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+        for (name, written) in amounts.iter().flatten() {
+            let limit = resources.limits.as_ref().and_then(|limits| limits.get(name));
+            let limit = limit.and_then(|limit| Some((quoted(&limit.0), quantity::parse_milli(&limit.0)?)));
+            let (problem, fix) = match (quantity::parse_milli(&written.0), limit) {
+                (None, _) => ("is no quantity".to_owned(), "write an amount such as 500m or 256Mi"),
+                (Some(amount), Some((limit, most))) if amount > most => {
+                    (format!("is above the limit of {limit}"), "lower the request, or raise the limit")
+                }
+                _ => continue,
+            };
+            let field = format!("spec.cloudflared.resources.{list}[{}]", name.escape_debug());
+            findings.push(Finding::new(
+                Rule::ConnectorSetting,
+                field,
+                format!("{} {problem}", quoted(&written.0)),
+                fix,
+            ));
+        }
     }
 }
 
