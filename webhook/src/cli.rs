@@ -23,6 +23,8 @@ use crate::server::{Certificate, Server};
 
 /// `check` could not do its job, as opposed to having found a fault. clap exits with the same for a wrong flag.
 const CANNOT_CHECK: u8 = 2;
+/// Fixed, since a thread for each core of a large node would cost memory and gain nothing.
+const WORKER_THREADS: usize = 4;
 
 /// flaregate's admission webhook. With no subcommand it serves.
 #[derive(clap::Parser)]
@@ -77,7 +79,8 @@ impl Cli {
             });
         }
         self.process.init();
-        let runtime = tokio::runtime::Runtime::new().context("starting the runtime");
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build();
+        let runtime = runtime.context("starting the runtime");
         match runtime.and_then(|runtime| runtime.block_on(self.serve())) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {

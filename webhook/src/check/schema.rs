@@ -94,7 +94,13 @@ impl Walk<'_> {
         let found = type_of(value);
         if found != expected && (found, expected) != ("integer", "number") {
             let is_scalar = matches!(value, Value::Bool(_) | Value::Number(_));
-            let fix = if is_scalar && expected == "string" { "put it in quotes" } else { "" };
+            let unquoted = value.as_str().and_then(|text| text.parse::<Value>().ok());
+            let fix = match expected {
+                "string" if is_scalar => "put it in quotes",
+                _ if unquoted.is_some_and(|unquoted| type_of(&unquoted) == expected) => "remove the quotes",
+                "array" => "write it as a list",
+                _ => "see `kubectl explain` for the field",
+            };
             let shown = if is_scalar || value.is_string() { value.to_string() } else { "the value".to_owned() };
             return self.refuse(path, format!("{shown} is of type {found}, and must be of type {expected}"), fix);
         }

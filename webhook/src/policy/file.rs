@@ -59,3 +59,36 @@ impl PolicyFile {
         self.seen = Some(content);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use flaregate_shared::Kind;
+
+    use super::*;
+
+    #[test]
+    fn a_broken_file_gives_its_good_policies_only_when_there_is_no_earlier_set() {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let write = |good_kind: &str, second: &str| {
+            let yaml = format!(
+                "policies:
+                - {{name: a, kinds: [{good_kind}], expression: 'true', message: m}}
+                - {{name: b, kinds: [CloudflareDNS], expression: '{second}', message: m}}"
+            );
+            std::fs::write(&path, yaml).unwrap();
+        };
+        let state = |file: &PolicyFile| (file.policies().borrow().cover(Kind::Gateway), file.broken.get());
+
+        write("Gateway", "1 +");
+        let mut file = PolicyFile::open(path.to_path_buf(), Gauge::default());
+        assert_eq!(state(&file), (true, 1));
+
+        write("HTTPRoute", "1 +");
+        file.reload();
+        assert_eq!(state(&file), (true, 1));
+
+        write("HTTPRoute", "true");
+        file.reload();
+        assert_eq!(state(&file), (false, 0));
+    }
+}

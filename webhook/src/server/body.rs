@@ -34,11 +34,11 @@ impl<S: Sync> FromRequest<S> for BoundedBody {
     type Rejection = Rejection;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Rejection> {
-        tokio::time::timeout(READ_TIMEOUT, read(request.into_body())).await.unwrap_or(Err(TOO_SLOW))
+        tokio::time::timeout(READ_TIMEOUT, read(request.into_body(), &LARGE_BODIES)).await.unwrap_or(Err(TOO_SLOW))
     }
 }
 
-async fn read(mut body: Body) -> Result<BoundedBody, Rejection> {
+async fn read(mut body: Body, large_bodies: &'static Semaphore) -> Result<BoundedBody, Rejection> {
     if body.size_hint().lower() > MAX_BYTES as u64 {
         return Err(TOO_LARGE);
     }
@@ -50,9 +50,26 @@ async fn read(mut body: Body) -> Result<BoundedBody, Rejection> {
             return Err(TOO_LARGE);
         }
         while length > ORDINARY_BYTES * (reserved.len() + 1) {
-            reserved.push(LARGE_BODIES.try_acquire_many(ORDINARY_BYTES as u32).map_err(|_| TOO_MANY)?);
+            reserved.push(large_bodies.try_acquire_many(ORDINARY_BYTES as u32).map_err(|_| TOO_MANY)?);
         }
         bytes.extend_from_slice(&data);
     }
     Ok(BoundedBody { bytes, _reserved: reserved })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn large_bodies_take_turns_and_never_crowd_out_ordinary_ones() {
+        static ROOM_FOR_ONE: Semaphore = Semaphore::const_new(ORDINARY_BYTES);
+        let read = async |length| read(Body::from(vec![0; length]), &ROOM_FOR_ONE).await;
+
+        let first = read(2 * ORDINARY_BYTES).await.unwrap();
+        assert_eq!(read(2 * ORDINARY_BYTES).await.err(), Some(TOO_MANY));
+        assert!(read(ORDINARY_BYTES).await.is_ok());
+        drop(first);
+        assert!(read(2 * ORDINARY_BYTES).await.is_ok());
+    }
 }
