@@ -1,0 +1,42 @@
+//! The benchmarks, a module for each. `bench NAME...` runs those named, and `bench` all of them.
+
+mod admission;
+mod scorecard;
+mod webhook_memory;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use scorecard::Scorecard;
+
+/// Measures flaregate against its targets. Exits with 1 if a release build misses one.
+#[derive(Parser)]
+struct Cli {
+    /// All of them, if none is named
+    benchmarks: Vec<Benchmark>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Benchmark {
+    /// What a review costs, against an always-allow handler and as the cache grows
+    Admission,
+    /// The webhook's memory, idle and with many routes
+    WebhookMemory,
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let named = Cli::parse().benchmarks;
+    flaregate_shared::runtime::install_crypto_provider();
+    let mut scorecard = Scorecard::default();
+    for benchmark in if named.is_empty() { Benchmark::value_variants() } else { &named } {
+        println!("\n{benchmark:?}");
+        match benchmark {
+            Benchmark::Admission => admission::run(&mut scorecard).await?,
+            Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
+        }
+    }
+    Ok(scorecard.finish())
+}
