@@ -1,0 +1,259 @@
+kind: HTTPRoute
+cases:
+  - name: the template
+    expect: admitted
+  - name: every annotation with a value that it takes
+    expect: admitted
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/origin-protocol: HTTPS
+          cfgate.io/origin-ssl-verify: "no"
+          cfgate.io/origin-connect-timeout: 1h30m
+          cfgate.io/origin-http2: "1"
+          cfgate.io/origin-server-name: web.internal
+          cfgate.io/hostname: other.example.com
+          cfgate.io/ttl: "300"
+          cfgate.io/cloudflare-proxied: "TRUE"
+  - name: a backend whose grant exists
+    expect: admitted
+    patch:
+      spec:
+        rules:
+          - backendRefs: [{name: web, namespace: granted, port: 80}]
+  - name: the application that protects it
+    update: admin
+    expect: admitted
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/access-required: default/admin
+  - name: another controller's route
+    expect: admitted
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/ttl: soon
+      spec:
+        parentRefs: [{name: foreign}]
+        rules:
+          - matches: [{method: POST}]
+            backendRefs: [{name: web, port: 80}]
+  - name: a route whose Gateway is not known
+    expect: admitted
+    patch:
+      spec:
+        parentRefs: [{name: later}]
+        rules:
+          - matches: [{method: POST}]
+            backendRefs: [{name: web, port: 80}]
+  - name: annotations with values that they do not take
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/origin-protocol: grpc
+          cfgate.io/origin-ssl-verify: maybe
+          cfgate.io/origin-connect-timeout: 500ms
+          cfgate.io/origin-ca-pool: /etc/ssl/ca.pem
+          cfgate.io/hostname: a b
+          cfgate.io/ttl: "30"
+          cfgate.io/cloudflare-proxied: orange
+          cfgate.io/access-required: admin
+  - name: h2c to an https origin
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/origin-protocol: https
+          cfgate.io/origin-h2c: "true"
+  - name: h2c with the tunnel's HTTP/2
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/origin-h2c: "true"
+      spec:
+        parentRefs: [{name: stock}]
+        hostnames: [x.example.org]
+  - name: h2c on the stock image
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/origin-h2c: "true"
+          cfgate.io/origin-http2: "false"
+      spec:
+        parentRefs: [{name: stock}]
+        hostnames: [x.example.org]
+  - name: a CA pool that the tunnel does not mount
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/origin-ca-pool: /etc/cfgate/origin-ca-pool/ca.pem
+  - name: a regex with a lookahead
+    expect: refused
+    patch:
+      spec:
+        rules:
+          - matches: [{path: {type: RegularExpression, value: "^/(?!admin)"}}]
+            backendRefs: [{name: web, port: 80}]
+  - name: a path with an escape that is not UTF-8
+    expect: refused
+    patch:
+      spec:
+        rules:
+          - matches: [{path: {type: Exact, value: /a%ff}}]
+            backendRefs: [{name: web, port: 80}]
+  - name: matches that need more than host and path
+    expect: refused
+    patch:
+      spec:
+        rules:
+          - matches: [{method: POST, headers: [{name: a, value: b}], queryParams: [{name: a, value: b}]}]
+            backendRefs: [{name: web, port: 80}]
+  - name: a filter and a timeout
+    expect: refused
+    patch:
+      spec:
+        rules:
+          - filters: [{type: URLRewrite, urlRewrite: {hostname: example.net}}]
+            timeouts: {request: 5s}
+            backendRefs: [{name: web, port: 80}]
+  - name: weighted backends
+    expect: refused
+    patch:
+      spec:
+        rules:
+          - backendRefs: [{name: web, port: 80, weight: 9}, {name: web, namespace: granted, port: 80, weight: 1}]
+  - name: a backend that is no Service
+    expect: refused
+    patch:
+      spec:
+        rules:
+          - backendRefs: [{group: example.net, kind: Bucket, name: web}]
+  - name: an ExternalName backend
+    expect: refused
+    patch:
+      spec:
+        rules:
+          - backendRefs: [{name: alias, port: 80}]
+  - name: a backend in another namespace
+    expect: refused
+    patch:
+      spec:
+        rules:
+          - backendRefs: [{name: web, namespace: team, port: 80}]
+  - name: an application in another namespace
+    expect: refused
+    patch:
+      metadata:
+        namespace: team
+        annotations: {cfgate.io/access-required: default/admin}
+  - name: Access required for a wildcard
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/access-required: default/admin
+      spec:
+        hostnames: ["*.example.com"]
+  - name: more rules than the tunnel may have
+    expect: refused
+    patch:
+      spec:
+        hostnames: [a.example.com, b.example.com, c.example.com, d.example.com, e.example.com]
+        rules:
+          - matches: [{path: {value: /a}}, {path: {value: /b}}, {path: {value: /c}}, {path: {value: /d}}]
+            backendRefs: [{name: web, port: 80}]
+  - name: an update that introduces a fault
+    update: web
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/ttl: "5"
+  - name: a field that the schema does not have
+    expect: refused
+    patch:
+      spec:
+        hostname: x.example.com
+  - name: a lacking feature, with a foreign parent as well
+    expect: warned
+    patch:
+      spec:
+        parentRefs: [{name: gw}, {name: foreign}]
+        rules:
+          - matches: [{method: POST}]
+            backendRefs: [{name: web, port: 80}]
+  - name: a Service that does not exist yet
+    expect: warned
+    patch:
+      spec:
+        rules:
+          - backendRefs: [{name: later, port: 80}]
+  - name: backends that cannot be dialled
+    expect: warned
+    patch:
+      spec:
+        rules:
+          - {matches: [{path: {value: /a}}], backendRefs: [{name: web, port: 81}]}
+          - {matches: [{path: {value: /b}}], backendRefs: [{name: udp, port: 53}]}
+  - name: a misspelt annotation
+    expect: warned
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/orign-protocol: https
+  - name: the access-policy annotation
+    expect: warned
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/access-policy: staff
+  - name: an application that does not exist yet
+    expect: warned
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/access-required: default/later
+  - name: an application that protects something else
+    update: web
+    expect: warned
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/access-required: default/admin
+  - name: the host and match of an older route
+    expect: warned
+    patch:
+      spec:
+        hostnames: [app.example.com]
+  - name: the same, under a name that sorts first
+    expect: warned
+    patch:
+      metadata: {name: a}
+      spec:
+        hostnames: [app.example.com]
+  - name: a hostname that no listener takes
+    expect: warned
+    patch:
+      spec:
+        parentRefs: [{name: stock}]
+  - name: no hostname anywhere
+    expect: warned
+    patch:
+      spec:
+        hostnames: null
+  - name: a deep subdomain
+    expect: warned
+    patch:
+      spec:
+        hostnames: [api.staging.example.com]
+  - name: an unproxied tunnel CNAME
+    expect: warned
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/cloudflare-proxied: "false"

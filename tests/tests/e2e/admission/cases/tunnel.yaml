@@ -1,0 +1,108 @@
+kind: CloudflareTunnel
+cases:
+  - name: the template
+    expect: admitted
+  - name: an account by name, and a Service as the fallback
+    expect: admitted
+    patch:
+      spec:
+        cloudflare: {accountId: null, accountName: Example}
+        fallbackTarget: http://web.default.svc.cluster.local:8080
+  - name: a Secret whose grant exists
+    expect: admitted
+    patch:
+      spec:
+        cloudflare: {secretRef: {namespace: granted}}
+  - name: no account
+    expect: refused
+    patch:
+      spec:
+        cloudflare: {accountId: null}
+  - name: h2c with HTTP/2
+    expect: refused
+    patch:
+      spec:
+        originDefaults: {h2cOrigin: true, http2Origin: true}
+  - name: a fallback with no scheme
+    expect: refused
+    patch:
+      spec:
+        fallbackTarget: web:8080
+  - name: a fallback with a path
+    expect: refused
+    patch:
+      spec:
+        fallbackTarget: http://web/404.html
+  - name: a fallback status that is none
+    expect: refused
+    patch:
+      spec:
+        fallbackTarget: http_status:4040
+  - name: a Secret that the grant does not name
+    expect: refused
+    patch:
+      spec:
+        cloudflare: {secretRef: {name: other, namespace: granted}}
+  - name: fallback credentials in another namespace
+    expect: refused
+    patch:
+      spec:
+        fallbackCredentialsRef: {name: spare, namespace: vault}
+  - name: a reference that no object can answer
+    expect: refused
+    patch:
+      spec:
+        cloudflare: {secretRef: {name: My Secret}}
+  - name: connector settings that no Deployment takes
+    expect: refused
+    patch:
+      spec:
+        cloudflared:
+          nodeSelector: {"bad key": x}
+          resources: {requests: {cpu: "2"}, limits: {cpu: 500m, memory: 256MB}}
+  - name: annotations with values that they do not take
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/deletion-policy: retain
+          cfgate.io/adopt-existing: "yes"
+  - name: h2c on the stock image
+    expect: warned
+    patch:
+      spec:
+        cloudflared: {image: "cloudflare/cloudflared:2026.9.3"}
+        originDefaults: {h2cOrigin: true}
+  - name: a fallback that dials anywhere
+    expect: warned
+    patch:
+      spec:
+        fallbackTarget: socks-proxy
+  - name: a second object for one tunnel
+    expect: warned
+    patch:
+      spec:
+        tunnel: {name: t}
+  - name: an account id of an unusual form
+    expect: warned
+    patch:
+      spec:
+        cloudflare: {accountId: abc123def456}
+  - name: a renamed tunnel
+    update: stock
+    expect: warned
+    patch:
+      spec:
+        tunnel: {name: renamed}
+  - name: a name that the schema rules out
+    expect: refused
+    patch:
+      spec:
+        tunnel: {name: My_Tunnel}
+        cloudflared: {replicas: 11}
+  - name: an annotation that is not a string
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/adopt-existing: true
