@@ -17,6 +17,7 @@ pub mod matching;
 pub mod object;
 pub mod origin;
 pub mod path;
+pub mod quantity;
 pub mod re2;
 pub mod route;
 pub mod service;
