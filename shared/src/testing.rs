@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Hostname, Kind, Object, Snapshot};
+use crate::{Hostname, Kind, Object, Settings, Snapshot};
 
 /// Fails unless the file at `path`, from the repository's root, holds `text`. With `UPDATE_GENERATED` set, writes it.
 pub fn assert_generated(path: &str, text: &str) {
@@ -29,7 +29,11 @@ pub fn host(name: &str) -> Hostname {
 
 /// A snapshot of the YAML documents in `yaml`.
 pub fn snapshot(yaml: &str) -> Snapshot {
-    let mut snapshot = Snapshot::default();
+    snapshot_with(Settings::default(), yaml)
+}
+
+pub fn snapshot_with(settings: Settings, yaml: &str) -> Snapshot {
+    let mut snapshot = Snapshot::new(settings);
     for manifest in serde_saphyr::from_multiple::<serde_json::Value>(yaml).unwrap() {
         let kind = Kind::WATCHED.into_iter().find(|kind| manifest["kind"] == kind.name()).unwrap();
         snapshot.insert(Object::decode(kind, &manifest).unwrap());

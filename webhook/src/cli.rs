@@ -120,7 +120,8 @@ impl Cli {
 
         let client =
             kube::Client::try_default().await.context("no cluster to serve: set KUBECONFIG, or run in a Pod")?;
-        let cache = Cache::start(client.clone(), &Kind::WATCHED, self.settings, |_, _| {});
+        let kinds: Vec<Kind> = self.settings.kinds().into_iter().filter(|kind| kind.is_read_by_rules()).collect();
+        let cache = Cache::start(client.clone(), &kinds, self.settings, |_, _| {});
         // Half a cache would pass our own routes as foreign, so the port stays closed until it is whole.
         if leaving.run_until_cancelled(cache.synced()).await.is_none() {
             return Ok(());

@@ -16,5 +16,6 @@ use flaregate_shared::Kind;
 
 /// Whether objects of this kind are reviewed. The other kinds are only looked up.
 fn is_judged(kind: Kind) -> bool {
-    !matches!(kind, Kind::GatewayClass | Kind::ReferenceGrant | Kind::Namespace | Kind::Service | Kind::Secret)
+    kind.is_read_by_rules()
+        && !matches!(kind, Kind::GatewayClass | Kind::ReferenceGrant | Kind::Namespace | Kind::Service)
 }

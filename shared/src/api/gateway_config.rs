@@ -34,12 +34,12 @@ pub const BOUNDS_MESSAGE: &str = "maxReplicas must be at least minReplicas, whic
 }]))]
 pub struct GatewayConfigSpec {
     /// The Secret with the tunnel's connector token, by default at the key tunnel-token. The token names the tunnel.
-    pub tunnel_token_secret_ref: LocalSecretRef,
+    pub tunnel_token_secret_ref: PlaneSecretRef,
     /// A Secret with an API token for that tunnel, by default at the key api-token. Omitted, the class's is used.
-    pub cloudflare_credentials_secret_ref: Option<LocalSecretRef>,
+    pub cloudflare_credentials_secret_ref: Option<PlaneSecretRef>,
     /// A Secret with the bearer token of the proxy's config API, by default at the key auth-token. Omitted, one is
     /// generated.
-    pub auth_token_secret_ref: Option<LocalSecretRef>,
+    pub auth_token_secret_ref: Option<PlaneSecretRef>,
     /// How many pods to run: 2 if omitted. Excludes autoscaling.
     #[schemars(range(min = 1, max = 100))]
     pub replicas: Option<i32>,
@@ -53,7 +53,7 @@ pub struct GatewayConfigSpec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-pub struct LocalSecretRef {
+pub struct PlaneSecretRef {
     /// Name of a Secret in this namespace.
     #[schemars(length(min = 1))]
     pub name: String,

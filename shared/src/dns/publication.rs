@@ -177,8 +177,10 @@ impl<'a> Publication<'a> {
     pub fn route_record(&self, route: &Route, hostname: &Hostname) -> Option<Result<Record, Finding>> {
         let target = self.target.clone()?;
         let field = "spec.source.gatewayRoutes";
-        let blame =
-            |fault: &Finding| Finding { field: format!("{} {} {}", route.kind, route.key, fault.field), ..fault.clone() };
+        let blame = |fault: &Finding| Finding {
+            field: format!("{} {} {}", route.kind, route.key, fault.field),
+            ..fault.clone()
+        };
         let settings = route.proxied.as_ref().and_then(|proxied| Ok((*proxied, *route.ttl.as_ref()?))).map_err(blame);
         Some(
             settings

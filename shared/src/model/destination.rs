@@ -38,11 +38,14 @@ impl Destination {
             _ if settings.local => return None,
             Self::Address(address) => *address,
             Self::Name(name) => {
-                let is_under = |zone: &str| name.as_str().strip_suffix(zone).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+                let is_under = |zone: &str| {
+                    name.as_str().strip_suffix(zone).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+                };
                 if is_under("localhost") {
                     Ipv4Addr::LOCALHOST.into()
                 } else {
-                    let internal = !name.as_str().contains('.') || is_under("svc") || is_under(&settings.cluster_domain);
+                    let internal =
+                        !name.as_str().contains('.') || is_under("svc") || is_under(&settings.cluster_domain);
                     return internal.then_some(("is a name inside the cluster", "name the Service in backendRefs"));
                 }
             }
@@ -60,7 +63,7 @@ pub fn may_dial(address: IpAddr, allowed: &[IpNet]) -> bool {
     let internal = match address {
         IpAddr::V4(v4) => {
             // Clusters also take their pod ranges from 100.64.0.0/10, 198.18.0.0/15 and 240.0.0.0/4.
-            let reserved = matches!(v4.octets(), [0, ..] | [100, 64..=127, ..] | [198, 18 | 19, ..] | [224.., ..]);
+            let reserved = matches!(v4.octets(), [0, ..] | [100, 64..=127, ..] | [198, 18 | 19, ..] | [224..=255, ..]);
             reserved || v4.is_private() || v4.is_loopback() || v4.is_link_local()
         }
         // Only 2000::/3 is global.

@@ -28,7 +28,11 @@ pub enum Health {
 }
 
 impl EndpointSlice {
-    pub(crate) fn new(metadata: ObjectMeta, ports: Option<Vec<EndpointPort>>, endpoints: Option<Vec<Endpoint>>) -> Self {
+    pub(crate) fn new(
+        metadata: ObjectMeta,
+        ports: Option<Vec<EndpointPort>>,
+        endpoints: Option<Vec<Endpoint>>,
+    ) -> Self {
         let name = metadata.labels.as_ref().and_then(|labels| labels.get(SERVICE_LABEL));
         let ports = ports.into_iter().flatten();
         let endpoints = endpoints.into_iter().flatten().filter_map(|endpoint| {
@@ -42,7 +46,9 @@ impl EndpointSlice {
         });
         Self {
             service: name.map(|name| Key::of(&metadata).resolve(None, name)),
-            ports: ports.filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?))).collect(),
+            ports: ports
+                .filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?)))
+                .collect(),
             endpoints: endpoints.collect(),
             metadata: super::object::identity(metadata),
         }
@@ -58,7 +64,9 @@ impl EndpointSlice {
 /// The ready endpoints or, as kube-proxy does when there are none, the draining ones. A pod with two addresses is in
 /// two slices, so only one family counts: the Service's first, if it has any.
 pub fn serving(endpoints: &[(SocketAddr, Health)], prefer_ipv6: bool) -> Vec<SocketAddr> {
-    let choices = [Health::Ready, Health::Draining].into_iter().flat_map(|health| [(health, prefer_ipv6), (health, !prefer_ipv6)]);
+    let choices = [Health::Ready, Health::Draining]
+        .into_iter()
+        .flat_map(|health| [(health, prefer_ipv6), (health, !prefer_ipv6)]);
     let mut groups = choices.map(|choice| {
         let members = endpoints.iter().filter(|(address, health)| (*health, address.is_ipv6()) == choice);
         members.map(|(address, _)| *address).collect::<BTreeSet<_>>()

@@ -21,7 +21,11 @@ pub struct Filter {
 pub enum Effect {
     Ready(proxy::Filter),
     /// Needs its backend resolved first.
-    Mirror { backend: BackendRef, numerator: u32, denominator: u32 },
+    Mirror {
+        backend: BackendRef,
+        numerator: u32,
+        denominator: u32,
+    },
 }
 
 #[derive(Deserialize)]
@@ -97,7 +101,12 @@ pub(super) struct RetrySpec {
 
 impl Filter {
     /// The `filters` of the rule or backend at `parent`.
-    pub(super) fn list(route: &Key, parent: &str, specs: Option<Vec<FilterSpec>>, faults: &mut Vec<Finding>) -> Vec<Self> {
+    pub(super) fn list(
+        route: &Key,
+        parent: &str,
+        specs: Option<Vec<FilterSpec>>,
+        faults: &mut Vec<Finding>,
+    ) -> Vec<Self> {
         let filters = specs.into_iter().flatten().enumerate().map(|(index, mut spec)| {
             let name = spec.r#type.take().unwrap_or_default();
             let field = format!("{parent}.filters[{index}]");
@@ -199,7 +208,9 @@ impl TimeoutsSpec {
     pub(super) fn parse(self, rule: &str, faults: &mut Vec<Finding>) -> Option<Timeouts> {
         let request = milliseconds(self.request, rule, "timeouts.request", faults);
         let backend = milliseconds(self.backend_request, rule, "timeouts.backendRequest", faults);
-        request.or(backend).map(|_| Timeouts { request_ms: request.unwrap_or(0), backend_request_ms: backend.unwrap_or(0) })
+        request
+            .or(backend)
+            .map(|_| Timeouts { request_ms: request.unwrap_or(0), backend_request_ms: backend.unwrap_or(0) })
     }
 }
 

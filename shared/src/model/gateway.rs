@@ -120,8 +120,9 @@ impl Gateway {
             tunnel: TUNNEL_REF.reference(&metadata),
             listeners: Listener::list(&key, spec.listeners),
             listener_sets: spec.allowed_listeners.unwrap_or_default().namespaces(AllowedNamespaces::None),
-            parameters: parameters_ref
-                .map(|named| Kind::GatewayConfig.expect(&named.group, &named.kind).map(|()| key.resolve(None, &named.name))),
+            parameters: parameters_ref.map(|named| {
+                Kind::GatewayConfig.expect(&named.group, &named.kind).map(|()| key.resolve(None, &named.name))
+            }),
             labels: labels.unwrap_or_default(),
             annotations: annotations.unwrap_or_default(),
             client_certificate: client_certificate.map(|named| named.resolve(Kind::Secret, &key)),

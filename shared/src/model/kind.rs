@@ -10,7 +10,10 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ApiResource;
 
-use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend, GatewayClassConfig, GatewayConfig};
+use crate::api::{
+    CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
+    GatewayClassConfig, GatewayConfig,
+};
 
 pub const CFGATE_GROUP: &str = "cfgate.io";
 pub const TUNNEL_GATEWAY_GROUP: &str = "cf.k8s.lex.la";
@@ -106,7 +109,13 @@ impl Kind {
         match self {
             Self::Tunnel | Self::Dns | Self::AccessPolicy | Self::AccessApplication => CFGATE_GROUP,
             Self::ClassConfig | Self::GatewayConfig | Self::ExternalBackend => TUNNEL_GATEWAY_GROUP,
-            Self::GatewayClass | Self::Gateway | Self::ListenerSet | Self::HttpRoute | Self::GrpcRoute | Self::BackendTlsPolicy | Self::ReferenceGrant => GATEWAY_GROUP,
+            Self::GatewayClass
+            | Self::Gateway
+            | Self::ListenerSet
+            | Self::HttpRoute
+            | Self::GrpcRoute
+            | Self::BackendTlsPolicy
+            | Self::ReferenceGrant => GATEWAY_GROUP,
             Self::EndpointSlice => "discovery.k8s.io",
             Self::Namespace | Self::Service | Self::ConfigMap | Self::Secret => "",
         }

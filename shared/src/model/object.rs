@@ -12,7 +12,10 @@ use super::endpoints::EndpointSlice;
 use super::gateway::{Gateway, GatewayClass, ListenerSet};
 use super::route::Route;
 use super::service::Service;
-use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend, GatewayClassConfig, GatewayConfig};
+use crate::api::{
+    CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
+    GatewayClassConfig, GatewayConfig,
+};
 use crate::{Grant, Key, Kind};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -74,7 +77,9 @@ impl Object {
                 Self::GatewayClass(Arc::new(GatewayClass::new(metadata, section(body, "spec")?, status.clone())))
             }
             Kind::Gateway => Self::Gateway(Arc::new(Gateway::new(metadata, section(body, "spec")?, status.clone()))),
-            Kind::HttpRoute | Kind::GrpcRoute => Self::Route(Arc::new(Route::new(kind, metadata, section(body, "spec")?, status))),
+            Kind::HttpRoute | Kind::GrpcRoute => {
+                Self::Route(Arc::new(Route::new(kind, metadata, section(body, "spec")?, status)))
+            }
             Kind::ReferenceGrant => Self::Grant(Arc::new(Grant { metadata, spec: section(body, "spec")? })),
             Kind::Namespace => Self::Namespace(Arc::new(metadata)),
             Kind::Service => {
@@ -82,10 +87,22 @@ impl Object {
             }
             Kind::ClassConfig => Self::ClassConfig(custom!(GatewayClassConfig)),
             Kind::GatewayConfig => Self::GatewayConfig(custom!(GatewayConfig)),
-            Kind::ExternalBackend => Self::ExternalBackend(Arc::new(ExternalBackend { metadata, spec: section(body, "spec")? })),
-            Kind::ListenerSet => Self::ListenerSet(Arc::new(ListenerSet::new(metadata, section(body, "spec")?, status.clone()))),
-            Kind::BackendTlsPolicy => Self::BackendTlsPolicy(Arc::new(BackendTlsPolicy::new(metadata, section(body, "spec")?, status.clone()))),
-            Kind::EndpointSlice => Self::EndpointSlice(Arc::new(EndpointSlice::new(metadata, section(body, "ports")?, section(body, "endpoints")?))),
+            Kind::ExternalBackend => {
+                Self::ExternalBackend(Arc::new(ExternalBackend { metadata, spec: section(body, "spec")? }))
+            }
+            Kind::ListenerSet => {
+                Self::ListenerSet(Arc::new(ListenerSet::new(metadata, section(body, "spec")?, status.clone())))
+            }
+            Kind::BackendTlsPolicy => Self::BackendTlsPolicy(Arc::new(BackendTlsPolicy::new(
+                metadata,
+                section(body, "spec")?,
+                status.clone(),
+            ))),
+            Kind::EndpointSlice => Self::EndpointSlice(Arc::new(EndpointSlice::new(
+                metadata,
+                section(body, "ports")?,
+                section(body, "endpoints")?,
+            ))),
             Kind::ConfigMap => Self::ConfigMap(Arc::new(CaBundle::new(metadata, body))),
             Kind::Secret => {
                 return Err(DecodeError { field: "kind".to_owned(), problem: "Secrets are never decoded".to_owned() });

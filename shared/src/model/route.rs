@@ -14,9 +14,9 @@ pub use super::matching::Match;
 use super::matching::MatchSpec;
 use super::origin::Origin;
 use super::path::PathMatch;
-use crate::proxy::{Retry, Timeouts};
 use crate::dns::is_usable_ttl;
 use crate::finding::{OrReport, quoted};
+use crate::proxy::{Retry, Timeouts};
 use crate::{Finding, Hostname, Key, Kind, Rule};
 
 #[derive(Debug)]
@@ -219,8 +219,9 @@ impl RouteRule {
         let mut faults = Vec::new();
         let matches = spec.matches.filter(|matches| !matches.is_empty()).unwrap_or_else(|| vec![MatchSpec::default()]);
         let matches = matches.into_iter().enumerate();
-        let matches =
-            matches.map(|(index, entry)| Match::new(&format!("{field}.matches[{index}]"), entry, &mut faults)).collect();
+        let matches = matches
+            .map(|(index, entry)| Match::new(&format!("{field}.matches[{index}]"), entry, &mut faults))
+            .collect();
         let matchable = faults.is_empty();
 
         let filters = Filter::list(route, &field, spec.filters, &mut faults);
@@ -234,7 +235,9 @@ impl RouteRule {
 
         let backends = spec.backend_refs.into_iter().flatten().enumerate();
         let backends = backends
-            .map(|(index, backend)| BackendRef::new(route, format!("{field}.backendRefs[{index}]"), backend, &mut faults))
+            .map(|(index, backend)| {
+                BackendRef::new(route, format!("{field}.backendRefs[{index}]"), backend, &mut faults)
+            })
             .collect();
         Self { name: spec.name, matches, filters, backends, timeouts, retry, faults, matchable, usable }
     }

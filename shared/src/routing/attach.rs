@@ -118,13 +118,17 @@ impl<'a> Binding<'a> {
         let other_kind = if route.kind == Kind::GrpcRoute { Kind::HttpRoute } else { Kind::GrpcRoute };
         let others = snapshot.routes_about(&Topic::ParentOf(other_kind, (holder.kind(), holder.key())));
         let mut older = others.filter(|other| {
-            other.kind == other_kind && by_seniority(&other.metadata, &route.metadata).then(other.kind.cmp(&route.kind)).is_lt()
+            other.kind == other_kind
+                && by_seniority(&other.metadata, &route.metadata).then(other.kind.cmp(&route.kind)).is_lt()
         });
         older.find_map(|other| {
             let parents = other.parents.iter().filter(|parent| parent.target == attachment.parent.target);
             let mut admitted = parents.filter_map(|parent| admit(other, 0, parent, holder, snapshot).ok());
             let hostname = admitted.find_map(|theirs| {
-                let mut common = own.listeners.iter().filter(|listener| theirs.listeners.iter().any(|other| other.name == listener.name));
+                let mut common = own
+                    .listeners
+                    .iter()
+                    .filter(|listener| theirs.listeners.iter().any(|other| other.name == listener.name));
                 common.find_map(|listener| {
                     let (ours, theirs) = (common_hostnames(route, listener)?, common_hostnames(other, listener)?);
                     ours.iter().find_map(|name| theirs.iter().find_map(|other| name.intersect(other))).cloned()
@@ -138,8 +142,10 @@ impl<'a> Binding<'a> {
 
     /// The hostnames that are accepted on `tunnel`, or on any tunnel. These are the ones that DNS may publish.
     pub fn accepted_hostnames(&self, tunnel: Option<&Key>) -> BTreeSet<&Hostname> {
-        let relevant =
-            self.attachments.iter().filter(|attachment| attachment.admitting_tunnel().is_some_and(|own| tunnel.is_none_or(|key| key == own)));
+        let relevant = self
+            .attachments
+            .iter()
+            .filter(|attachment| attachment.admitting_tunnel().is_some_and(|own| tunnel.is_none_or(|key| key == own)));
         relevant
             .filter_map(|attachment| self.accepted(attachment).ok())
             .flat_map(|admitted| &admitted.hostnames)
@@ -221,7 +227,9 @@ fn admit<'a>(
     let namespace = &route.key.namespace;
     listeners.retain(|listener| {
         listener.takes(route.kind)
-            && listener.namespaces.include(*namespace == holder.key().namespace, || snapshot.namespace_labels(namespace))
+            && listener
+                .namespaces
+                .include(*namespace == holder.key().namespace, || snapshot.namespace_labels(namespace))
     });
     if listeners.is_empty() {
         let problem = format!("admits {}s from namespace {namespace}", route.kind);

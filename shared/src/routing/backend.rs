@@ -46,7 +46,8 @@ pub fn rule_backend(
     if weighted.len() > 1 {
         let feature = format!("split traffic by weight between {} backends", weighted.len());
         let finding = Finding {
-            fix: "set spec.proxy.enabled: true on the CloudflareTunnel, keep one backend, or give the others weight: 0".to_owned(),
+            fix: "set spec.proxy.enabled: true on the CloudflareTunnel, keep one backend, or give the others weight: 0"
+                .to_owned(),
             ..beyond_cloudflared(format!("spec.rules[{index}].backendRefs"), &feature)
         };
         faults.insert(0, Reason::UnsupportedValue.because(finding));
@@ -56,13 +57,16 @@ pub fn rule_backend(
 }
 
 fn dial(route: &Route, backend: &BackendRef, snapshot: &Snapshot) -> Result<Backend, Rejection> {
-    let external = || Reason::InvalidKind.because(beyond_cloudflared(backend.field.clone(), "reach an ExternalBackend"));
+    let external =
+        || Reason::InvalidKind.because(beyond_cloudflared(backend.field.clone(), "reach an ExternalBackend"));
     if matches!(backend.target, Ok((Kind::ExternalBackend, _))) {
         return Err(external());
     }
     let (key, address, port) = match resolve(route, backend, snapshot)? {
         Resolved::External(..) => return Err(external()),
-        Resolved::ExternalName { key, destination, number, port } => (key, format!("{}:{number}", destination.host()), port),
+        Resolved::ExternalName { key, destination, number, port } => {
+            (key, format!("{}:{number}", destination.host()), port)
+        }
         Resolved::Service(key, service, port) => {
             let number = dialled_port(service, port).map_err(|name| {
                 let problem = format!("Service {key} is headless, so nothing resolves its targetPort {}", quoted(name));
@@ -88,7 +92,11 @@ pub(super) fn dialled_port<'a>(service: &Service, port: &'a Port) -> Result<i32,
     }
 }
 
-pub(super) fn resolve<'a>(route: &Route, backend: &'a BackendRef, snapshot: &'a Snapshot) -> Result<Resolved<'a>, Rejection> {
+pub(super) fn resolve<'a>(
+    route: &Route,
+    backend: &'a BackendRef,
+    snapshot: &'a Snapshot,
+) -> Result<Resolved<'a>, Rejection> {
     let unknown = |kind: &str| {
         let problem = format!("a tunnel cannot forward to the kind {}", quoted(kind));
         let fix = "name a Service, and leave group empty";
@@ -109,7 +117,12 @@ pub(super) fn resolve<'a>(route: &Route, backend: &'a BackendRef, snapshot: &'a 
     service_port(backend, key, snapshot.service(key).ok_or_else(missing)?, snapshot)
 }
 
-fn service_port<'a>(backend: &BackendRef, key: &'a Key, service: &'a Service, snapshot: &Snapshot) -> Result<Resolved<'a>, Rejection> {
+fn service_port<'a>(
+    backend: &BackendRef,
+    key: &'a Key,
+    service: &'a Service,
+    snapshot: &Snapshot,
+) -> Result<Resolved<'a>, Rejection> {
     let fault = |reason: Reason, rule: Rule, problem: String, fix: &str| {
         reason.because(Finding::new(rule, &backend.field, format!("Service {key} {problem}"), fix))
     };

@@ -18,7 +18,8 @@ pub fn policy_for<'a>(service: &Key, port: &str, snapshot: &'a Snapshot) -> Opti
 
 fn oldest<'a>(service: &Key, section: Option<&str>, snapshot: &'a Snapshot) -> Option<&'a BackendTlsPolicy> {
     let policies = snapshot.tls_policies_in(&service.namespace);
-    let targeting = policies.filter(|policy| policy.targets.iter().any(|(key, port)| key == service && port.as_deref() == section));
+    let targeting =
+        policies.filter(|policy| policy.targets.iter().any(|(key, port)| key == service && port.as_deref() == section));
     targeting.min_by(|a, b| by_seniority(&a.metadata, &b.metadata))
 }
 
@@ -26,14 +27,27 @@ fn oldest<'a>(service: &Key, section: Option<&str>, snapshot: &'a Snapshot) -> O
 pub fn policy_faults(policy: &BackendTlsPolicy, snapshot: &Snapshot) -> Vec<Rejection> {
     let mut faults = Vec::new();
     let rivals = policy.targets.iter().filter_map(|(service, port)| oldest(service, port.as_deref(), snapshot));
-    if let Some(winner) = rivals.into_iter().find(|rival| rival.key != policy.key && by_seniority(&rival.metadata, &policy.metadata).is_lt()) {
+    if let Some(winner) = rivals
+        .into_iter()
+        .find(|rival| rival.key != policy.key && by_seniority(&rival.metadata, &policy.metadata).is_lt())
+    {
         let problem = format!("the older BackendTLSPolicy {} has the same target, and wins", winner.key);
-        faults.push(Reason::Conflicted.because(Finding::new(Rule::BackendTls, "spec.targetRefs", problem, "delete one of the two")));
+        faults.push(Reason::Conflicted.because(Finding::new(
+            Rule::BackendTls,
+            "spec.targetRefs",
+            problem,
+            "delete one of the two",
+        )));
     }
     if let Some(name) = policy.well_known.as_deref().filter(|name| *name != "System") {
         let problem = format!("flaregate does not know the authorities {}", quoted(name));
         let field = "spec.validation.wellKnownCACertificates";
-        faults.push(Reason::Invalid.because(Finding::new(Rule::BackendTls, field, problem, "use System, or caCertificateRefs")));
+        faults.push(Reason::Invalid.because(Finding::new(
+            Rule::BackendTls,
+            field,
+            problem,
+            "use System, or caCertificateRefs",
+        )));
     }
     for (index, authority) in policy.authorities.iter().enumerate() {
         if let Err(kind) = authority {
@@ -47,7 +61,9 @@ pub fn policy_faults(policy: &BackendTlsPolicy, snapshot: &Snapshot) -> Vec<Reje
 /// The certificates in the policy's ConfigMaps, and the faults of those that hold none.
 pub fn authorities<'a>(policy: &BackendTlsPolicy, snapshot: &'a Snapshot) -> (Vec<&'a str>, Vec<Rejection>) {
     let (mut bundles, mut faults) = (Vec::new(), Vec::new());
-    for (index, key) in policy.authorities.iter().enumerate().filter_map(|(index, key)| Some((index, key.as_ref().ok()?))) {
+    for (index, key) in
+        policy.authorities.iter().enumerate().filter_map(|(index, key)| Some((index, key.as_ref().ok()?)))
+    {
         let why = match snapshot.ca_bundle(key).map(|bundle| bundle.pem.as_deref()) {
             Some(Some(pem)) if holds_certificate(pem) => {
                 bundles.push(pem);
@@ -62,7 +78,8 @@ pub fn authorities<'a>(policy: &BackendTlsPolicy, snapshot: &'a Snapshot) -> (Ve
 }
 
 fn holds_certificate(pem: &str) -> bool {
-    let (usable, _) = RootCertStore::empty().add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+    let (usable, _) =
+        RootCertStore::empty().add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
     usable > 0
 }
 

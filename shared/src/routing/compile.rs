@@ -24,10 +24,20 @@ pub fn compile_local(snapshot: &Snapshot) -> proxy::Table {
 impl Table<'_> {
     /// The proxy's table, without a version or Access hosts. `tunnel` lends its origin defaults and its fallback, and
     /// `certificates` holds the client certificate of each Gateway that has one.
-    pub fn compile(&self, tunnel: Option<&CloudflareTunnel>, certificates: &BTreeMap<Key, ClientCertificate>, snapshot: &Snapshot) -> proxy::Table {
-        let table = proxy::Table { allowed_ranges: snapshot.settings().allowed_destinations.clone(), ..proxy::Table::default() };
-        let mut compiler = Compiler { snapshot, tunnel, certificates, table, rules: HashMap::new(), upstreams: HashMap::new() };
-        let mut lanes: BTreeMap<&Key, Lanes> = self.gateways.iter().map(|gateway| (&gateway.key, Lanes::of(gateway, snapshot))).collect();
+    pub fn compile(
+        &self,
+        tunnel: Option<&CloudflareTunnel>,
+        certificates: &BTreeMap<Key, ClientCertificate>,
+        snapshot: &Snapshot,
+    ) -> proxy::Table {
+        let table = proxy::Table {
+            allowed_ranges: snapshot.settings().allowed_destinations.clone(),
+            ..proxy::Table::default()
+        };
+        let mut compiler =
+            Compiler { snapshot, tunnel, certificates, table, rules: HashMap::new(), upstreams: HashMap::new() };
+        let mut lanes: BTreeMap<&Key, Lanes> =
+            self.gateways.iter().map(|gateway| (&gateway.key, Lanes::of(gateway, snapshot))).collect();
         let mut visible = Vec::new();
         for (entry, guard) in &self.entries {
             if let Some(lanes) = lanes.get_mut(&entry.gateway.key).filter(|lanes| !lanes.hide(entry)) {
@@ -82,7 +92,12 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    fn entry(&mut self, entry: &Entry<'_>, Condition { scheme, port }: Condition, access_required: bool) -> proxy::Entry {
+    fn entry(
+        &mut self,
+        entry: &Entry<'_>,
+        Condition { scheme, port }: Condition,
+        access_required: bool,
+    ) -> proxy::Entry {
         let matches = proxy::Match {
             path: entry.path.clone(),
             method: entry.matched.method.clone(),
@@ -152,7 +167,9 @@ impl Compiler<'_> {
         let compiled = filters.iter().filter_map(|filter| match filter.effect.as_ref()? {
             Effect::Ready(filter) => Some(filter.clone()),
             Effect::Mirror { backend, numerator, denominator } => match self.target(route, backend, certificate) {
-                Target::Upstream(upstream) => Some(proxy::Filter::Mirror(Mirror { upstream, numerator: *numerator, denominator: *denominator })),
+                Target::Upstream(upstream) => {
+                    Some(proxy::Filter::Mirror(Mirror { upstream, numerator: *numerator, denominator: *denominator }))
+                }
                 Target::Status(_) => None,
             },
         });

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::{Action, Entry, Fallback, Guard};
-use crate::proxy::{ACCESS_PORT, TRAFFIC_PORT};
-use crate::{Hostname, Settings};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::origin::{JwtCheck, OriginRequest};
+use crate::proxy::{ACCESS_PORT, TRAFFIC_PORT};
+use crate::{Hostname, Settings};
 
 pub const UNAVAILABLE: &str = "http_status:503";
 const NO_BACKEND: &str = "http_status:500";

@@ -33,7 +33,9 @@ pub struct Entry<'a> {
 pub enum Action {
     Forward(Backend),
     /// The proxy applies the rule. For an Access-required route, `grpc` names a Service whose port is marked as gRPC.
-    Proxy { grpc: Option<Key> },
+    Proxy {
+        grpc: Option<Key>,
+    },
     /// The rule has no backend that works, or a filter that cannot be applied: 500.
     NoBackend,
     /// The route cannot be served, but its requests must not fall to a broader rule: 503.
@@ -50,7 +52,8 @@ impl<'a> Binding<'a> {
         let on_tunnel = self.attachments.iter().filter(|attachment| attachment.admitting_tunnel() == Some(tunnel));
         let mut seen = BTreeSet::new();
         let places = on_tunnel.flat_map(|attachment| self.places(attachment));
-        let places: Vec<_> = places.filter(|(.., hostname)| !hostname.is_any() && seen.insert(hostname.clone())).collect();
+        let places: Vec<_> =
+            places.filter(|(.., hostname)| !hostname.is_any() && seen.insert(hostname.clone())).collect();
         let supported = route.faults().next().is_none() && route.proxy_features().is_empty();
         // A match that we cannot express is left out and never widened, unless it is widened into a denial.
         if places.is_empty() || (!supported && route.access_required.is_none()) {
@@ -68,8 +71,12 @@ impl<'a> Binding<'a> {
         let route = self.route;
         let mut entries = Vec::new();
         for attachment in &self.attachments {
-            let Some(plane) = attachment.plane.as_ref().ok().filter(|plane| planes.contains(&plane.id())) else { continue };
-            let admissible = route.hostname_faults.is_empty() && self.transport_fault(*plane).is_none() && self.rival(attachment).is_none();
+            let Some(plane) = attachment.plane.as_ref().ok().filter(|plane| planes.contains(&plane.id())) else {
+                continue;
+            };
+            let admissible = route.hostname_faults.is_empty()
+                && self.transport_fault(*plane).is_none()
+                && self.rival(attachment).is_none();
             let servable = self.origin_faults(plane.tunnel()).is_empty();
             entries.extend(self.expand(&self.places(attachment), |(_, rule)| {
                 if !admissible || !rule.matchable {
@@ -95,7 +102,8 @@ impl<'a> Binding<'a> {
 
     fn unguarded_service(&self, rule: &RouteRule, tunnel: Option<&CloudflareTunnel>) -> Option<Key> {
         self.route.access_required.as_ref()?;
-        rule.references().find_map(|backend| Reach::of(self.route, backend, tunnel, self.snapshot).ok()?.grpc_service.cloned())
+        rule.references()
+            .find_map(|backend| Reach::of(self.route, backend, tunnel, self.snapshot).ok()?.grpc_service.cloned())
     }
 
     fn places(&self, attachment: &Attachment<'a>) -> Vec<Place<'a>> {
@@ -109,7 +117,11 @@ impl<'a> Binding<'a> {
     }
 
     /// An entry for each place and each match of the rules that `action` keeps.
-    fn expand(&self, places: &[Place<'a>], action: impl Fn((usize, &'a RouteRule)) -> Option<Action>) -> Vec<Entry<'a>> {
+    fn expand(
+        &self,
+        places: &[Place<'a>],
+        action: impl Fn((usize, &'a RouteRule)) -> Option<Action>,
+    ) -> Vec<Entry<'a>> {
         let route = self.route;
         let mut entries = Vec::new();
         for (rule_index, rule) in route.rules.iter().enumerate() {

@@ -41,9 +41,15 @@ impl<'a> Fallback<'a> {
 
     /// The origin, if it is one that the proxy can reach.
     pub fn upstream(&self, tunnel: &CloudflareTunnelSpec) -> Option<Upstream> {
-        let url = Url::parse(self.service).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))?;
-        let origin = Origin { https: matches!(url.scheme(), "https" | "wss"), request: OriginRequest::defaults_of(tunnel) };
-        Some(Upstream { host: url.host_str()?.to_owned(), port: url.port_or_known_default()?, ..origin_settings(&origin) })
+        let url =
+            Url::parse(self.service).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))?;
+        let origin =
+            Origin { https: matches!(url.scheme(), "https" | "wss"), request: OriginRequest::defaults_of(tunnel) };
+        Some(Upstream {
+            host: url.host_str()?.to_owned(),
+            port: url.port_or_known_default()?,
+            ..origin_settings(&origin)
+        })
     }
 
     /// Whether visitors get to choose where the connector dials.

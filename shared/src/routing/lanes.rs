@@ -50,7 +50,10 @@ impl Lanes {
         for holder in Holder::all(gateway, snapshot) {
             // A listener must not be a way to shut other namespaces' routes out of names that are theirs.
             let ownership = Ownership::of(&holder.key().namespace, snapshot);
-            let serving = holder.listeners().iter().filter(|listener| listener.speaks_http() && holder.conflict(listener, snapshot).is_none());
+            let serving = holder
+                .listeners()
+                .iter()
+                .filter(|listener| listener.speaks_http() && holder.conflict(listener, snapshot).is_none());
             for listener in serving {
                 if let Some(scope) = listener.scope().filter(|scope| scope.is_any() || ownership.includes(scope)) {
                     lanes.scopes.entry(scope).or_default().insert(lane(listener));
@@ -63,7 +66,9 @@ impl Lanes {
     /// Whether a narrower listener on the same port takes every request that the entry could match.
     pub fn hide(&self, entry: &Entry<'_>) -> bool {
         let own = entry.listener.scope();
-        let mut narrower = std::iter::once(entry.hostname.clone()).chain(broader(&entry.hostname)).take_while(|scope| Some(scope) != own.as_ref());
+        let mut narrower = std::iter::once(entry.hostname.clone())
+            .chain(broader(&entry.hostname))
+            .take_while(|scope| Some(scope) != own.as_ref());
         narrower.any(|scope| self.scopes.get(&scope).is_some_and(|lanes| lanes.contains(&lane(entry.listener))))
     }
 
@@ -80,7 +85,8 @@ impl Lanes {
 
     fn condition_in(&self, hostname: &Hostname, (scheme, port): Lane) -> Condition {
         let above = broader(hostname).filter_map(|pattern| self.at.get(&pattern));
-        let busy: BTreeSet<&Lane> = self.at.get(hostname).into_iter().chain(self.below.get(hostname)).chain(above).flatten().collect();
+        let busy: BTreeSet<&Lane> =
+            self.at.get(hostname).into_iter().chain(self.below.get(hostname)).chain(above).flatten().collect();
         // One port of each scheme takes the visitors who name no listener's: the usual one, or else the lowest.
         let ports = busy.iter().filter(|(other, _)| *other == scheme).map(|(_, port)| *port);
         let usual = ports.min_by_key(|port| (*port != scheme.port(), *port));
@@ -94,7 +100,9 @@ impl Lanes {
     pub fn isolated(&self) -> impl Iterator<Item = (&Hostname, Condition)> {
         let pairs = self.scopes.iter().flat_map(|(scope, lanes)| lanes.iter().map(move |lane| (scope, *lane)));
         pairs
-            .filter(|(scope, lane)| broader(scope).any(|pattern| self.scopes.get(&pattern).is_some_and(|lanes| lanes.contains(lane))))
+            .filter(|(scope, lane)| {
+                broader(scope).any(|pattern| self.scopes.get(&pattern).is_some_and(|lanes| lanes.contains(lane)))
+            })
             .map(|(scope, lane)| (scope, self.condition_in(scope, lane)))
     }
 }

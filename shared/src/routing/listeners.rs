@@ -47,7 +47,12 @@ impl<'a> Holder<'a> {
             return Ok(());
         }
         let problem = format!("Gateway {gateway} does not allow ListenerSets from namespace {namespace}");
-        Err(Finding::new(Rule::ListenerSetNotAllowed, "spec.parentRef", problem, "widen the Gateway's allowedListeners"))
+        Err(Finding::new(
+            Rule::ListenerSetNotAllowed,
+            "spec.parentRef",
+            problem,
+            "widen the Gateway's allowedListeners",
+        ))
     }
 
     /// A listener yields to those of the Gateway and of older ListenerSets. Within one holder neither wins.
@@ -63,7 +68,8 @@ impl<'a> Holder<'a> {
             (Some(a), Some(b)) => by_seniority(&a.metadata, &b.metadata),
             _ => a.is_some().cmp(&b.is_some()),
         };
-        let seniors = Holder::all(self.gateway, snapshot).filter(|other| other.set.is_none_or(|set| set.key != own.key) && order(other.set, self.set).is_lt());
+        let seniors = Holder::all(self.gateway, snapshot)
+            .filter(|other| other.set.is_none_or(|set| set.key != own.key) && order(other.set, self.set).is_lt());
         let on_port: Vec<_> = seniors
             .flat_map(|holder| holder.listeners().iter().map(move |other| (holder.set, other)))
             .filter(|(_, other)| other.speaks_http() && other.port == listener.port)
@@ -81,7 +87,9 @@ impl<'a> Holder<'a> {
 
     /// The Secrets that a listener names and may use. Whether they hold a certificate is for the operator to find.
     pub fn certificates(self, listener: &Listener, snapshot: &Snapshot) -> Result<Vec<Key>, Rejection> {
-        let secret = |named| secret((self.kind(), self.key()), named, "tls.certificateRefs", Reason::InvalidCertificateRef, snapshot);
+        let secret = |named| {
+            secret((self.kind(), self.key()), named, "tls.certificateRefs", Reason::InvalidCertificateRef, snapshot)
+        };
         listener.certificates.iter().map(secret).collect()
     }
 }
@@ -92,12 +100,19 @@ pub fn client_certificate(gateway: &Gateway, snapshot: &Snapshot) -> Option<Resu
     Some(secret((Kind::Gateway, &gateway.key), gateway.client_certificate.as_ref()?, field, invalid, snapshot))
 }
 
-fn secret(owner: (Kind, &Key), named: &Result<Key, String>, field: &str, invalid: Reason, snapshot: &Snapshot) -> Result<Key, Rejection> {
+fn secret(
+    owner: (Kind, &Key),
+    named: &Result<Key, String>,
+    field: &str,
+    invalid: Reason,
+    snapshot: &Snapshot,
+) -> Result<Key, Rejection> {
     let key = named.as_ref().map_err(|kind| {
         let problem = format!("certificates are not read from the kind {}", quoted(kind));
         invalid.because(Finding::new(Rule::BackendTls, field, problem, "name a Secret, and leave group empty"))
     })?;
     let authorized = Reference::new(field, owner, (Kind::Secret, key)).authorize(snapshot);
-    authorized.map_err(|finding| if finding.grant.is_some() { Reason::RefNotPermitted } else { invalid }.because(finding))?;
+    authorized
+        .map_err(|finding| if finding.grant.is_some() { Reason::RefNotPermitted } else { invalid }.because(finding))?;
     Ok(key.clone())
 }

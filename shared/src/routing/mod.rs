@@ -15,6 +15,8 @@ mod lanes;
 mod listeners;
 mod ownership;
 pub mod plane;
+#[cfg(test)]
+mod proxied_tests;
 mod reason;
 mod table;
 mod upstream;

@@ -17,7 +17,11 @@ pub enum Plane<'a> {
     /// A CloudflareTunnel's connectors, with or without the proxy.
     Tunnel(&'a Key, &'a CloudflareTunnel),
     Shared(&'a Key, &'a GatewayClassConfig),
-    Dedicated { gateway: &'a Gateway, config: &'a GatewayConfig, class_config: &'a GatewayClassConfig },
+    Dedicated {
+        gateway: &'a Gateway,
+        config: &'a GatewayConfig,
+        class_config: &'a GatewayClassConfig,
+    },
     /// The one proxy that serves local files.
     Local,
 }
@@ -94,7 +98,8 @@ impl PlaneId {
 
     /// The Gateways that this plane serves.
     pub fn gateways<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Gateway> {
-        let asking = snapshot.gateways().filter(|(_, gateway)| Self::asked_by(gateway, snapshot).as_ref() == Some(self));
+        let asking =
+            snapshot.gateways().filter(|(_, gateway)| Self::asked_by(gateway, snapshot).as_ref() == Some(self));
         asking.map(|(_, gateway)| &**gateway).filter(|gateway| Plane::of(gateway, snapshot).is_ok()).collect()
     }
 }
@@ -124,7 +129,10 @@ fn parameters<'a>(named: &'a Result<Key, String>, kind: Kind, field: &str) -> Re
 }
 
 /// The GatewayClassConfig of a class that needs one.
-pub fn class_config<'a>(class: &'a GatewayClass, snapshot: &'a Snapshot) -> Result<(&'a Key, &'a GatewayClassConfig), Finding> {
+pub fn class_config<'a>(
+    class: &'a GatewayClass,
+    snapshot: &'a Snapshot,
+) -> Result<(&'a Key, &'a GatewayClassConfig), Finding> {
     let named = class.parameters.as_ref().ok_or_else(|| {
         let problem = "it is missing, so the class has no tunnel and no credentials";
         Finding::new(Rule::ParametersKind, CLASS_PARAMETERS, problem, "name a GatewayClassConfig")
@@ -136,7 +144,8 @@ pub fn class_config<'a>(class: &'a GatewayClass, snapshot: &'a Snapshot) -> Resu
 
 /// The GatewayClassConfigs that our classes name, each of which has a shared plane.
 pub fn configs_in_use(snapshot: &Snapshot) -> impl Iterator<Item = (&Key, &GatewayClassConfig)> {
-    let classes = snapshot.classes().filter(|(_, class)| snapshot.settings().api_of(class) == Some(ApiGroup::TunnelGateway));
+    let classes =
+        snapshot.classes().filter(|(_, class)| snapshot.settings().api_of(class) == Some(ApiGroup::TunnelGateway));
     classes.filter_map(|(_, class)| class_config(class, snapshot).ok())
 }
 
@@ -146,7 +155,10 @@ fn check_quota(gateway: &Gateway, config: &GatewayClassConfig, snapshot: &Snapsh
     let age = |gateway: &Gateway| (created(&gateway.metadata), gateway.metadata.uid.clone(), gateway.key.clone());
     let own = age(gateway);
     let older = snapshot.gateways_in(&gateway.key.namespace).filter(|other| {
-        other.key != gateway.key && other.parameters.is_some() && parameterised_class(other, snapshot).is_some() && age(other) < own
+        other.key != gateway.key
+            && other.parameters.is_some()
+            && parameterised_class(other, snapshot).is_some()
+            && age(other) < own
     });
     if older.count() < usize::try_from(limit).unwrap_or(0) {
         return Ok(());
@@ -154,7 +166,10 @@ fn check_quota(gateway: &Gateway, config: &GatewayClassConfig, snapshot: &Snapsh
     Err(Finding::new(
         Rule::DataPlaneQuota,
         GATEWAY_PARAMETERS,
-        format!("older Gateways hold every data plane that namespace {} may have (maxDataPlanesPerNamespace: {limit})", gateway.key.namespace),
+        format!(
+            "older Gateways hold every data plane that namespace {} may have (maxDataPlanesPerNamespace: {limit})",
+            gateway.key.namespace
+        ),
         "remove parametersRef to use the shared plane, delete another Gateway, or have the limit raised",
     ))
 }
@@ -174,9 +189,15 @@ pub fn claimed(tunnel_id: &str, field: &str) -> Finding {
 
 /// Whether a Gateway's dedicated plane may connect the tunnel that its token names. A Gateway that holds a tunnel is
 /// never ousted by one that comes later; of two that took it at the same moment, the older keeps it.
-pub fn check_sharing(gateway: &Gateway, own: &GatewayClassConfig, tunnel_id: &str, snapshot: &Snapshot) -> Result<(), Finding> {
+pub fn check_sharing(
+    gateway: &Gateway,
+    own: &GatewayClassConfig,
+    tunnel_id: &str,
+    snapshot: &Snapshot,
+) -> Result<(), Finding> {
     check_unclaimed(tunnel_id, GATEWAY_PARAMETERS, snapshot)?;
-    let shareable = |other: &GatewayClassConfig| [own, other].iter().all(|config| config.spec.allow_shared_tunnels == Some(true));
+    let shareable =
+        |other: &GatewayClassConfig| [own, other].iter().all(|config| config.spec.allow_shared_tunnels == Some(true));
     let holds = gateway.held_tunnel() == Some(tunnel_id);
     // The other party is not named: its namespace is no business of this one's.
     let user = if configs_in_use(snapshot).any(|(_, config)| config.spec.tunnel_id == tunnel_id && !shareable(config)) {
@@ -199,7 +220,9 @@ pub fn check_sharing(gateway: &Gateway, own: &GatewayClassConfig, tunnel_id: &st
 }
 
 fn holders<'a>(tunnel_id: &str, snapshot: &'a Snapshot) -> impl Iterator<Item = (&'a Gateway, &'a GatewayClassConfig)> {
-    let holding = snapshot.gateways().filter(move |(_, gateway)| gateway.parameters.is_some() && gateway.held_tunnel() == Some(tunnel_id));
+    let holding = snapshot
+        .gateways()
+        .filter(move |(_, gateway)| gateway.parameters.is_some() && gateway.held_tunnel() == Some(tunnel_id));
     holding.filter_map(|(_, gateway)| {
         let (_, config) = class_config(parameterised_class(gateway, snapshot)?, snapshot).ok()?;
         Some((&**gateway, config))
@@ -209,7 +232,8 @@ fn holders<'a>(tunnel_id: &str, snapshot: &'a Snapshot) -> impl Iterator<Item = 
 /// The planes that connect one tunnel. The edge spreads requests over them all, so each must serve the routes of all.
 pub fn planes_on(tunnel_id: &str, snapshot: &Snapshot) -> Vec<PlaneId> {
     let shared = configs_in_use(snapshot).filter(|(_, config)| config.spec.tunnel_id == tunnel_id);
-    let dedicated = holders(tunnel_id, snapshot).filter(|(gateway, config)| check_sharing(gateway, config, tunnel_id, snapshot).is_ok());
+    let dedicated = holders(tunnel_id, snapshot)
+        .filter(|(gateway, config)| check_sharing(gateway, config, tunnel_id, snapshot).is_ok());
     let mut planes: Vec<PlaneId> = shared.map(|(key, _)| PlaneId::Shared(key.clone())).collect();
     planes.sort();
     planes.dedup();

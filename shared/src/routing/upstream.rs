@@ -29,9 +29,17 @@ pub struct Reach<'a> {
 
 impl<'a> Reach<'a> {
     /// `tunnel` lends its origin defaults.
-    pub fn of(route: &Route, backend: &'a BackendRef, tunnel: Option<&CloudflareTunnel>, snapshot: &'a Snapshot) -> Result<Self, Rejection> {
+    pub fn of(
+        route: &Route,
+        backend: &'a BackendRef,
+        tunnel: Option<&CloudflareTunnel>,
+        snapshot: &'a Snapshot,
+    ) -> Result<Self, Rejection> {
         let Origin { https, request } = route.origin.clone().unwrap_or_default();
-        let origin = Origin { https, request: request.or(&tunnel.map(|tunnel| OriginRequest::defaults_of(&tunnel.spec)).unwrap_or_default()) };
+        let origin = Origin {
+            https,
+            request: request.or(&tunnel.map(|tunnel| OriginRequest::defaults_of(&tunnel.spec)).unwrap_or_default()),
+        };
         let blame = |kind: Kind, key: &Key, fault: Finding| {
             let problem = format!("{kind} {key} cannot be used ({}: {})", fault.field, fault.problem);
             Reason::UnsupportedValue.because(Finding { field: backend.field.clone(), problem, ..fault })
@@ -41,7 +49,8 @@ impl<'a> Reach<'a> {
         let (key, port, address, endpoints_of) = match resolve(route, backend, snapshot)? {
             Resolved::External(key, external) => {
                 let spec = &external.spec;
-                let (host, port) = external_address(spec, snapshot).map_err(|fault| blame(Kind::ExternalBackend, key, fault))?;
+                let (host, port) =
+                    external_address(spec, snapshot).map_err(|fault| blame(Kind::ExternalBackend, key, fault))?;
                 // Its scheme is explicit, and a tunnel's defaults are meant for Services, so neither weakens its TLS.
                 let own = route.origin.clone().unwrap_or_default().request;
                 let origin = Origin { https: spec.scheme == ExternalScheme::Https, request: own };
@@ -53,7 +62,8 @@ impl<'a> Reach<'a> {
                 return Ok(Self { upstream, policy: None, grpc_service: None, endpoints_of: None });
             }
             Resolved::ExternalName { key, destination, number, port } => {
-                check_destination(&destination, "spec.externalName", snapshot).map_err(|fault| blame(Kind::Service, key, fault))?;
+                check_destination(&destination, "spec.externalName", snapshot)
+                    .map_err(|fault| blame(Kind::Service, key, fault))?;
                 (key, port, (destination.host(), number), None)
             }
             Resolved::Service(key, service, port) => {
@@ -65,7 +75,8 @@ impl<'a> Reach<'a> {
         let policy = policy_for(key, port.map_or("", |port| &port.name), snapshot);
         if port.is_some_and(|port| port.tls) && policy.is_none() && !origin.https {
             let problem = format!("the appProtocol of Service {key} asks for TLS, and nothing says how to verify it");
-            let finding = Finding::new(Rule::BackendPort, &backend.field, problem, "give the Service a BackendTLSPolicy");
+            let finding =
+                Finding::new(Rule::BackendPort, &backend.field, problem, "give the Service a BackendTLSPolicy");
             return Err(Reason::UnsupportedProtocol.because(finding));
         }
         let settings = origin_settings(&origin);
@@ -80,7 +91,13 @@ impl<'a> Reach<'a> {
         };
         let (host, number) = address;
         Ok(Self {
-            upstream: Upstream { host, port: number, restricted: restricted && endpoints_of.is_none(), protocol, ..settings },
+            upstream: Upstream {
+                host,
+                port: number,
+                restricted: restricted && endpoints_of.is_none(),
+                protocol,
+                ..settings
+            },
             policy,
             grpc_service: port.filter(|port| port.grpc).map(|_| key),
             endpoints_of,
@@ -131,7 +148,9 @@ pub fn external_address(spec: &ExternalBackendSpec, snapshot: &Snapshot) -> Resu
     let port = u16::try_from(spec.port).ok().filter(|port| *port > 0);
     let port = port.ok_or_else(|| malformed("spec.port", format!("{} is no port", spec.port), "use 1 to 65535"))?;
     // The path is not repeated: its query may hold a token.
-    if given(&spec.path).is_some_and(|path| !path.starts_with('/') || path.contains('#') || path.parse::<PathAndQuery>().is_err()) {
+    if given(&spec.path)
+        .is_some_and(|path| !path.starts_with('/') || path.contains('#') || path.parse::<PathAndQuery>().is_err())
+    {
         let fix = "start it with \"/\", and percent-encode spaces and \"#\"";
         return Err(malformed("spec.path", "it is no path that a URL can hold".to_owned(), fix));
     }

@@ -64,7 +64,9 @@ pub fn check(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
         Object::ClassConfig(found) => plane::check_class_config(found, snapshot, &mut findings),
         Object::GatewayConfig(found) => plane::check_gateway_config(&found.spec, &mut findings),
         Object::ExternalBackend(found) => findings.extend(external_address(&found.spec, snapshot).err()),
-        Object::BackendTlsPolicy(found) => findings.extend(policy_faults(found, snapshot).into_iter().map(|fault| fault.finding)),
+        Object::BackendTlsPolicy(found) => {
+            findings.extend(policy_faults(found, snapshot).into_iter().map(|fault| fault.finding))
+        }
         Object::Route(found) => route::check(found, snapshot, &mut findings),
         _ => {}
     }

@@ -2,7 +2,8 @@
 
 use super::Rule;
 use crate::api::{
-    ACCOUNT_ID_MESSAGE, BOUNDS_MESSAGE, DEFAULT_PLANE_REPLICAS, GatewayClassConfig, GatewayConfigSpec, REPLICAS_MESSAGE, given,
+    ACCOUNT_ID_MESSAGE, BOUNDS_MESSAGE, DEFAULT_PLANE_REPLICAS, GatewayClassConfig, GatewayConfigSpec,
+    REPLICAS_MESSAGE, given,
 };
 use crate::finding::quoted;
 use crate::model::gateway::GatewayClass;
@@ -43,6 +44,7 @@ pub(super) fn check_gateway_config(spec: &GatewayConfigSpec, findings: &mut Vec<
             findings.push(Finding::new(Rule::PlaneSetting, "spec.autoscaling.maxReplicas", BOUNDS_MESSAGE, fix));
         }
     }
+    super::tunnel::check_resources("spec", spec.resources.as_ref(), findings);
     if spec.names_foreign_image() {
         let problem = "it names another controller's proxy, which cannot read flaregate's table, so the default runs";
         findings.push(Finding::new(Rule::ForeignImage, "spec.image", problem, "remove it"));
@@ -52,7 +54,8 @@ pub(super) fn check_gateway_config(spec: &GatewayConfigSpec, findings: &mut Vec<
 fn secret_name(field: &str, name: &str, namespace: Option<&str>) -> Option<Finding> {
     (!is_object_name(name) || !namespace.is_none_or(is_namespace_name)).then(|| {
         let written = namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"));
-        let (problem, fix) = (format!("no Secret can be named {}", quoted(&written)), "give the name as kubectl shows it");
+        let (problem, fix) =
+            (format!("no Secret can be named {}", quoted(&written)), "give the name as kubectl shows it");
         Finding::new(Rule::ReferenceSyntax, format!("spec.{field}"), problem, fix)
     })
 }

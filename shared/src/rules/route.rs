@@ -14,8 +14,16 @@ use crate::snapshot::Topic;
 use crate::{Finding, Key, Kind, Reference, Snapshot};
 
 /// What we lack, but another controller of the same route may have.
-const OUR_LIMITS: [Rule; 8] =
-    [Rule::RouteFeature, Rule::RouteValue, Rule::GrpcOverQuic, Rule::Destination, Rule::RouteRegex, Rule::RoutePath, Rule::BackendKind, Rule::ExternalNameService];
+const OUR_LIMITS: [Rule; 8] = [
+    Rule::RouteFeature,
+    Rule::RouteValue,
+    Rule::GrpcOverQuic,
+    Rule::Destination,
+    Rule::RouteRegex,
+    Rule::RoutePath,
+    Rule::BackendKind,
+    Rule::ExternalNameService,
+];
 /// More warnings of one kind than this would drown the others.
 const MOST_SHADOW_WARNINGS: usize = 5;
 
@@ -30,7 +38,8 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         findings.extend(attachment.plane.as_ref().ok().and_then(|plane| binding.transport_fault(*plane)));
     }
     // A tunnel that does not exist yet may come with the proxy.
-    let may_be_proxied = binding.attachments.iter().any(|attachment| attachment.tunnel().is_none_or(|tunnel| tunnel.spec.is_proxied()));
+    let may_be_proxied =
+        binding.attachments.iter().any(|attachment| attachment.tunnel().is_none_or(|tunnel| tunnel.spec.is_proxied()));
     for finding in findings.iter_mut() {
         let served_elsewhere = binding.has_other_parents() && OUR_LIMITS.contains(&finding.rule);
         if served_elsewhere || (may_be_proxied && finding.rule == Rule::RouteFeature) {
@@ -40,14 +49,16 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
     check_annotations(route, snapshot, findings);
     check_parents(&binding, snapshot, findings);
     let admitting = binding.attachments.iter().filter(|attachment| attachment.listeners.is_ok());
-    let planes: BTreeMap<PlaneId, Plane<'_>> = admitting.flat_map(|attachment| &attachment.plane).map(|plane| (plane.id(), *plane)).collect();
+    let planes: BTreeMap<PlaneId, Plane<'_>> =
+        admitting.flat_map(|attachment| &attachment.plane).map(|plane| (plane.id(), *plane)).collect();
     for plane in planes.into_values() {
         let entries = binding.entries_on(plane);
         check_requirement(route, plane, &entries, snapshot, findings);
         if let (Plane::Tunnel(tunnel, _), false) = (plane, plane.is_proxied()) {
             findings.extend(overload(route, tunnel, &entries, snapshot));
         }
-        findings.extend(entries.iter().filter_map(|entry| shadowing(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS));
+        findings
+            .extend(entries.iter().filter_map(|entry| shadowing(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS));
     }
     check_records(&binding, snapshot, findings);
 }
@@ -66,8 +77,7 @@ fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Find
         && snapshot.policy(&policy).is_none()
     {
         findings.push(
-            Reference::new(ACCESS_POLICY.field(), (route.kind, &route.key), (Kind::AccessPolicy, &policy))
-                .not_found(),
+            Reference::new(ACCESS_POLICY.field(), (route.kind, &route.key), (Kind::AccessPolicy, &policy)).not_found(),
         );
     }
 }
@@ -79,7 +89,11 @@ fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<
         findings.extend(binding.rival(attachment));
         match &attachment.listeners {
             Err(rejection) => findings.push(rejection.finding.clone()),
-            Ok(admitted) if admitted.hostnames.is_empty() && binding.route.hostname_faults.is_empty() && !attachment.is_proxied(snapshot) => {
+            Ok(admitted)
+                if admitted.hostnames.is_empty()
+                    && binding.route.hostname_faults.is_empty()
+                    && !attachment.is_proxied(snapshot) =>
+            {
                 let problem =
                     format!("it is empty, and so is the hostname of Gateway {}'s listener", attachment.gateway.key);
                 findings.push(Finding::new(
@@ -95,14 +109,18 @@ fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<
     for (index, parent) in binding.route.parents.iter().enumerate() {
         if let Some((kind, key)) = parent.target.as_ref().filter(|(kind, key)| snapshot.get(*kind, key).is_none()) {
             let source = (binding.route.kind, &binding.route.key);
-            findings.push(
-                Reference::new(format!("spec.parentRefs[{index}]"), source, (*kind, key)).not_found(),
-            );
+            findings.push(Reference::new(format!("spec.parentRefs[{index}]"), source, (*kind, key)).not_found());
         }
     }
 }
 
-fn check_requirement(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+fn check_requirement(
+    route: &Route,
+    plane: Plane<'_>,
+    entries: &[Entry<'_>],
+    snapshot: &Snapshot,
+    findings: &mut Vec<Finding>,
+) {
     let Some(reference) = requirement_reference(route) else { return };
     if plane.tunnel().is_none() {
         let problem = format!("only a CloudflareTunnel can require Access, so the route answers 503 on {}", plane.id());
@@ -117,7 +135,9 @@ fn check_requirement(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], sna
 }
 
 fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {
-    let stored = snapshot.route_of(route.kind, &route.key).map(|stored| Load::of(&Binding::of(stored, snapshot).entries(tunnel)));
+    let stored = snapshot
+        .route_of(route.kind, &route.key)
+        .map(|stored| Load::of(&Binding::of(stored, snapshot).entries(tunnel)));
     let others = snapshot.load_of(tunnel).minus(stored.unwrap_or_default());
     let own = Load::of(entries);
     let excess =
@@ -137,16 +157,23 @@ fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snaps
 fn shadowing(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) -> Option<Finding> {
     let is_twin = |other: &Entry<'_>| {
         // With the proxy, the listeners of one Gateway are told apart.
-        let apart = plane.is_proxied() && other.gateway.key == entry.gateway.key && other.listener.port != entry.listener.port;
-        other.hostname == entry.hostname && other.path == entry.path && other.matched.has_conditions_of(entry.matched) && !apart
+        let apart =
+            plane.is_proxied() && other.gateway.key == entry.gateway.key && other.listener.port != entry.listener.port;
+        other.hostname == entry.hostname
+            && other.path == entry.path
+            && other.matched.has_conditions_of(entry.matched)
+            && !apart
     };
     let twin_in = |route| Binding::of(route, snapshot).entries_on(plane).into_iter().find(is_twin);
     let declared = [Some(entry.hostname.clone()), None].into_iter().chain(entry.hostname.wildcards().map(Some));
     let candidates = declared.flat_map(|hostname| snapshot.routes_about(&Topic::Match(hostname.as_ref(), entry.path)));
-    let rivals = candidates.filter(|other| (other.kind, &other.key) != (entry.route.kind, &entry.route.key)).filter_map(|other| twin_in(other));
+    let rivals = candidates
+        .filter(|other| (other.kind, &other.key) != (entry.route.kind, &entry.route.key))
+        .filter_map(|other| twin_in(other));
     let rival = rivals.min_by(Entry::by_seniority)?;
 
-    let (other, matched) = (format!("{} {}", rival.route.kind, rival.route.key), format!("{} with {}", entry.hostname, entry.path));
+    let (other, matched) =
+        (format!("{} {}", rival.route.kind, rival.route.key), format!("{} with {}", entry.hostname, entry.path));
     let problem = if rival.by_seniority(entry) == Ordering::Less {
         format!("{other} also matches {matched} and takes precedence, so this match gets no traffic")
     } else if snapshot.route_of(entry.route.kind, &entry.route.key).and_then(|stored| twin_in(stored)).is_none() {

@@ -1,5 +1,7 @@
 //! Rules for CloudflareTunnel.
 
+use k8s_openapi::api::core::v1::ResourceRequirements;
+
 use super::{Rule, account};
 use crate::api::{CloudflareTunnel, Cloudflared};
 use crate::credentials::Credentials;
@@ -20,9 +22,10 @@ pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &m
     check_fallback(tunnel, findings);
     if let Some(cloudflared) = &tunnel.spec.cloudflared {
         check_pod_labels(cloudflared, findings);
-        check_resources(cloudflared, findings);
+        check_resources("spec.cloudflared", cloudflared.resources.as_ref(), findings);
         check_arguments(cloudflared, findings);
     }
+    check_resources("spec.proxy", tunnel.spec.proxy.as_ref().and_then(|proxy| proxy.resources.as_ref()), findings);
     findings.extend(port_clash(tunnel));
     findings.extend(stranded_route(&key, tunnel, snapshot));
     findings.extend(namesake(&key, tunnel, &credentials, snapshot));
@@ -97,7 +100,12 @@ fn check_fallback(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>) {
     }
     if tunnel.spec.is_proxied() && fallback.status().is_none() && fallback.upstream(&tunnel.spec).is_none() {
         let problem = format!("{service} is built into cloudflared, and with spec.proxy the proxy answers instead");
-        findings.push(Finding::new(Rule::FallbackTarget, field, problem, "use http_status:CODE, or an http or https origin"));
+        findings.push(Finding::new(
+            Rule::FallbackTarget,
+            field,
+            problem,
+            "use http_status:CODE, or an http or https origin",
+        ));
     } else if fallback.is_open_proxy() {
         let problem = format!("{service} lets any visitor choose what the connector dials inside the cluster");
         findings.push(Finding::new(
@@ -128,8 +136,8 @@ fn check_pod_labels(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
     }
 }
 
-fn check_resources(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
-    let Some(resources) = &cloudflared.resources else { return };
+pub(super) fn check_resources(parent: &str, resources: Option<&ResourceRequirements>, findings: &mut Vec<Finding>) {
+    let Some(resources) = resources else { return };
     for (list, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
         for (name, written) in amounts.iter().flatten() {
             let limit = resources.limits.as_ref().and_then(|limits| limits.get(name));
@@ -141,7 +149,7 @@ fn check_resources(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
                 }
                 _ => continue,
             };
-            let field = format!("spec.cloudflared.resources.{list}[{}]", name.escape_debug());
+            let field = format!("{parent}.resources.{list}[{}]", name.escape_debug());
             findings.push(Finding::new(
                 Rule::ConnectorSetting,
                 field,
@@ -186,7 +194,8 @@ fn port_clash(tunnel: &CloudflareTunnel) -> Option<Finding> {
 /// The first route that needs the proxy which this version switches off.
 fn stranded_route(key: &Key, tunnel: &CloudflareTunnel, snapshot: &Snapshot) -> Option<Finding> {
     snapshot.tunnel(key).filter(|stored| stored.spec.is_proxied() && !tunnel.spec.is_proxied())?;
-    let mut admitted = snapshot.routes_through(key).filter(|route| Binding::of(route, snapshot).tunnels().contains(key));
+    let mut admitted =
+        snapshot.routes_through(key).filter(|route| Binding::of(route, snapshot).tunnels().contains(key));
     admitted.find_map(|route| {
         let backends = route.rules.iter().enumerate().flat_map(|rule| rule_backend(route, rule, snapshot).1);
         let mut faults = route.proxy_features().into_iter().chain(backends.map(|rejection| rejection.finding));

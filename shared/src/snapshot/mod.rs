@@ -13,7 +13,10 @@ use parking_lot::Mutex;
 pub use settings::{ApiGroup, Settings};
 
 use self::index::RouteIndex;
-use crate::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend, GatewayClassConfig, GatewayConfig};
+use crate::api::{
+    CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
+    GatewayClassConfig, GatewayConfig,
+};
 use crate::model::backend_tls::{BackendTlsPolicy, CaBundle};
 use crate::model::endpoints::EndpointSlice;
 use crate::model::gateway::{Gateway, GatewayClass, ListenerSet};
@@ -241,7 +244,9 @@ impl Snapshot {
 
     /// The routes that ask to attach to a Gateway which names `tunnel`, each once.
     pub fn routes_through<'a>(&'a self, tunnel: &Key) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
-        self.routes_on(self.gateways().filter(|(_, gateway)| gateway.named_tunnel() == Some(tunnel)).map(|(key, _)| key))
+        self.routes_on(
+            self.gateways().filter(|(_, gateway)| gateway.named_tunnel() == Some(tunnel)).map(|(key, _)| key),
+        )
     }
 
     /// The routes that ask to attach to one of these Gateways or to their ListenerSets, each once.

@@ -11,7 +11,9 @@ pub fn parse(text: &str) -> Result<Selector, String> {
         c == ',' && !in_set
     });
     let terms = terms.map(str::trim).filter(|term| !term.is_empty());
-    terms.map(|term| expression(term).ok_or_else(|| format!("{term:?} is not like a=b, a!=b, a, !a or a in (b,c)"))).collect()
+    terms
+        .map(|term| expression(term).ok_or_else(|| format!("{term:?} is not like a=b, a!=b, a, !a or a in (b,c)")))
+        .collect()
 }
 
 fn expression(term: &str) -> Option<Expression> {

@@ -1,7 +1,7 @@
 //! Whether a document is of a kind that we read, of a foreign kind, or a misspelling of one of ours.
 
 use flaregate_shared::Kind;
-use flaregate_shared::model::kind::{CFGATE_GROUP, GATEWAY_GROUP};
+use flaregate_shared::model::kind::GATEWAY_GROUP;
 use serde_json::Value;
 
 use crate::fault::Fault;
@@ -26,7 +26,7 @@ pub fn identify(manifest: &Value) -> Result<Option<Kind>, Box<Fault>> {
     let fault = if let Some(kind) = Kind::WATCHED.into_iter().filter(claims).find(is_meant) {
         let fix = format!("use {}", kind.resource().api_version);
         Fault::schema("apiVersion", format!("{api_version:?} has no kind {kind}"), fix)
-    } else if group == CFGATE_GROUP || in_group().any(|kind| kind.name().eq_ignore_ascii_case(name)) {
+    } else if in_group().any(|kind| kind.is_custom() || kind.name().eq_ignore_ascii_case(name)) {
         let fix = match nearest(name, in_group().map(Kind::name)) {
             Some(near) => format!("write {near}"),
             None => format!("use one of {}", in_group().map(Kind::name).collect::<Vec<_>>().join(", ")),

@@ -158,9 +158,13 @@ impl Judge {
         let lacks_class = |class| self.snapshot.class(class).is_none();
         match object {
             Object::Gateway(gateway) => lacks_class(&gateway.class),
-            Object::Route(route) => {
-                route.gateways().any(|key| self.snapshot.gateway(key).is_none_or(|gateway| lacks_class(&gateway.class)))
-            }
+            Object::ListenerSet(set) => set
+                .gateway
+                .as_ref()
+                .is_some_and(|key| self.snapshot.gateway(key).is_none_or(|gateway| lacks_class(&gateway.class))),
+            Object::Route(route) => route
+                .parent_keys()
+                .any(|parent| self.snapshot.gateway_behind(parent).is_none_or(|gateway| lacks_class(&gateway.class))),
             _ => false,
         }
     }

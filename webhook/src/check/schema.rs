@@ -6,7 +6,8 @@ use std::collections::hash_map::Entry;
 use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::{Kind, api};
 use gateway_api::apis::standard::{
-    gatewayclasses::GatewayClass, gateways::Gateway, httproutes::HttpRoute, referencegrants::ReferenceGrant,
+    backendtlspolicies::BackendTlsPolicy, gatewayclasses::GatewayClass, gateways::Gateway, grpcroutes::GrpcRoute,
+    httproutes::HttpRoute, listenersets::ListenerSet, referencegrants::ReferenceGrant,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps as Schema, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
@@ -30,7 +31,15 @@ pub struct Schemas {
 
 impl Schemas {
     pub fn new() -> Result<Self, serde_json::Error> {
-        let gateway_api = [GatewayClass::crd(), Gateway::crd(), HttpRoute::crd(), ReferenceGrant::crd()];
+        let gateway_api = [
+            GatewayClass::crd(),
+            Gateway::crd(),
+            ListenerSet::crd(),
+            HttpRoute::crd(),
+            GrpcRoute::crd(),
+            BackendTlsPolicy::crd(),
+            ReferenceGrant::crd(),
+        ];
         let mut by_kind = HashMap::new();
         for CustomResourceDefinition { spec, .. } in api::crds().into_iter().chain(gateway_api) {
             let Some(kind) = Kind::from_group_kind(&spec.group, &spec.names.kind) else { continue };

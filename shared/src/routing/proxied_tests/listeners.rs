@@ -1,0 +1,87 @@
+use super::*;
+use crate::Kind;
+use crate::model::listener::Conflict;
+use crate::routing::Holder;
+
+fn on(name: &str, parent: &str, hostnames: &str, path: &str, service: &str) -> String {
+    let rules = format!("[{{matches: [{{path: {{value: {path}}}}}], backendRefs: [{{name: {service}, port: 80}}]}}]");
+    object(
+        "HTTPRoute",
+        &format!("app/{name}"),
+        0,
+        &format!("parentRefs: [{{{parent}}}], hostnames: [{hostnames}], rules: {rules}"),
+    )
+}
+
+#[test]
+fn a_request_meets_only_the_routes_of_its_narrowest_listener() {
+    let table = shared_table(&plain(&[
+        gateway("{name: all, port: 80, protocol: HTTP}, {name: own, port: 80, protocol: HTTP, hostname: '*.a.com'}"),
+        on("broad", "name: gw, sectionName: all", "'*.com', x.a.com", "/", "s0"),
+        on("narrow", "name: gw, sectionName: own", "", "/own", "s1"),
+    ]));
+    let urls = ["b.com/own", "x.a.com/own", "x.a.com/", "y.a.com/"];
+    assert_eq!(urls.map(|url| get(&table, &format!("https://{url}"))), ["s0", "s1", "404", "404"]);
+}
+
+#[test]
+fn schemes_and_ports_count_only_where_listeners_compete_for_a_name() {
+    let table = shared_table(&plain(&[
+        gateway(
+            "{name: plain, port: 80, protocol: HTTP}, {name: tls, port: 443, protocol: HTTPS}, {name: alt, port: 8443, protocol: HTTPS}",
+        ),
+        on("redirect", "name: gw, sectionName: plain", "a.com", "/", "s0"),
+        on("app", "name: gw, sectionName: tls", "a.com", "/app", "s1"),
+        on("admin", "name: gw, sectionName: alt", "a.com", "/", "s2"),
+        on("alone", "name: gw, sectionName: plain", "b.com", "/", "s3"),
+    ]));
+    let urls = ["http://a.com/app", "https://a.com/app", "https://a.com/", "https://a.com:8443/app", "https://b.com/"];
+    assert_eq!(urls.map(|url| get(&table, url)), ["s0", "s1", "404", "s2", "s3"]);
+}
+
+#[test]
+fn a_listener_set_yields_to_the_gateway_and_to_older_sets() {
+    let set = |key: &str, minute, protocol: &str, name: &str| {
+        let listener = format!("{{name: l, port: 80, protocol: {protocol}, hostname: {name}}}");
+        object("ListenerSet", key, minute, &format!("parentRef: {{name: gw, namespace: app}}, listeners: [{listener}]"))
+    };
+    let snapshot = plain(&[
+        gateway("{name: own, port: 80, protocol: HTTP, hostname: a.com}"),
+        set("other/outsider", 0, "HTTP", "b.com"),
+        set("app/tls", 1, "HTTPS", "b.com"),
+        set("app/old", 2, "HTTP", "b.com"),
+        set("app/young", 3, "HTTP", "b.com"),
+        set("app/twin", 3, "HTTP", "a.com"),
+        on("served", "kind: ListenerSet, name: old", "", "/", "s0"),
+        on("lost", "kind: ListenerSet, name: young", "", "/lost", "s1"),
+    ]);
+    let conflict = |name| {
+        let holder = Holder::of((Kind::ListenerSet, &Key::new("app", name)), &snapshot).unwrap();
+        holder.conflict(&holder.listeners()[0], &snapshot)
+    };
+    let hostname = Some(Conflict::Hostname);
+    assert_eq!(["tls", "old", "young", "twin"].map(conflict), [Some(Conflict::Protocol), None, hostname, hostname]);
+    assert_eq!(get(&shared_table(&snapshot), "https://b.com/lost"), "s0");
+}
+
+#[test]
+fn a_confined_namespace_publishes_only_under_its_suffix() {
+    let documents = |label: &str| {
+        [
+            format!("{{kind: Namespace, metadata: {{name: app, labels: {{{label}}}}}}}"),
+            open_gateway(),
+            on("inside", "name: gw", "a.com, '*.a.com'", "/", "s0"),
+            on("outside", "name: gw", "a.com, nota.com", "/x", "s1"),
+            on("nameless", "name: gw", "", "/", "s2"),
+        ]
+    };
+    let settings = Settings { hostname_ownership_enforce: true, ..Settings::default() };
+    let snapshot = world(settings.clone(), "", &documents("cf.k8s.lex.la/hostname-suffix: A.com"));
+    let refused = Some(Reason::HostnameNotPermitted);
+    assert_eq!(["inside", "outside", "nameless"].map(|name| fault(&snapshot, name)), [None, refused, refused]);
+    assert_eq!(
+        ["a.com/x", "nota.com/x"].map(|url| get(&shared_table(&snapshot), &format!("https://{url}"))),
+        ["s0", "404"]
+    );
+    assert_eq!(fault(&world(settings, "", &documents("")), "inside"), refused);
+}
