@@ -87,6 +87,13 @@ fn a_route_is_judged_only_with_its_gateway_and_the_report_says_so() {
 }
 
 #[test]
+fn context_may_have_unknown_fields_but_must_be_readable() {
+    assert_eq!(check(&["platform.yaml", "--context", "faulty.yaml"], "").status, 0);
+    let run = check(&["platform.yaml", "--context", "-"], "a: [");
+    assert!(run.status == 2 && run.stderr.contains("--context <stdin>:1"), "{}", run.stderr);
+}
+
+#[test]
 fn the_namespace_flag_places_objects_that_name_none() {
     assert!(check(&["faulty.yaml", "-n", "shop"], "").stdout.contains("CloudflareDNS shop/d"));
 }

@@ -62,7 +62,9 @@ impl Check {
         let previous = reader.read(&self.previous, &|_| true)?.into_iter().filter_map(|item| item.admitted);
         judge.previous.extend(previous.map(|old| ((old.object.kind(), old.object.key()), old)));
         let context = reader.read(&self.context, &|_| true)?;
-        if let Some((item, fault)) = context.iter().find_map(|item| Some((item, item.faults.first()?))) {
+        // A cluster may know fields that we do not, so only what cannot be used at all is an error.
+        let mut unusable = context.iter().filter(|item| item.admitted.is_none());
+        if let Some((item, fault)) = unusable.find_map(|item| Some((item, item.faults.first()?))) {
             anyhow::bail!("--context {}:{}: {fault}", item.file, item.document.locate(&fault.field).0);
         }
         let items = reader.read(&self.paths, &|identity| judge.previous.contains_key(identity))?;
