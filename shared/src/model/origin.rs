@@ -16,7 +16,7 @@ pub const CA_POOL_DIRECTORY: &str = "/etc/cfgate/origin-ca-pool";
 pub const CA_POOL_FILE: &str = "/etc/cfgate/origin-ca-pool/ca.pem";
 
 /// cloudflared's `originRequest`. An absent key inherits; an explicit false overrides.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OriginRequest {
     /// Whole seconds: cloudflared takes no other form.
@@ -39,7 +39,7 @@ pub struct OriginRequest {
 }
 
 /// Has cloudflared refuse requests without a valid JWT of an Access application.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JwtCheck {
     required: bool,

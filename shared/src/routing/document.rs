@@ -20,7 +20,7 @@ pub struct Document {
     pub origin_request: OriginRequest,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct IngressRule {
     #[serde(skip_serializing_if = "Option::is_none")]

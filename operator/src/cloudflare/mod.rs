@@ -1,0 +1,17 @@
+//! A thin client for the parts of Cloudflare's API that we use.
+//!
+//! Reads are retried. Writes never are: one that got no answer may have landed, so the caller reads again and plans anew.
+
+mod account;
+mod budget;
+mod client;
+mod envelope;
+mod error;
+mod transport;
+mod tunnels;
+
+pub use budget::Priority;
+pub use client::{Api, Call, Cloudflare, Identified};
+pub use error::{Error, OptionalResult};
+pub use transport::{HttpTransport, Transport};
+pub use tunnels::RemoteTunnel;

@@ -1,0 +1,133 @@
+//! The few requests that we make of the Kubernetes API, as plain data.
+
+use std::time::Duration;
+
+use flaregate_shared::Key;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kube::Resource;
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+};
+use kube::core::Request;
+use serde_json::{Value, json};
+
+pub const FIELD_MANAGER: &str = "flaregate";
+/// kube's client has no read timeout of its own.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub enum Verb {
+    Get,
+    /// The objects in the key's namespace, or in all if that is empty, which match a label selector.
+    List(String),
+    Create(Value),
+    /// Fails with a conflict unless the object's `resourceVersion` is the stored one.
+    Replace(Value),
+    /// Server-side apply, which takes fields over from other managers.
+    Apply(Value),
+    /// A JSON merge patch. It is conditional if it holds a `resourceVersion`.
+    Merge(Value),
+    /// Replaces the whole status of the object with this UID, and if one is given, this version.
+    SetStatus {
+        uid: String,
+        version: Option<String>,
+        status: Value,
+    },
+    Delete {
+        uid: Option<String>,
+        version: Option<String>,
+    },
+}
+
+impl Verb {
+    pub fn is_write(&self) -> bool {
+        !matches!(self, Self::Get | Self::List(_))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Get => "read",
+            Self::List(_) => "list",
+            Self::Create(_) => "create",
+            Self::Replace(_) | Self::Apply(_) | Self::Merge(_) => "write",
+            Self::SetStatus { .. } => "write the status of",
+            Self::Delete { .. } => "delete",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum StoreError {
+    #[error("it does not exist")]
+    NotFound,
+    /// It exists already, or it is no longer the version that was read.
+    #[error("it was changed by someone else")]
+    Conflict,
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Where objects live: the API server, or memory in a simulation.
+pub trait Store: Send + Sync {
+    fn call<'a>(
+        &'a self,
+        resource: &'a ApiResource,
+        key: &'a Key,
+        verb: Verb,
+    ) -> BoxFuture<'a, Result<Value, StoreError>>;
+}
+
+impl Store for kube::Client {
+    fn call<'a>(
+        &'a self,
+        resource: &'a ApiResource,
+        key: &'a Key,
+        verb: Verb,
+    ) -> BoxFuture<'a, Result<Value, StoreError>> {
+        async move {
+            let request = request(resource, key, verb).map_err(|error| StoreError::Other(error.to_string()))?;
+            match tokio::time::timeout(REQUEST_TIMEOUT, self.request(request)).await {
+                Ok(Ok(answer)) => Ok(answer),
+                Ok(Err(kube::Error::Api(status))) => Err(match status.code {
+                    404 => StoreError::NotFound,
+                    409 => StoreError::Conflict,
+                    _ => StoreError::Other(status.message),
+                }),
+                Ok(Err(error)) => Err(StoreError::Other(error.to_string())),
+                Err(_) => Err(StoreError::Other(format!("the API server did not answer within {REQUEST_TIMEOUT:?}"))),
+            }
+        }
+        .boxed()
+    }
+}
+
+fn request(resource: &ApiResource, key: &Key, verb: Verb) -> anyhow::Result<http::Request<Vec<u8>>> {
+    // Names come from users' references, and kube puts them into the address as they are.
+    anyhow::ensure!(!format!("{}{}", key.namespace, key.name).contains(['/', '?', '#', '%']), "that is no valid name");
+    let namespace = Some(&*key.namespace).filter(|namespace| !namespace.is_empty());
+    let collection = Request::new(DynamicObject::url_path(resource, namespace));
+    let post = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+    let patch = PatchParams::apply(FIELD_MANAGER);
+    Ok(match verb {
+        Verb::Get => collection.get(&key.name, &GetParams::default()),
+        Verb::List(selector) => collection.list(&ListParams::default().labels(&selector)),
+        Verb::Create(object) => collection.create(&post, serde_json::to_vec(&object)?),
+        Verb::Replace(object) => collection.replace(&key.name, &post, serde_json::to_vec(&object)?),
+        Verb::Apply(object) => collection.patch(&key.name, &patch.force(), &Patch::Apply(object)),
+        Verb::Merge(changes) => collection.patch(&key.name, &patch, &Patch::Merge(changes)),
+        Verb::SetStatus { uid, version, status } => {
+            let mut steps = vec![json!({"op": "test", "path": "/metadata/uid", "value": uid})];
+            steps.extend(
+                version.map(|version| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})),
+            );
+            steps.push(json!({"op": "add", "path": "/status", "value": status}));
+            let steps = Patch::<Value>::Json(serde_json::from_value(Value::Array(steps))?);
+            collection.patch_subresource("status", &key.name, &patch, &steps)
+        }
+        Verb::Delete { uid, version } => {
+            let preconditions = Preconditions { uid, resource_version: version };
+            collection.delete(&key.name, &DeleteParams::background().preconditions(preconditions))
+        }
+    }?)
+}

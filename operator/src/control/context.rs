@@ -1,0 +1,105 @@
+//! What every pass can reach.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use flaregate_shared::watch::Cache;
+use flaregate_shared::{Key, Kind};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use url::Url;
+
+use super::{Failure, Fence, Metrics, Queues};
+use crate::cloudflare::{Cloudflare, Transport};
+use crate::cluster::{Cluster, Events, Store};
+use crate::tunnel;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Intervals {
+    /// None turns periodic passes off.
+    pub resync: Option<Duration>,
+    pub full_resync: Duration,
+}
+
+/// The outside world of an operator.
+pub struct Wiring {
+    pub cache: Cache,
+    pub queues: Arc<Queues>,
+    pub store: Arc<dyn Store>,
+    pub transport: Arc<dyn Transport>,
+    pub api_url: Url,
+    pub request_timeout: Duration,
+    pub intervals: Intervals,
+    pub fence: Fence,
+    pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
+}
+
+/// An object outside the snapshot, by the name of its kind.
+type Watched = (String, Key);
+
+pub struct Context {
+    pub cache: Cache,
+    pub queues: Arc<Queues>,
+    pub cluster: Cluster,
+    pub cloudflare: Arc<Cloudflare>,
+    pub events: Events,
+    pub metrics: Metrics,
+    pub intervals: Intervals,
+    pub tunnels: tunnel::Memory,
+    clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
+    /// Whose last pass read each object that the snapshot does not hold.
+    readers: Mutex<HashMap<Watched, HashSet<(Kind, Key)>>>,
+}
+
+impl Context {
+    pub fn new(wiring: Wiring) -> Self {
+        let Wiring { cache, queues, store, transport, api_url, request_timeout, intervals, fence, clock } = wiring;
+        let metrics = Metrics::default();
+        let cluster = Cluster::new(store, fence.clone());
+        Self {
+            cache,
+            queues,
+            cloudflare: Cloudflare::new(transport, api_url, request_timeout, fence, metrics.clone()),
+            events: Events::new(cluster.clone()),
+            cluster,
+            metrics,
+            intervals,
+            tunnels: tunnel::Memory::default(),
+            clock,
+            readers: Mutex::default(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    /// The namespace that holds the claims.
+    pub fn installation_namespace(&self) -> String {
+        self.cache.read().settings().installation_namespace.clone().unwrap_or_default()
+    }
+
+    /// The first half of every owner id.
+    pub fn installation_uid(&self) -> Result<String, Failure> {
+        let uid = self.cache.read().installation_uid().map(str::to_owned);
+        uid.ok_or_else(|| {
+            Failure::new(format!("the installation's namespace {} does not exist", self.installation_namespace()))
+        })
+    }
+
+    /// Has `reader` woken by the next change to an object. Call it before reading, or a change could slip between.
+    pub fn note_read(&self, kind: &str, key: &Key, reader: (Kind, Key)) {
+        self.readers.lock().entry((kind.to_owned(), key.clone())).or_default().insert(reader);
+    }
+
+    /// Wakes the readers of one object or, with no key, those of every object of the kind.
+    pub fn wake_readers(&self, kind: &str, key: Option<&Key>) {
+        let mut readers = self.readers.lock();
+        let woken: Vec<_> = match key {
+            Some(key) => readers.remove(&(kind.to_owned(), key.clone())).into_iter().collect(),
+            None => readers.extract_if(|(read, _), _| read == kind).map(|(_, woken)| woken).collect(),
+        };
+        woken.iter().flatten().for_each(|(kind, key)| self.queues.wake(*kind, key));
+    }
+}

@@ -1,0 +1,84 @@
+//! From a reference to a Secret to a client whose token is known to work.
+
+use flaregate_shared::credentials::{Account, Credentials};
+use flaregate_shared::finding::quoted;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
+use secrecy::SecretString;
+
+use super::{ConditionType, Failure, Managed, Pass};
+use crate::cloudflare::{Api, Priority};
+
+pub const CREDENTIALS_VALID: ConditionType = ConditionType::new("CredentialsValid", "CredentialsInvalid");
+
+pub struct Session {
+    pub api: Api,
+    /// Empty if the credentials name no account, which only DNS allows.
+    pub account_id: String,
+    /// The Secret that the token came from.
+    pub secret: ObjectMeta,
+}
+
+impl<K: Managed> Pass<'_, K> {
+    /// Checks the grants, reads the token, resolves the account and verifies the token.
+    pub async fn connect(&self, credentials: &Credentials) -> Result<Session, Failure> {
+        credentials.authorize(&self.context.cache.read())?;
+        let key = &credentials.secret;
+        let secret: Secret = self.read(key).await?.ok_or_else(|| {
+            Failure::new(format!(
+                "{}: Secret {key} does not exist. Fix: create it, or correct the name",
+                credentials.field
+            ))
+        })?;
+        let api = self.context.cloudflare.api(token_in(&secret, credentials)?, &key.to_string());
+        // These answers are cached, so they cost little, and a withdrawal must not be held up by them.
+        let checks = api.with_priority(Priority::Withdrawal);
+        let account_id = async {
+            let account_id = match &credentials.account {
+                Some(account) => Some(checks.account_id(account).await?),
+                None => None,
+            };
+            checks.verify(account_id.as_deref()).await.map(|()| account_id.unwrap_or_default())
+        };
+        let account_id = account_id
+            .await
+            .map_err(|error| Failure::from(error).during(format!("checking the token in Secret {key}")))?;
+        Ok(Session { api, account_id, secret: secret.metadata })
+    }
+
+    /// For cleanup: the first of several credentials that works, in the account that the object was created in.
+    pub async fn connect_any(
+        &self,
+        candidates: Vec<Credentials>,
+        account_id: Option<&str>,
+    ) -> Result<Session, Failure> {
+        let mut failures = Vec::new();
+        for candidate in candidates {
+            let account = account_id.map(|id| Account::Id(id.to_owned())).or(candidate.account.clone());
+            match self.connect(&Credentials { account, ..candidate }).await {
+                Ok(session) => return Ok(Session { api: session.api.with_priority(Priority::Withdrawal), ..session }),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        let causes: Vec<&str> = failures.iter().map(|failure| failure.message.as_str()).collect();
+        let failure = Failure::new(format!("no credentials are usable ({})", causes.join("; ")));
+        Err(Failure { retry_after: failures.iter().filter_map(|failure| failure.retry_after).min(), ..failure })
+    }
+}
+
+fn token_in(secret: &Secret, credentials: &Credentials) -> Result<SecretString, Failure> {
+    let place = format!("key {} of Secret {}", quoted(&credentials.token_key), credentials.secret);
+    let Some(bytes) = secret.data.as_ref().and_then(|data| data.get(&credentials.token_key)) else {
+        return Err(Failure::new(format!(
+            "{place} is missing. Fix: add it, or name the right one in secretKeys.apiToken"
+        )));
+    };
+    // `echo` and editors leave a line break after the token.
+    let token = std::str::from_utf8(&bytes.0).map(str::trim).ok();
+    let token = token.filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()));
+    token.map(SecretString::from).ok_or_else(|| {
+        Failure::new(format!(
+            "{place} is empty, or holds spaces or other characters that no token has. Fix: store the token alone"
+        ))
+    })
+}

@@ -1,0 +1,151 @@
+//! Leader election on a Lease, with the name and timings that cfgate uses, so that the two are never active together.
+//!
+//! Expiry is judged by how long this process has seen the Lease unchanged, never by the holder's clock.
+
+use std::time::Duration;
+
+use flaregate_shared::Key;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::ObjectMeta;
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::{info, warn};
+
+use super::Fence;
+use crate::cluster::{self, Cluster, Verb};
+
+const LEASE_NAME: &str = "cfgate.io";
+const LEASE_SECONDS: i32 = 15;
+/// Five seconds short of the Lease, which is the time that calls in flight have to land before a successor starts.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RETRY_PERIOD: Duration = Duration::from_secs(2);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub struct Election {
+    /// Not behind `fence`, which this opens.
+    cluster: Cluster,
+    fence: Fence,
+    key: Key,
+    identity: String,
+    /// The version of the Lease last seen, and since when.
+    observed: Option<(Option<String>, Instant)>,
+    deadline: Instant,
+}
+
+impl Election {
+    pub fn new(cluster: Cluster, fence: Fence, namespace: &str, name: &str) -> Self {
+        // A restarted pod has the same name, and must not take its earlier self's term for its own.
+        let identity = format!("{name}_{:016x}", rand::random::<u64>());
+        Self {
+            cluster,
+            fence,
+            key: Key::new(namespace, LEASE_NAME),
+            identity,
+            observed: None,
+            deadline: Instant::now(),
+        }
+    }
+
+    /// Returns once this process leads.
+    pub async fn acquire(&mut self) {
+        info!(lease = %self.key, identity = self.identity, "waiting to lead");
+        while self.attempt().await != Some(true) {
+            sleep(RETRY_PERIOD).await;
+        }
+        info!("leading");
+    }
+
+    /// Renews the Lease, and returns when leadership is lost. It is never regained: what we remember would be stale.
+    pub async fn hold(&mut self) {
+        loop {
+            sleep(RETRY_PERIOD).await;
+            if self.fence.check().is_err()
+                || matches!(timeout_at(self.deadline, self.attempt()).await, Ok(Some(false)) | Err(_))
+            {
+                return self.fence.close();
+            }
+        }
+    }
+
+    /// Lets a standby take over at once. Call it only when no pass is running.
+    pub async fn release(&mut self) {
+        self.fence.close();
+        let vacate = async {
+            let held =
+                self.cluster.get::<Lease>(&self.key).await?.filter(|lease| holder(lease) == Some(&self.identity));
+            let Some(mut lease) = held else { return Ok(()) };
+            lease.spec.get_or_insert_default().holder_identity = None;
+            self.cluster.typed::<Lease>(&self.key, Verb::Replace(json!(lease))).await.map(drop)
+        };
+        if !matches!(timeout(ATTEMPT_TIMEOUT, vacate).await, Ok(Ok(()))) {
+            warn!("the Lease was not released, and will expire instead");
+        }
+    }
+
+    /// Whether we hold the Lease now, or none if that could not be found out.
+    async fn attempt(&mut self) -> Option<bool> {
+        // The term counts from before the request, however long its answer takes.
+        let began = Instant::now();
+        let answer =
+            timeout(ATTEMPT_TIMEOUT, self.take_or_renew()).await.inspect_err(|_| warn!("the Lease request timed out"));
+        let held = answer.ok()?.inspect_err(|error| warn!(%error, "the Lease was not written")).ok()?;
+        if held {
+            self.deadline = began + RENEW_DEADLINE;
+            self.fence.open_until(self.deadline);
+        }
+        Some(held)
+    }
+
+    async fn take_or_renew(&mut self) -> Result<bool, cluster::Error> {
+        let Some(current) = self.cluster.get::<Lease>(&self.key).await? else {
+            // A deleted Lease may have had a holder who has not noticed yet.
+            if self.observed.is_some()
+                && self.fence.check().is_err()
+                && self.unchanged_for(None) < seconds(LEASE_SECONDS)
+            {
+                return Ok(false);
+            }
+            let metadata = ObjectMeta { name: Some(LEASE_NAME.to_owned()), ..ObjectMeta::default() };
+            let lease = self.as_ours(Lease { metadata, spec: None });
+            return self.cluster.typed::<Lease>(&self.key, Verb::Create(json!(lease))).await.map(|_| true);
+        };
+        let term = current.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(LEASE_SECONDS);
+        let expired = self.unchanged_for(current.metadata.resource_version.clone()) >= seconds(term);
+        if !expired && holder(&current).is_some_and(|holder| *holder != self.identity) {
+            return Ok(false);
+        }
+        // The version just read goes along, so of two candidates only one can win.
+        self.cluster.typed::<Lease>(&self.key, Verb::Replace(json!(self.as_ours(current)))).await.map(|_| true)
+    }
+
+    fn unchanged_for(&mut self, version: Option<String>) -> Duration {
+        self.observed.take_if(|(seen, _)| *seen != version);
+        self.observed.get_or_insert((version, Instant::now())).1.elapsed()
+    }
+
+    fn as_ours(&self, lease: Lease) -> Lease {
+        let now = Some(MicroTime(jiff::Timestamp::now()));
+        let is_renewal = holder(&lease) == Some(&self.identity);
+        let spec = lease.spec.unwrap_or_default();
+        let spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(LEASE_SECONDS),
+            acquire_time: if is_renewal { spec.acquire_time } else { now.clone() },
+            renew_time: now,
+            lease_transitions: Some(
+                spec.lease_transitions.map_or(0, |count| count.saturating_add((!is_renewal).into())),
+            ),
+            ..LeaseSpec::default()
+        };
+        Lease { metadata: lease.metadata, spec: Some(spec) }
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&String> {
+    lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
+}
+
+fn seconds(count: i32) -> Duration {
+    Duration::from_secs(count.unsigned_abs().into())
+}

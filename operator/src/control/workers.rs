@@ -1,0 +1,74 @@
+//! Takes due objects from the queues, runs their passes and schedules the next.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use flaregate_shared::api::CloudflareTunnel;
+use flaregate_shared::{Key, Kind};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{Instrument, debug, info_span};
+
+use super::{Context, Failure, Next, Queue, lifecycle};
+use crate::gateway;
+
+pub const CONTROLLERS: &[Kind] = &[Kind::Tunnel, Kind::GatewayClass, Kind::Gateway, Kind::HttpRoute];
+const WORKERS_PER_CONTROLLER: usize = 8;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+fn reconcile<'a>(context: &'a Context, kind: Kind, key: &'a Key) -> BoxFuture<'a, Result<Next, Failure>> {
+    match kind {
+        Kind::Tunnel => lifecycle::reconcile::<CloudflareTunnel>(context, key).boxed(),
+        Kind::GatewayClass | Kind::Gateway | Kind::HttpRoute => gateway::reconcile(context, kind, key).boxed(),
+        _ => async { Ok(Next::OnChange) }.boxed(),
+    }
+}
+
+/// Starts every controller's workers. They end after their current pass once `stop` is cancelled.
+pub fn spawn(context: &Arc<Context>, stop: &CancellationToken) -> TaskTracker {
+    let tracker = TaskTracker::new();
+    for kind in CONTROLLERS.iter().flat_map(|kind| [*kind; WORKERS_PER_CONTROLLER]) {
+        let (context, stop) = (context.clone(), stop.clone());
+        tracker.spawn(async move {
+            let Some(queue) = context.queues.of(kind) else { return };
+            while let Some(key) = stop.run_until_cancelled(queue.start()).await {
+                run_pass(&context, kind, queue, &key).await;
+            }
+        });
+    }
+    tracker.close();
+    tracker
+}
+
+/// Runs the pass that `queue` has just started.
+pub async fn run_pass(context: &Context, kind: Kind, queue: &Queue, key: &Key) {
+    let started = Instant::now();
+    let outcome = reconcile(context, kind, key).instrument(info_span!("pass", %kind, object = %key)).await;
+    context.metrics.pass_ended(
+        kind,
+        outcome.as_ref().map_or_else(|failure| failure.is_wait, |_| true),
+        started.elapsed(),
+    );
+    debug!(%kind, object = %key, ?outcome, "pass ended");
+
+    let failures = queue.finish(key, outcome.is_ok());
+    let resync = context.intervals.resync;
+    let delay = match outcome {
+        Ok(Next::OnChange) => None,
+        Ok(Next::Resync) => resync,
+        Ok(Next::Within(limit)) | Err(Failure { is_wait: true, retry_after: Some(limit), .. }) => {
+            Some(resync.map_or(limit, |resync| resync.min(limit)))
+        }
+        Err(failure) => Some(failure.retry_after.unwrap_or_else(|| backoff(failures))),
+    };
+    if let Some(delay) = delay {
+        queue.schedule(key, delay);
+    }
+}
+
+fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(500).saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_BACKOFF)
+}

@@ -1,0 +1,135 @@
+//! Wires the operator to a real cluster and to Cloudflare, and runs it until it is told to stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail, ensure};
+use flaregate_shared::runtime::shutdown_signal;
+use flaregate_shared::watch::Cache;
+use flaregate_shared::{Key, Kind};
+use futures::StreamExt;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::cli::Cli;
+use crate::cloudflare::HttpTransport;
+use crate::cluster::{Cluster, Typed, preflight};
+use crate::control::leader::Election;
+use crate::control::{Context, Fence, Queues, Wiring, workers};
+
+/// How long running passes may go on after SIGTERM. One that is cut off is recovered by the next leader.
+const DRAIN: Duration = Duration::from_secs(8);
+
+pub async fn run(cli: Cli) -> anyhow::Result<()> {
+    let stop = CancellationToken::new();
+    let signal = shutdown_signal()?;
+    tokio::spawn({
+        let stop = stop.clone();
+        async move {
+            signal.await;
+            stop.cancel();
+        }
+    });
+
+    let fence = if cli.leader_elect { Fence::closed() } else { Fence::open() };
+    let (context, client) = connect(&cli, fence.clone()).await?;
+    let cache = context.cache.clone();
+    cli.process.serve(context.metrics.registry(), move || cache.is_synced()).await?;
+    for resource in [Secret::resource(), Deployment::resource(), PodDisruptionBudget::resource()] {
+        tokio::spawn(wake_readers(context.clone(), client.clone(), resource));
+    }
+
+    let mut election = cli.leader_elect.then(|| {
+        let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| context.installation_namespace());
+        let name = std::env::var("POD_NAME").unwrap_or_else(|_| "flaregate".to_owned());
+        Election::new(Cluster::new(Arc::new(client), Fence::open()), fence, &namespace, &name)
+    });
+    let become_active = async {
+        context.cache.synced().await;
+        context.installation_uid().context("check --installation-namespace")?;
+        if let Some(election) = &mut election {
+            election.acquire().await;
+        }
+        anyhow::Ok(())
+    };
+    match stop.run_until_cancelled(become_active).await {
+        Some(Ok(())) => lead(&context, election, &stop).await,
+        Some(Err(error)) => Err(error),
+        None => Ok(()),
+    }
+}
+
+/// Checks the cluster's APIs and starts the watches that fill the snapshot.
+pub async fn connect(cli: &Cli, fence: Fence) -> anyhow::Result<(Arc<Context>, Client)> {
+    ensure!(
+        cli.settings.installation_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty()),
+        "set POD_NAMESPACE or --installation-namespace: that namespace holds the claims, and its UID marks what is ours"
+    );
+    let client = Client::try_default().await.context("no Kubernetes credentials: set KUBECONFIG, or run in a pod")?;
+    preflight::check_apis(&client).await?;
+
+    let queues = Arc::new(Queues::default());
+    let cache = Cache::start(client.clone(), &Kind::WATCHED, cli.settings.clone(), {
+        let queues = queues.clone();
+        move |snapshot, change| queues.notice(change, snapshot)
+    });
+    let context = Context::new(Wiring {
+        cache,
+        queues,
+        store: Arc::new(client.clone()),
+        transport: Arc::new(HttpTransport::new().context("cannot set up TLS; are CA certificates installed?")?),
+        api_url: cli.cloudflare_api_url.clone(),
+        request_timeout: cli.cloudflare_request_timeout,
+        intervals: cli.intervals(),
+        fence,
+        clock: Box::new(jiff::Timestamp::now),
+    });
+    Ok((Arc::new(context), client))
+}
+
+async fn lead(context: &Arc<Context>, mut election: Option<Election>, stop: &CancellationToken) -> anyhow::Result<()> {
+    context.queues.activate(&context.cache.read());
+    context.metrics.leading();
+    let workers = workers::spawn(context, stop);
+    info!(version = env!("CARGO_PKG_VERSION"), "controllers started");
+
+    let drained = async {
+        stop.cancelled().await;
+        info!("stopping");
+        tokio::time::timeout(DRAIN, workers.wait()).await.is_ok()
+    };
+    let Some(election) = &mut election else {
+        drained.await;
+        return Ok(());
+    };
+    tokio::select! {
+        () = election.hold() => bail!("lost the Lease; exiting, so that the restarted process begins with nothing remembered"),
+        // With a call still in flight, the Lease is left to expire, which gives that call time to land.
+        is_idle = drained => if is_idle { election.release().await },
+    }
+    Ok(())
+}
+
+/// Watches a kind that passes read live. Only metadata is received, and none of it is kept.
+async fn wake_readers(context: Arc<Context>, client: Client, resource: ApiResource) {
+    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
+    let mut events = watcher::watcher(api, watcher::Config::default().page_size(100)).default_backoff().boxed();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Apply(object) | Event::Delete(object)) => {
+                context.wake_readers(&resource.kind, Some(&Key::of(&object.metadata)))
+            }
+            // Anything may have changed while the watch was broken.
+            Ok(Event::InitDone) => context.wake_readers(&resource.kind, None),
+            Ok(Event::Init | Event::InitApply(_)) => {}
+            Err(error) => warn!(kind = resource.kind, %error, "watch failed; retrying"),
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Keeps a tunnel's ingress document equal to what its routes ask for.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use flaregate_shared::api::CloudflareTunnel;
+use flaregate_shared::model::origin::H2cClash;
+use flaregate_shared::routing::{Document, Fallback, Guard, Load, Table};
+use flaregate_shared::{Key, Snapshot};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
+
+use super::{Remote, TunnelPass};
+use crate::cloudflare::Priority;
+use crate::control::Failure;
+
+/// Every new version makes each connector rebuild all its connection pools.
+const WRITE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What is known of each tunnel's remote document, which spares most passes a read.
+#[derive(Default)]
+pub struct Memory(Mutex<HashMap<Key, Remembered>>);
+
+#[derive(Clone, Default)]
+struct Remembered {
+    /// The document that was last read or written, and when.
+    known: Option<(Arc<Document>, Instant)>,
+    last_write: Option<Instant>,
+}
+
+impl Memory {
+    pub(super) fn knows(&self, tunnel: &Key) -> bool {
+        self.get(tunnel).known.is_some()
+    }
+
+    /// Makes the next pass read the document from Cloudflare.
+    pub(super) fn distrust(&self, tunnel: &Key) {
+        self.update(tunnel, |remembered| remembered.known = None);
+    }
+
+    pub(super) fn forget(&self, tunnel: &Key) {
+        self.0.lock().remove(tunnel);
+    }
+
+    fn get(&self, tunnel: &Key) -> Remembered {
+        self.0.lock().get(tunnel).cloned().unwrap_or_default()
+    }
+
+    fn update(&self, tunnel: &Key, change: impl FnOnce(&mut Remembered)) {
+        change(self.0.lock().entry(tunnel.clone()).or_default());
+    }
+}
+
+pub struct Desired {
+    pub document: Document,
+    /// What the routes need, even if that is over a limit.
+    pub load: Load,
+    /// The limit that replaced the document with a single 503.
+    pub excess: Option<String>,
+    pub routes: usize,
+    /// Rules that answer 503 because the image lacks h2c.
+    pub lacking_h2c: usize,
+}
+
+/// `has_ca_pool` says whether the connectors have the CA file.
+pub fn desired(tunnel: &CloudflareTunnel, table: &Table<'_>, has_ca_pool: bool, snapshot: &Snapshot) -> Desired {
+    let mut document = table.document(&tunnel.spec);
+    if !has_ca_pool {
+        // A connector that cannot read the file keeps its previous document, withdrawn routes and all.
+        document.origin_request.ca_pool = None;
+        document.ingress.iter_mut().for_each(|rule| rule.origin_request.ca_pool = None);
+    }
+    let origins = table.entries.iter().filter_map(|(entry, _)| entry.route.origin.as_ref().ok());
+    let clashes = origins.map(|origin| origin.h2c_clashes(Some(&tunnel.spec)));
+    let clashes = clashes.chain(Fallback::of(&tunnel.spec).map(|fallback| fallback.h2c_clashes));
+    let load = document.load();
+    let excess = load.excess(snapshot.settings());
+    let routes: BTreeSet<&Key> = table.entries.iter().map(|(entry, _)| &entry.route.key).collect();
+    Desired {
+        routes: if excess.is_some() { 0 } else { routes.len() },
+        document: if excess.is_some() { Document::overloaded() } else { document },
+        lacking_h2c: clashes.filter(|clashes| clashes.contains(&H2cClash::StockImage)).count(),
+        load,
+        excess,
+    }
+}
+
+pub(super) async fn sync(pass: &mut TunnelPass<'_>, remote: &Remote, has_ca_pool: bool) -> Result<(), Failure> {
+    // Waiting before looking lets one write carry the whole of a burst.
+    if let Some(last_write) = pass.context.tunnels.get(&pass.key).last_write {
+        sleep_until(last_write + WRITE_INTERVAL).await;
+    }
+    let Desired { document, load, excess, routes, lacking_h2c } = {
+        let snapshot = pass.context.cache.read();
+        desired(&pass.object, &Table::build(&pass.key, &snapshot, |_| Guard::Denied), has_ca_pool, &snapshot)
+    };
+    pass.context.metrics.ingress_rules(&pass.key, load.rules);
+    publish(pass, remote, document).await?;
+    pass.status.connected_route_count = i32::try_from(routes).ok();
+
+    if lacking_h2c > 0 {
+        let note = format!(
+            "{} lacks h2c, so {lacking_h2c} rules answer 503; use the default image, or turn h2c off",
+            pass.object.spec.image()
+        );
+        pass.warn("IncompatibleConnectorImage", &note).await;
+    }
+    excess.map_or(Ok(()), |excess| {
+        Err(Failure::new(format!("the whole tunnel answers 503, because it needs {excess}. Fix: move routes to another tunnel, or raise the limit")))
+    })
+}
+
+/// Makes `document` the tunnel's, writing only if it is not that already.
+async fn publish(pass: &mut TunnelPass<'_>, remote: &Remote, document: Document) -> Result<(), Failure> {
+    let (memory, key) = (&pass.context.tunnels, pass.key.clone());
+    let resync = pass.context.intervals.resync;
+    let known = memory.get(&key).known.filter(|(_, since)| resync.is_none_or(|resync| since.elapsed() < resync));
+    if known.as_ref().is_some_and(|(known, _)| **known == document) {
+        return Ok(());
+    }
+    let only_adds = known.as_ref().is_some_and(|(known, _)| keeps_every_rule(known, &document));
+    let api = remote.api.with_priority(if only_adds { Priority::Routine } else { Priority::Withdrawal });
+
+    // From here until the answer is in, the document may be either.
+    memory.distrust(&key);
+    let differs = known.is_some() || !is_same(&api.tunnel_document(&remote.account, &remote.id).await?, &document);
+    if differs {
+        let written = api.put_tunnel_document(&remote.account, &remote.id, &document).await;
+        memory.update(&key, |remembered| remembered.last_write = Some(Instant::now()));
+        written?;
+        tracing::info!(rules = document.ingress.len(), "wrote the tunnel's configuration");
+    }
+    if differs || pass.status.last_sync_time.is_none() {
+        pass.status.last_sync_time = Some(pass.time());
+    }
+    memory.update(&key, |remembered| remembered.known = Some((Arc::new(document), Instant::now())));
+    Ok(())
+}
+
+/// Whether `new` takes nothing away: every rule stays, and no denial comes in front of one.
+fn keeps_every_rule(old: &Document, new: &Document) -> bool {
+    let before: HashSet<_> = old.ingress.iter().collect();
+    let (kept, added): (Vec<_>, Vec<_>) = new.ingress.iter().partition(|rule| before.contains(rule));
+    kept.len() >= old.ingress.len() && added.iter().all(|rule| !rule.service.starts_with("http_status:"))
+}
+
+/// Compares the keys that we manage. Cloudflare adds others, and respells absence and durations.
+pub fn is_same(remote: &Value, document: &Document) -> bool {
+    let managed = |config: &Value| {
+        normalize("", &json!({"ingress": config.get("ingress"), "originRequest": config.get("originRequest")}))
+    };
+    managed(remote) == managed(&json!(document))
+}
+
+fn normalize(name: &str, value: &Value) -> Option<Value> {
+    match value {
+        Value::Null => None,
+        Value::String(text) if text.is_empty() => None,
+        Value::String(text) if name == "connectTimeout" => {
+            Some(flaregate_shared::model::origin::whole_seconds(text).map_or_else(|| value.clone(), Value::from))
+        }
+        Value::Array(items) => Some(items.iter().map(|item| normalize(name, item)).collect()),
+        Value::Object(fields) => {
+            let kept = fields.iter().filter_map(|(name, field)| Some((name.clone(), normalize(name, field)?)));
+            Some(Value::Object(kept.collect())).filter(|object| *object != json!({}))
+        }
+        _ => Some(value.clone()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cloudflares_respelling_is_no_difference_but_an_edit_is() {
+        let mut document = Document::overloaded();
+        document.origin_request.connect_timeout = Some(60);
+        let remote = |origin: Value| {
+            let rule = json!({"hostname": "", "service": "http_status:503", "originRequest": {}});
+            json!({"ingress": [rule], "originRequest": origin, "warp-routing": {"enabled": false}})
+        };
+        assert!(is_same(&remote(json!({"connectTimeout": "1m", "caPool": null})), &document));
+        assert!(!is_same(&remote(json!({"connectTimeout": 60, "noTLSVerify": true})), &document));
+        assert!(!is_same(&Value::Null, &document));
+    }
+}
