@@ -5,14 +5,18 @@ fullnameOverride: ""
 # Installs into this namespace instead of the release's.
 namespaceOverride: ""
 
-# Installs and upgrades the cfgate.io CRDs. An uninstall keeps them, and so every object of their kinds.
+# Installs and upgrades the CRDs. An uninstall keeps them, and so every object of their kinds.
 installCRDs: true
+
+# Leaves one API, cfgate.io or cf.k8s.lex.la, to another controller: none of its CRDs, roles, webhook rules or
+# controllers are installed.
+disabledApiGroup: ""
 
 rbac:
   # Creates the roles and bindings of both components.
   create: true
 
-# One image holds both binaries. None is published: build it from the Dockerfile and name it here.
+# One image holds all three binaries. None is published: build it from the Dockerfile and name it here.
 image:
   repository: localhost/flaregate
   # Defaults to the chart's appVersion.
@@ -54,6 +58,10 @@ controller:
   maxConfigurationBytes: 1048576
   # Lets routes name ExternalName Services, through which a tenant can publish any address that a connector reaches.
   allowExternalNameServices: false
+  # Private, loopback or link-local ranges that ExternalBackends and ExternalName Services may lead the proxy to.
+  allowedDestinations: []
+  # The controllerName of the GatewayClasses that take a GatewayClassConfig.
+  controllerName: cf.k8s.lex.la/tunnel-controller
   # How often objects are reconciled when nothing has changed. 0s turns it off.
   resyncInterval: 5m
   # How often everything is read back from Cloudflare, to repair drift.
@@ -62,6 +70,32 @@ controller:
   extraArgs: []
   # More environment variables for the operator, such as HTTPS_PROXY.
   extraEnv: []
+
+# The pods that the operator makes for the proxy. Its image and pull Secrets are the ones above.
+proxy:
+  # The cloudflared of the shared and the dedicated planes.
+  connectorImage: docker.io/cloudflare/cloudflared:2026.8.2
+  # Pods in the shared plane of each GatewayClassConfig.
+  replicas: 2
+  # The proxy's resources in those pods.
+  resources:
+    requests:
+      cpu: 100m
+      memory: 32Mi
+    limits:
+      memory: 512Mi
+  networkPolicy:
+    # Closes the pods of the shared and the dedicated planes to all but the operator and monitoring.
+    enabled: true
+    # The namespaces that may read their metrics, such as "kubernetes.io/metadata.name=monitoring".
+    monitoringNamespaceSelector: ""
+
+# Confines the routes of a namespace to the DNS suffix in its label. Tenants must not be able to label namespaces.
+hostnameOwnershipPolicy:
+  enabled: false
+  labelKey: cf.k8s.lex.la/hostname-suffix
+  # The namespaces that are confined, such as "tier=tenant". Empty confines all.
+  namespaceSelector: ""
 
 webhook:
   # Without the webhook, mistakes are accepted and the operator reports them in status.
@@ -88,8 +122,8 @@ webhook:
   shutdownDelaySeconds: 5
   # What a cross-namespace reference with no ReferenceGrant gets: deny or warn.
   missingGrant: deny
-  # What happens to Gateways and HTTPRoutes while no webhook Pod answers. Ignore admits them unchecked, `policies`
-  # included. Fail refuses them, those of other controllers too. The cfgate.io kinds are always refused.
+  # What happens to Gateway API objects while no webhook Pod answers. Ignore admits them unchecked, `policies`
+  # included. Fail refuses them, those of other controllers too. Our own kinds are always refused.
   gatewayApiFailurePolicy: Ignore
   # Limits admission to the namespaces that this label selector matches.
   namespaceSelector: {}

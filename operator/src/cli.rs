@@ -37,6 +37,9 @@ pub struct Cli {
     pub settings: Settings,
 
     #[command(flatten)]
+    pub planes: crate::planes::Options,
+
+    #[command(flatten)]
     pub process: ProcessArgs,
 }
 

@@ -1,6 +1,6 @@
 //! The flaregate operator: it makes Cloudflare match what the cluster asks for.
 //!
-//! [`control`] runs passes. Each of [`tunnel`] and [`gateway`] works out what is desired, observes, plans with a pure
+//! [`control`] runs passes. Each of [`tunnel`], [`planes`] and [`gateway`] works out what is desired, observes, plans with a pure
 //! function and applies the plan. All their I/O goes through [`cloudflare`] and [`cluster`].
 
 pub mod cli;
@@ -8,6 +8,7 @@ pub mod cloudflare;
 pub mod cluster;
 pub mod control;
 pub mod gateway;
+pub mod planes;
 pub mod serve;
 pub mod tunnel;
 

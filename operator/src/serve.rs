@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
+use flaregate_shared::Key;
 use flaregate_shared::runtime::shutdown_signal;
 use flaregate_shared::watch::Cache;
-use flaregate_shared::{Key, Kind};
 use futures::StreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Pod, Secret};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::WatchStreamExt;
@@ -23,6 +23,7 @@ use crate::cloudflare::HttpTransport;
 use crate::cluster::{Cluster, Typed, preflight};
 use crate::control::leader::Election;
 use crate::control::{Context, Fence, Queues, Wiring, workers};
+use crate::planes::PLANE_LABEL;
 
 /// How long running passes may go on after SIGTERM. One that is cut off is recovered by the next leader.
 const DRAIN: Duration = Duration::from_secs(8);
@@ -42,7 +43,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<()> {
     let (context, client) = connect(&cli, fence.clone()).await?;
     let cache = context.cache.clone();
     cli.process.serve(context.metrics.registry(), move || cache.is_synced()).await?;
-    for resource in [Secret::resource(), Deployment::resource(), PodDisruptionBudget::resource()] {
+    for resource in [Secret::resource(), Deployment::resource(), PodDisruptionBudget::resource(), Pod::resource()] {
         tokio::spawn(wake_readers(context.clone(), client.clone(), resource));
     }
 
@@ -73,14 +74,14 @@ pub async fn connect(cli: &Cli, fence: Fence) -> anyhow::Result<(Arc<Context>, C
         "set POD_NAMESPACE or --installation-namespace: that namespace holds the claims, and its UID marks what is ours"
     );
     let client = Client::try_default().await.context("no Kubernetes credentials: set KUBECONFIG, or run in a pod")?;
-    preflight::check_apis(&client).await?;
+    preflight::check_apis(&client, &cli.settings).await?;
 
     let queues = Arc::new(Queues::default());
-    let cache = Cache::start(client.clone(), &Kind::WATCHED, cli.settings.clone(), {
+    let cache = Cache::start(client.clone(), &cli.settings.kinds(), cli.settings.clone(), {
         let queues = queues.clone();
         move |snapshot, change| queues.notice(change, snapshot)
     });
-    let context = Context::new(Wiring {
+    let mut context = Context::new(Wiring {
         cache,
         queues,
         store: Arc::new(client.clone()),
@@ -91,6 +92,7 @@ pub async fn connect(cli: &Cli, fence: Fence) -> anyhow::Result<(Arc<Context>, C
         fence,
         clock: Box::new(jiff::Timestamp::now),
     });
+    context.planes.options = cli.planes.clone();
     Ok((Arc::new(context), client))
 }
 
@@ -120,11 +122,16 @@ async fn lead(context: &Arc<Context>, mut election: Option<Election>, stop: &Can
 /// Watches a kind that passes read live. Only metadata is received, and none of it is kept.
 async fn wake_readers(context: Arc<Context>, client: Client, resource: ApiResource) {
     let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
-    let mut events = watcher::watcher(api, watcher::Config::default().page_size(100)).default_backoff().boxed();
+    // Only the proxy's pods matter, and their readers list them by namespace.
+    let is_pod = resource == Pod::resource();
+    let config =
+        watcher::Config { label_selector: is_pod.then(|| PLANE_LABEL.to_owned()), ..watcher::Config::default() };
+    let mut events = watcher::watcher(api, config.page_size(100)).default_backoff().boxed();
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Apply(object) | Event::Delete(object)) => {
-                context.wake_readers(&resource.kind, Some(&Key::of(&object.metadata)))
+                let key = Key::of(&object.metadata);
+                context.wake_readers(&resource.kind, Some(&if is_pod { key.resolve(None, "") } else { key }))
             }
             // Anything may have changed while the watch was broken.
             Ok(Event::InitDone) => context.wake_readers(&resource.kind, None),

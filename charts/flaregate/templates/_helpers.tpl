@@ -106,12 +106,19 @@ subjects:
 
 {{/* What both components watch, so that they judge objects alike. */}}
 {{- define "flaregate.rules.snapshot" -}}
+{{- if ne .Values.disabledApiGroup "cfgate.io" -}}
 - apiGroups: [cfgate.io]
   resources:
     {{- include "flaregate.resources" "" | nindent 4 }}
   verbs: [get, list, watch]
+{{- end }}
+{{- if ne .Values.disabledApiGroup "cf.k8s.lex.la" }}
+- apiGroups: [cf.k8s.lex.la]
+  resources: [gatewayclassconfigs, gatewayconfigs, externalbackends]
+  verbs: [get, list, watch]
+{{- end }}
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gatewayclasses, gateways, httproutes, referencegrants]
+  resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, backendtlspolicies, referencegrants]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [namespaces, services]

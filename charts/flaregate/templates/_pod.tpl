@@ -60,6 +60,20 @@ readinessProbe:
 {{- if .Values.controller.allowExternalNameServices }}
 - --allow-external-name-services
 {{- end }}
+{{- range .Values.controller.allowedDestinations }}
+- {{ printf "--allow-destination=%s" . | quote }}
+{{- end }}
+- {{ printf "--controller-name=%s" .Values.controller.controllerName | quote }}
+{{- with .Values.disabledApiGroup }}
+- --disable-api-group={{ . }}
+{{- end }}
+{{- with .Values.hostnameOwnershipPolicy }}
+{{- if .enabled }}
+- --hostname-ownership-enforce
+- {{ printf "--hostname-ownership-label-key=%s" .labelKey | quote }}
+- {{ printf "--hostname-ownership-namespace-selector=%s" .namespaceSelector | quote }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "flaregate.env" -}}

@@ -6,9 +6,11 @@
 {{- end }}
 {{- range $path, $_ := $files }}
 {{- $crd := $.Files.Get $path | fromYaml }}
+{{- if ne $crd.spec.group $.Values.disabledApiGroup }}
 {{- $_ := set $crd.metadata "labels" (include "flaregate.labels" $ | fromYaml) }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false,Prune=false") }}
 ---
 {{ toYaml $crd }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -71,6 +71,19 @@ impl Api {
         self.credential.knowledge.account_ids.get_or_fetch(name.clone(), TRUST_FOR, look_up).await
     }
 
+    /// The account of a token that sees just one.
+    pub async fn only_account(&self) -> Result<String, Error> {
+        let look_up = async {
+            let listed: Vec<RemoteAccount> = self.list(Call::get("accounts", &["accounts"]), 50).await?;
+            match <[RemoteAccount; 1]>::try_from(listed) {
+                Ok([only]) => Ok(only.id),
+                Err(listed) => Err(Error::NotSent(format!("the token sees {} accounts; set accountId", listed.len()))),
+            }
+        };
+        // No account has an empty name.
+        self.credential.knowledge.account_ids.get_or_fetch(String::new(), TRUST_FOR, look_up).await
+    }
+
     /// Checks that the token is active. An account-owned token can be verified only in its account, so without one a
     /// token that may be account-owned passes, and the first real call decides.
     pub async fn verify(&self, account_id: Option<&str>) -> Result<(), Error> {

@@ -14,4 +14,4 @@ pub use budget::Priority;
 pub use client::{Api, Call, Cloudflare, Identified};
 pub use error::{Error, OptionalResult};
 pub use transport::{HttpTransport, Transport};
-pub use tunnels::RemoteTunnel;
+pub use tunnels::{ConnectorToken, RemoteTunnel};

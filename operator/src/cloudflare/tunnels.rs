@@ -1,5 +1,7 @@
 //! Tunnels, their tokens and their configuration.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use flaregate_shared::routing::Document;
 use http::Method;
 use secrecy::{ExposeSecret, SecretString};
@@ -22,6 +24,29 @@ pub struct RemoteTunnel {
 impl Identified for RemoteTunnel {
     fn id(&self) -> &str {
         &self.id
+    }
+}
+
+/// What a connector token holds.
+#[derive(Deserialize)]
+pub struct ConnectorToken {
+    #[serde(rename = "a")]
+    pub account: String,
+    #[serde(rename = "t")]
+    pub tunnel_id: String,
+    #[serde(rename = "s")]
+    pub secret: SecretString,
+}
+
+impl ConnectorToken {
+    pub fn parse(token: &SecretString) -> Option<Self> {
+        let parsed: Self = serde_json::from_slice(&STANDARD.decode(token.expose_secret()).ok()?).ok()?;
+        let is_id = |id: &str| {
+            (1..=36).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
+        // Ids are compared as text, so a second spelling of one must not pass for another tunnel.
+        let [account, tunnel_id] = [&parsed.account, &parsed.tunnel_id].map(|id| id.to_ascii_lowercase());
+        (is_id(&account) && is_id(&tunnel_id)).then_some(Self { account, tunnel_id, ..parsed })
     }
 }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
-use flaregate_shared::Kind;
-use flaregate_shared::model::kind::{CFGATE_GROUP, GATEWAY_GROUP};
+use flaregate_shared::model::kind::{CFGATE_GROUP, GATEWAY_GROUP, TUNNEL_GATEWAY_GROUP};
+use flaregate_shared::{ApiGroup, Kind, Settings};
 use kube::Client;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
@@ -13,10 +13,10 @@ const ATTEMPTS: u32 = 5;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-pub async fn check_apis(client: &Client) -> anyhow::Result<()> {
+pub async fn check_apis(client: &Client, settings: &Settings) -> anyhow::Result<()> {
     match missing_kinds(client, GATEWAY_GROUP, "v1").await?.as_slice() {
         [] => {}
-        ["ReferenceGrant"] => bail!(
+        missing @ [.., "ReferenceGrant"] if !missing.contains(&"Gateway") => bail!(
             "the cluster does not serve ReferenceGrant at {GATEWAY_GROUP}/v1, so its Gateway API is older than 1.5. \
              Install the CRDs of Gateway API 1.5 or newer, then restart"
         ),
@@ -26,13 +26,16 @@ pub async fn check_apis(client: &Client) -> anyhow::Result<()> {
             missing.join(", ")
         ),
     }
-    match missing_kinds(client, CFGATE_GROUP, "v1alpha1").await?.as_slice() {
-        [] => Ok(()),
-        missing => bail!(
-            "the CRDs of {} are not installed. Install the chart with installCRDs=true, or apply crds/",
-            missing.join(", ")
-        ),
+    for (api, group) in [(ApiGroup::Cfgate, CFGATE_GROUP), (ApiGroup::TunnelGateway, TUNNEL_GATEWAY_GROUP)] {
+        let missing = if settings.enables(api) { missing_kinds(client, group, "v1alpha1").await? } else { Vec::new() };
+        if !missing.is_empty() {
+            bail!(
+                "the CRDs of {} are not installed. Install the chart with installCRDs=true, apply crds/, or pass --disable-api-group={group}",
+                missing.join(", ")
+            );
+        }
     }
+    Ok(())
 }
 
 /// Only a 404 means that an API is absent. Any other failure is retried, and then reported as what it is.

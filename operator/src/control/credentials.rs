@@ -73,12 +73,15 @@ fn token_in(secret: &Secret, credentials: &Credentials) -> Result<SecretString, 
             "{place} is missing. Fix: add it, or name the right one in secretKeys.apiToken"
         )));
     };
-    // `echo` and editors leave a line break after the token.
-    let token = std::str::from_utf8(&bytes.0).map(str::trim).ok();
-    let token = token.filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()));
-    token.map(SecretString::from).ok_or_else(|| {
+    trimmed_token(&bytes.0).map(SecretString::from).ok_or_else(|| {
         Failure::new(format!(
             "{place} is empty, or holds spaces or other characters that no token has. Fix: store the token alone"
         ))
     })
+}
+
+/// None if the bytes hold no token. `echo` and editors leave a line break after one.
+pub fn trimmed_token(bytes: &[u8]) -> Option<&str> {
+    let token = std::str::from_utf8(bytes).map(str::trim).ok();
+    token.filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))
 }

@@ -155,7 +155,7 @@ async fn clean_up<K: Managed>(pass: &mut Pass<'_, K>) -> Result<(), Failure> {
 }
 
 /// A pass that is cut off is like one that crashed, which every controller survives.
-async fn within_deadline<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub(super) async fn within_deadline<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let late = |_| Failure::new(format!("the pass did not finish within {PASS_DEADLINE:?}"));
     tokio::time::timeout(PASS_DEADLINE, work).await.map_err(late)?
 }

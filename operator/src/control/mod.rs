@@ -16,7 +16,7 @@ pub mod workers;
 
 pub use conditions::ConditionType;
 pub use context::{Context, Intervals, Wiring};
-pub use credentials::{CREDENTIALS_VALID, Session};
+pub use credentials::{CREDENTIALS_VALID, Session, trimmed_token};
 pub use failure::Failure;
 pub use fence::Fence;
 pub use lifecycle::{Managed, Next};

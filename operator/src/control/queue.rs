@@ -11,7 +11,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::triggers;
-use super::workers::CONTROLLERS;
+use super::workers::{CONTROLLERS, PLANE_OWNERS};
+use crate::planes;
 
 /// Lets the objects of one `kubectl apply`, which arrive on separate watches, land before a pass looks at them.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -88,6 +89,7 @@ impl Queue {
 /// A queue for each controller.
 pub struct Queues {
     by_kind: BTreeMap<Kind, Queue>,
+    deliveries: BTreeMap<Kind, Queue>,
     is_active: AtomicBool,
 }
 
@@ -95,6 +97,7 @@ impl Default for Queues {
     fn default() -> Self {
         Self {
             by_kind: CONTROLLERS.iter().map(|kind| (*kind, Queue::default())).collect(),
+            deliveries: PLANE_OWNERS.iter().map(|kind| (*kind, Queue::default())).collect(),
             is_active: AtomicBool::new(false),
         }
     }
@@ -103,6 +106,10 @@ impl Default for Queues {
 impl Queues {
     pub fn of(&self, kind: Kind) -> Option<&Queue> {
         self.by_kind.get(&kind)
+    }
+
+    pub fn deliveries_of(&self, kind: Kind) -> Option<&Queue> {
+        self.deliveries.get(&kind)
     }
 
     /// Asks for a first pass over everything. From here on, changes are followed.
@@ -115,12 +122,22 @@ impl Queues {
     pub fn notice(&self, change: &Change, snapshot: &Snapshot) {
         // The first passes cover all earlier changes, but for objects that the snapshot could not take.
         if self.is_active.load(Ordering::SeqCst) || change.undecodable.is_some() {
-            triggers::affected_by(change, snapshot).iter().for_each(|(kind, key)| self.wake(*kind, key));
+            let woken = triggers::affected_by(change, snapshot);
+            woken.iter().for_each(|(kind, key)| self.wake(*kind, key));
+            let planes = planes::triggers::affected_by(change, &woken, snapshot);
+            planes.iter().filter_map(planes::owner_of).for_each(|(kind, key)| self.wake_delivery(kind, key));
         }
     }
 
     pub fn wake(&self, kind: Kind, key: &Key) {
         if let Some(queue) = self.of(kind) {
+            queue.schedule(key, SETTLE);
+        }
+        self.wake_delivery(kind, key);
+    }
+
+    fn wake_delivery(&self, kind: Kind, key: &Key) {
+        if let Some(queue) = self.deliveries_of(kind) {
             queue.schedule(key, SETTLE);
         }
     }

@@ -6,11 +6,14 @@ use flaregate_shared::access::{policy_references, target_references};
 use flaregate_shared::api::{AccessDependency, CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareTunnel};
 use flaregate_shared::dns::tunnel_reference;
 use flaregate_shared::model::annotations::ACCESS_POLICY;
+use flaregate_shared::model::backend_tls::BackendTlsPolicy;
 use flaregate_shared::model::gateway::Gateway;
+use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::model::route::Route;
+use flaregate_shared::routing::PlaneId;
 use flaregate_shared::snapshot::Topic;
 use flaregate_shared::watch::Change;
-use flaregate_shared::{Key, Kind, Object, Snapshot};
+use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
 
 use super::conditions::{READY, is_current};
 use super::workers::CONTROLLERS;
@@ -24,7 +27,13 @@ pub fn everything(snapshot: &Snapshot) -> Woken {
 
 /// `snapshot` already holds the change.
 pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
-    let mut spread = Spread { snapshot, woken: Woken::new(), routes: BTreeSet::new(), gateways: BTreeSet::new() };
+    let mut spread = Spread {
+        snapshot,
+        woken: Woken::new(),
+        routes: BTreeSet::new(),
+        gateways: BTreeSet::new(),
+        contested: BTreeSet::new(),
+    };
     match (&change.old, &change.new) {
         (Some(old), Some(new)) if new.has_intent_of(old) => spread.status_changed(old, new),
         (old, new) => {
@@ -44,6 +53,8 @@ struct Spread<'a> {
     /// Touched routes and Gateways, whose readers are looked for once at the end.
     routes: BTreeSet<Key>,
     gateways: BTreeSet<Key>,
+    /// The parents whose routes of one kind have been woken already.
+    contested: BTreeSet<(Kind, Kind, Key)>,
 }
 
 impl Spread<'_> {
@@ -57,11 +68,43 @@ impl Spread<'_> {
         self.wake(object.kind(), &key);
         match object {
             Object::Route(route) => self.touch_route(route),
-            Object::Gateway(gateway) => self.touch_gateway(gateway),
-            Object::Tunnel(_) => self.touch_tunnel_users(&key),
+            Object::Gateway(gateway) => {
+                self.touch_gateway(gateway);
+                self.touch_rivals(gateway);
+            }
+            Object::ListenerSet(set) => {
+                snapshot.routes_about(&Topic::ListenerSet(&key)).for_each(|route| self.touch_route(route));
+                set.gateway
+                    .iter()
+                    .filter_map(|key| snapshot.gateway(key))
+                    .for_each(|gateway| self.touch_gateway(gateway));
+            }
+            Object::ClassConfig(_) => self.touch_planes(),
+            Object::GatewayConfig(_) => {
+                let naming =
+                    snapshot.gateways_in(&key.namespace).filter(|gateway| gateway.parameters == Some(Ok(key.clone())));
+                naming.for_each(|gateway| self.touch_gateway(gateway));
+            }
+            Object::ExternalBackend(_) => {
+                snapshot.routes_about(&Topic::ExternalBackend(&key)).for_each(|route| self.touch_route(route))
+            }
+            Object::BackendTlsPolicy(policy) => self.touch_tls_policy(policy),
+            Object::ConfigMap(_) => {
+                let naming = snapshot
+                    .tls_policies_in(&key.namespace)
+                    .filter(|policy| policy.authorities.contains(&Ok(key.clone())));
+                naming.for_each(|policy| self.touch_tls_policy(policy));
+            }
+            Object::Tunnel(tunnel) => {
+                self.touch_tunnel_users(&key);
+                self.wake_users_of(tunnel.tunnel_id());
+            }
             Object::AccessApplication(application) => self.touch_application_users(&key, application),
             Object::AccessPolicy(_) => self.touch_policy_users(&key),
-            Object::GatewayClass(_) => {
+            Object::GatewayClass(class) => {
+                if snapshot.settings().api_of(class) == Some(ApiGroup::TunnelGateway) {
+                    self.touch_planes();
+                }
                 snapshot
                     .gateways()
                     .filter(|(_, gateway)| gateway.class == key)
@@ -70,7 +113,13 @@ impl Spread<'_> {
             Object::Service(_) => {
                 snapshot.routes_about(&Topic::Service(&key)).for_each(|route| self.touch_route(route))
             }
-            Object::Namespace(_) => snapshot.all_in(Kind::HttpRoute, &key.name).for_each(|route| self.touch(route)),
+            Object::Namespace(_) => {
+                let kinds = [Kind::HttpRoute, Kind::GrpcRoute, Kind::ListenerSet, Kind::Gateway];
+                kinds
+                    .into_iter()
+                    .flat_map(|kind| snapshot.all_in(kind, &key.name))
+                    .for_each(|object| self.touch(object));
+            }
             Object::Grant(grant) => {
                 let sources = grant
                     .spec
@@ -82,7 +131,7 @@ impl Spread<'_> {
                     .flat_map(|(kind, from)| snapshot.all_in(kind, &from.namespace))
                     .for_each(|source| self.touch(source));
             }
-            Object::Dns(_) => {}
+            Object::Dns(_) | Object::EndpointSlice(_) => {}
         }
     }
 
@@ -90,11 +139,22 @@ impl Spread<'_> {
     fn status_changed(&mut self, old: &Object, new: &Object) {
         let key = new.key();
         match (old, new) {
+            (Object::Gateway(old), Object::Gateway(new)) if standing(old) != standing(new) => {
+                self.touch_gateway(new);
+                self.wake_users_of(old.held_tunnel());
+                self.wake_users_of(new.held_tunnel());
+            }
+            (Object::ClassConfig(_), _) => {
+                let (plane, snapshot) = (PlaneId::Shared(key.clone()), self.snapshot);
+                plane.gateways(snapshot).into_iter().for_each(|gateway| self.wake(Kind::Gateway, &gateway.key));
+                self.wake(Kind::ClassConfig, &key);
+            }
             // Others write these statuses too, and may have dropped ours.
-            (Object::Route(_) | Object::Gateway(_) | Object::GatewayClass(_), _) => self.wake(new.kind(), &key),
+            _ if new.kind().group() == GATEWAY_GROUP => self.wake(new.kind(), &key),
             (Object::Tunnel(old), Object::Tunnel(new)) => {
                 if (old.tunnel_id(), old.account_id()) != (new.tunnel_id(), new.account_id()) {
                     self.touch_tunnel_users(&key);
+                    self.wake_users_of(new.tunnel_id());
                 }
                 let (before, after) = (receipts(old), receipts(new));
                 before
@@ -118,8 +178,8 @@ impl Spread<'_> {
             receipts(tunnel).iter().for_each(|receipt| self.wake_named_in(receipt));
         }
         if change.kind == Kind::AccessPolicy {
-            let naming = snapshot.routes().filter(|(_, route)| ACCESS_POLICY.get(&route.metadata).is_some());
-            naming.for_each(|(key, _)| self.wake(Kind::HttpRoute, key));
+            let naming = snapshot.all_routes().filter(|route| ACCESS_POLICY.get(&route.metadata).is_some());
+            naming.for_each(|route| self.wake(route.kind, &route.key));
         }
         // What the departed object held may be what one of its kind is waiting for.
         if change.new.is_none() && change.kind.finalizer().is_some() {
@@ -131,9 +191,25 @@ impl Spread<'_> {
     }
 
     fn touch_route(&mut self, route: &Route) {
-        self.wake(Kind::HttpRoute, &route.key);
+        let snapshot = self.snapshot;
+        self.wake(route.kind, &route.key);
         self.routes.insert(route.key.clone());
-        for gateway in route.gateways().filter_map(|key| self.snapshot.gateway(key)) {
+        for parent in route.parent_keys() {
+            self.wake(parent.0, parent.1);
+            // A route of the other kind may have lost a hostname to this one, or be getting it back.
+            let other_kind = if route.kind == Kind::GrpcRoute { Kind::HttpRoute } else { Kind::GrpcRoute };
+            if self.contested.insert((other_kind, parent.0, parent.1.clone())) {
+                snapshot
+                    .routes_about(&Topic::ParentOf(other_kind, parent))
+                    .for_each(|other| self.wake(other.kind, &other.key));
+            }
+        }
+        for (_, service) in route.backend_keys() {
+            let policies = snapshot.tls_policies_in(&service.namespace);
+            let governing = policies.filter(|policy| policy.targets.iter().any(|(target, _)| target == service));
+            governing.for_each(|policy| self.wake(Kind::BackendTlsPolicy, &policy.key));
+        }
+        for gateway in snapshot.gateways_of(route) {
             self.wake(Kind::Gateway, &gateway.key);
             self.woken.extend(gateway.named_tunnel().map(|tunnel| (Kind::Tunnel, tunnel.clone())));
         }
@@ -143,7 +219,47 @@ impl Spread<'_> {
         self.wake(Kind::Gateway, &gateway.key);
         self.gateways.insert(gateway.key.clone());
         self.woken.extend(gateway.named_tunnel().map(|tunnel| (Kind::Tunnel, tunnel.clone())));
-        self.snapshot.routes_about(&Topic::Gateway(&gateway.key)).for_each(|route| self.touch_route(route));
+        let snapshot = self.snapshot;
+        snapshot.sets_naming(&gateway.key).for_each(|set| self.wake(Kind::ListenerSet, &set.key));
+        snapshot.routes_on([&gateway.key]).for_each(|route| self.touch_route(route));
+    }
+
+    /// Wakes the class that the Gateway holds, and the Gateways that may be waiting for its tunnel or its quota.
+    fn touch_rivals(&mut self, gateway: &Gateway) {
+        self.wake(Kind::GatewayClass, &gateway.class);
+        if gateway.parameters.is_some() {
+            let neighbours =
+                self.snapshot.gateways_in(&gateway.key.namespace).filter(|other| other.parameters.is_some());
+            neighbours.for_each(|other| self.touch_gateway(other));
+            self.wake_users_of(gateway.held_tunnel());
+        }
+    }
+
+    /// Wakes the planes that are on a tunnel, and the dedicated ones that have none and may have been refused this one.
+    fn wake_users_of(&mut self, tunnel_id: Option<&str>) {
+        let (Some(id), snapshot) = (tunnel_id, self.snapshot) else { return };
+        let configs = snapshot.class_configs().filter(|(_, config)| config.spec.tunnel_id == id);
+        configs.for_each(|(key, _)| self.wake(Kind::ClassConfig, key));
+        let dedicated = snapshot.gateways().filter(|(_, gateway)| gateway.parameters.is_some());
+        dedicated
+            .filter(|(_, gateway)| gateway.held_tunnel().is_none_or(|held| held == id))
+            .for_each(|(key, _)| self.wake(Kind::Gateway, key));
+    }
+
+    /// A class or its config decides who may use which tunnel, for the Gateways of other classes too.
+    fn touch_planes(&mut self) {
+        let snapshot = self.snapshot;
+        snapshot.class_configs().for_each(|(key, _)| self.wake(Kind::ClassConfig, key));
+        snapshot.classes().for_each(|(key, _)| self.wake(Kind::GatewayClass, key));
+        let gateways =
+            snapshot.gateways().filter(|(_, gateway)| snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway));
+        gateways.for_each(|(_, gateway)| self.touch_gateway(gateway));
+    }
+
+    fn touch_tls_policy(&mut self, policy: &BackendTlsPolicy) {
+        let snapshot = self.snapshot;
+        let routes = policy.targets.iter().flat_map(|(service, _)| snapshot.routes_about(&Topic::Service(service)));
+        routes.for_each(|route| self.touch_route(route));
     }
 
     fn touch_tunnel_users(&mut self, tunnel: &Key) {
@@ -172,8 +288,8 @@ impl Spread<'_> {
     fn wake_requiring(&mut self, application: &Key) {
         let snapshot = self.snapshot;
         for route in snapshot.routes_about(&Topic::RequiredApplication(application)) {
-            self.wake(Kind::HttpRoute, &route.key);
-            let tunnels = route.gateways().filter_map(|key| snapshot.gateway(key)?.named_tunnel());
+            self.wake(route.kind, &route.key);
+            let tunnels = snapshot.gateways_of(route).filter_map(|gateway| gateway.named_tunnel());
             tunnels.for_each(|tunnel| self.wake(Kind::Tunnel, tunnel));
         }
     }
@@ -209,6 +325,14 @@ impl Spread<'_> {
         }
         self.woken
     }
+}
+
+/// What routes, ListenerSets and other Gateways read of a Gateway's status.
+fn standing(gateway: &Gateway) -> impl PartialEq {
+    let conditions = gateway.status.get("conditions").and_then(|conditions| conditions.as_array());
+    let status =
+        |name: &str| conditions?.iter().find(|found| found.get("type").is_some_and(|own| own == name))?.get("status");
+    (gateway.held_tunnel(), status("Accepted"), status("Programmed"))
 }
 
 fn receipts(tunnel: &CloudflareTunnel) -> &[AccessDependency] {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flaregate_shared::api::CloudflareTunnel;
+use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::{Key, Kind};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -13,16 +14,30 @@ use tokio_util::task::TaskTracker;
 use tracing::{Instrument, debug, info_span};
 
 use super::{Context, Failure, Next, Queue, lifecycle};
-use crate::gateway;
+use crate::{gateway, planes};
 
-pub const CONTROLLERS: &[Kind] = &[Kind::Tunnel, Kind::GatewayClass, Kind::Gateway, Kind::HttpRoute];
+pub const CONTROLLERS: &[Kind] = &[
+    Kind::Tunnel,
+    Kind::ClassConfig,
+    Kind::GatewayClass,
+    Kind::Gateway,
+    Kind::ListenerSet,
+    Kind::HttpRoute,
+    Kind::GrpcRoute,
+    Kind::BackendTlsPolicy,
+];
+/// The kinds that may own a plane, whose table is delivered from a second queue.
+pub const PLANE_OWNERS: [Kind; 3] = [Kind::Tunnel, Kind::ClassConfig, Kind::Gateway];
 const WORKERS_PER_CONTROLLER: usize = 8;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 fn reconcile<'a>(context: &'a Context, kind: Kind, key: &'a Key) -> BoxFuture<'a, Result<Next, Failure>> {
     match kind {
         Kind::Tunnel => lifecycle::reconcile::<CloudflareTunnel>(context, key).boxed(),
-        Kind::GatewayClass | Kind::Gateway | Kind::HttpRoute => gateway::reconcile(context, kind, key).boxed(),
+        Kind::ClassConfig => lifecycle::within_deadline(planes::shared::reconcile(context, key)).boxed(),
+        _ if kind.group() == GATEWAY_GROUP => {
+            lifecycle::within_deadline(gateway::reconcile(context, kind, key)).boxed()
+        }
         _ => async { Ok(Next::OnChange) }.boxed(),
     }
 }
@@ -36,6 +51,18 @@ pub fn spawn(context: &Arc<Context>, stop: &CancellationToken) -> TaskTracker {
             let Some(queue) = context.queues.of(kind) else { return };
             while let Some(key) = stop.run_until_cancelled(queue.start()).await {
                 run_pass(&context, kind, queue, &key).await;
+            }
+        });
+    }
+    for kind in PLANE_OWNERS.iter().flat_map(|kind| [*kind; WORKERS_PER_CONTROLLER]) {
+        let (context, stop) = (context.clone(), stop.clone());
+        tracker.spawn(async move {
+            let Some(queue) = context.queues.deliveries_of(kind) else { return };
+            while let Some(key) = stop.run_until_cancelled(queue.start()).await {
+                let delivery = planes::delivery::reconcile(&context, kind, &key);
+                let outcome = delivery.instrument(info_span!("delivery", %kind, object = %key)).await;
+                debug!(%kind, object = %key, ?outcome, "delivery ended");
+                reschedule(&context, queue, &key, outcome);
             }
         });
     }
@@ -53,7 +80,10 @@ pub async fn run_pass(context: &Context, kind: Kind, queue: &Queue, key: &Key) {
         started.elapsed(),
     );
     debug!(%kind, object = %key, ?outcome, "pass ended");
+    reschedule(context, queue, key, outcome);
+}
 
+fn reschedule(context: &Context, queue: &Queue, key: &Key, outcome: Result<Next, Failure>) {
     let failures = queue.finish(key, outcome.is_ok());
     let resync = context.intervals.resync;
     let delay = match outcome {

@@ -1,23 +1,91 @@
 //! The status of a GatewayClass that names our controller.
 
 use flaregate_shared::model::gateway::GatewayClass;
+use flaregate_shared::routing::plane::class_config;
+use flaregate_shared::{ApiGroup, Key, Kind, Snapshot};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Report, changed, merged_conditions};
+use super::{ACCEPTED, Report, changed, merged_conditions};
+use crate::cluster::Verb;
 use crate::control::conditions::Verdict;
+use crate::control::{Context, Failure};
+
+const IN_USE_FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
 
 /// In alphabetical order, as Gateway API requires. `HTTPRoute` stands for its core features, which include header
 /// matches, filters and weights, so it is not among them.
 const SUPPORTED_FEATURES: [&str; 4] =
     ["Gateway", "HTTPRouteNamedRouteRule", "HTTPRouteParentRefPort", "ReferenceGrant"];
 
-pub(super) fn report(class: &GatewayClass, now: Timestamp) -> Report {
-    let accepted = Verdict::holds("Accepted", "Accepted").saying("flaregate serves Gateways of this class");
+/// What a class with the proxy behind every Gateway supports, in the same order.
+const PROXIED_FEATURES: &[&str] = &[
+    "BackendTLSPolicy",
+    "BackendTLSPolicySANValidation",
+    "GRPCRoute",
+    "GRPCRouteNamedRouteRule",
+    "Gateway",
+    "GatewayAddressEmpty",
+    "GatewayHTTPListenerIsolation",
+    "HTTPRoute",
+    "HTTPRoute303RedirectStatusCode",
+    "HTTPRoute307RedirectStatusCode",
+    "HTTPRoute308RedirectStatusCode",
+    "HTTPRouteBackendProtocolH2C",
+    "HTTPRouteBackendProtocolWebSocket",
+    "HTTPRouteBackendRequestHeaderModification",
+    "HTTPRouteBackendTimeout",
+    "HTTPRouteCORS",
+    "HTTPRouteDestinationPortMatching",
+    "HTTPRouteHostRewrite",
+    "HTTPRouteMethodMatching",
+    "HTTPRouteNamedRouteRule",
+    "HTTPRouteParentRefPort",
+    "HTTPRoutePathRedirect",
+    "HTTPRoutePathRewrite",
+    "HTTPRoutePortRedirect",
+    "HTTPRouteQueryParamMatching",
+    "HTTPRouteRequestMirror",
+    "HTTPRouteRequestMultipleMirrors",
+    "HTTPRouteRequestPercentageMirror",
+    "HTTPRouteRequestTimeout",
+    "HTTPRouteResponseHeaderModification",
+    "HTTPRouteSchemeRedirect",
+    "ListenerSet",
+    "ReferenceGrant",
+];
+
+pub(super) fn report(class: &GatewayClass, snapshot: &Snapshot, now: Timestamp) -> Report {
+    let takes_parameters = snapshot.settings().api_of(class) == Some(ApiGroup::TunnelGateway);
+    let accepted = match class_config(class, snapshot).err().filter(|_| takes_parameters) {
+        Some(fault) => Verdict::fails(ACCEPTED, "InvalidParameters", fault.to_string()),
+        None => Verdict::holds(ACCEPTED, ACCEPTED).saying("flaregate serves Gateways of this class"),
+    };
     let conditions = merged_conditions(&class.status, vec![accepted], class.metadata.generation, now);
-    let features = SUPPORTED_FEATURES.map(|name| json!({"name": name}));
+    let features = if takes_parameters { PROXIED_FEATURES } else { &SUPPORTED_FEATURES };
+    let features: Vec<_> = features.iter().map(|name| json!({"name": name})).collect();
     Report {
         status: changed(&class.status, json!({"conditions": conditions, "supportedFeatures": features})),
         ..Report::default()
     }
+}
+
+/// Deleting a class that takes parameters would stop its shared plane, so it stays until its Gateways are gone.
+pub(super) async fn hold_while_in_use(context: &Context, class: &GatewayClass) -> Result<(), Failure> {
+    let (key, metadata) = (Key::of(&class.metadata), &class.metadata);
+    let in_use = {
+        let snapshot = context.cache.read();
+        if snapshot.settings().api_of(class) != Some(ApiGroup::TunnelGateway) {
+            return Ok(());
+        }
+        snapshot.gateways().any(|(_, gateway)| gateway.class == key)
+    };
+    let names = || metadata.finalizers.iter().flatten().map(String::as_str);
+    if in_use == names().any(|name| name == IN_USE_FINALIZER) || (in_use && metadata.deletion_timestamp.is_some()) {
+        return Ok(());
+    }
+    let finalizers: Vec<&str> =
+        names().filter(|name| *name != IN_USE_FINALIZER).chain(in_use.then_some(IN_USE_FINALIZER)).collect();
+    let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}});
+    Ok(context.cluster.call(&Kind::GatewayClass.resource(), &key, Verb::Merge(patch)).await.map(drop)?)
 }

@@ -1,116 +1,163 @@
-//! The status of a Gateway and its listeners.
+//! The status of the listeners of a Gateway or a ListenerSet.
 
 use std::collections::{BTreeSet, HashMap};
 
-use flaregate_shared::model::gateway::{Gateway, Listener};
-use flaregate_shared::routing::{Binding, tunnel_of};
+use flaregate_shared::model::gateway::{AllowedNamespaces, Listener};
+use flaregate_shared::routing::{Binding, Holder, Plane, Reason};
 use flaregate_shared::snapshot::Topic;
-use flaregate_shared::{Kind, Rule, Snapshot};
+use flaregate_shared::{ApiGroup, Key, Kind, Snapshot};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Report, changed, items, merged_conditions};
+use super::facts::{Facts, checks_certificates};
+use super::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, items, merged_conditions};
 use crate::control::conditions::Verdict;
 
-const ACCEPTED: &str = "Accepted";
-const PROGRAMMED: &str = "Programmed";
-const RESOLVED_REFS: &str = "ResolvedRefs";
+pub(super) const CONFLICTED: &str = "Conflicted";
+pub(super) const PERMISSIVE_HOSTNAME: &str = "cf.k8s.lex.la/PermissiveHostname";
 
-pub(super) fn report(gateway: &Gateway, snapshot: &Snapshot, now: Timestamp) -> Report {
-    let generation = gateway.metadata.generation;
-    let (accepted, programmed, address) = gateway_verdicts(gateway, snapshot);
-    let attached = attached_routes(gateway, snapshot);
-    let listeners = gateway.listeners.iter().map(|listener| {
-        let stored = items(&gateway.status, "listeners").find(|stored| stored.get("name").is_some_and(|name| *name == listener.name));
-        let kinds = listener.takes_http_routes().then(|| json!({"group": Kind::HttpRoute.group(), "kind": Kind::HttpRoute.name()}));
-        json!({
-            "name": listener.name,
-            "supportedKinds": Vec::from_iter(kinds),
-            "attachedRoutes": attached.get(listener.name.as_str()).unwrap_or(&0),
-            "conditions": merged_conditions(stored.unwrap_or(&Value::Null), listener_verdicts(listener, &programmed), generation, now),
-        })
-    });
-    let fields = json!({
-        "listeners": listeners.collect::<Vec<_>>(),
-        "addresses": address.map(|name| [json!({"type": "Hostname", "value": name})]),
-        "conditions": merged_conditions(&gateway.status, vec![accepted, programmed], generation, now),
-    });
-    Report { status: changed(&gateway.status, fields), ..Report::default() }
+/// The listeners of one Gateway or ListenerSet.
+#[derive(Clone, Copy)]
+pub(super) struct Listeners<'a> {
+    pub holder: Holder<'a>,
+    pub facts: &'a Facts,
+    pub snapshot: &'a Snapshot,
 }
 
-/// `Accepted`, `Programmed`, and the address.
-fn gateway_verdicts<'a>(gateway: &'a Gateway, snapshot: &'a Snapshot) -> (Verdict, Verdict, Option<&'a str>) {
-    let refused = |reason, message: String| {
-        (Verdict::fails(ACCEPTED, reason, &message), Verdict::fails(PROGRAMMED, "Invalid", message), None)
-    };
-    let (key, tunnel) = match tunnel_of(gateway, snapshot).map_err(|rejection| rejection.finding) {
-        Ok(found) => found,
-        Err(fault) if fault.rule == Rule::GatewayWithoutTunnel => {
-            return refused("MissingTunnelRef", fault.to_string());
+impl Listeners<'_> {
+    /// The names of those that are not served. A ListenerSet's also need their certificates.
+    pub fn invalid(&self) -> Vec<&str> {
+        let lacks_certificate = |listener| self.holder.set.is_some() && self.certificate_fault(listener).is_some();
+        let invalid = self
+            .holder
+            .listeners()
+            .iter()
+            .filter(|listener| self.fault(listener).is_some() || lacks_certificate(listener));
+        invalid.map(|listener| listener.name.as_str()).collect()
+    }
+
+    /// `programmed` is their holder's condition.
+    pub fn statuses(
+        &self,
+        stored: &Value,
+        programmed: &Verdict,
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> Vec<Value> {
+        let attached = self.attached_routes();
+        let served = self.served_kinds();
+        let statuses = self.holder.listeners().iter().map(|listener| {
+            let stored =
+                items(stored, "listeners").find(|stored| stored.get("name").is_some_and(|name| *name == listener.name));
+            let kinds = served
+                .iter()
+                .filter(|kind| listener.takes(**kind))
+                .map(|kind| json!({"group": kind.group(), "kind": kind.name()}));
+            let verdicts = self.verdicts(listener, programmed);
+            json!({
+                "name": listener.name,
+                "supportedKinds": Vec::from_iter(kinds),
+                "attachedRoutes": attached.get(listener.name.as_str()).unwrap_or(&0),
+                "conditions": merged_conditions(stored.unwrap_or(&Value::Null), verdicts, generation, now),
+            })
+        });
+        statuses.collect()
+    }
+
+    fn takes_parameters(&self) -> bool {
+        self.snapshot.api_of(self.holder.gateway) == Some(ApiGroup::TunnelGateway)
+    }
+
+    fn served_kinds(&self) -> &'static [Kind] {
+        let by_class: &[Kind] = if self.takes_parameters() { &Kind::ROUTES } else { &[Kind::HttpRoute] };
+        Plane::of(self.holder.gateway, self.snapshot).map_or(by_class, Plane::route_kinds)
+    }
+
+    fn fault(&self, listener: &Listener) -> Option<Verdict> {
+        if !listener.speaks_http() {
+            return Some(Verdict::fails(ACCEPTED, "UnsupportedProtocol", "a tunnel serves HTTP and HTTPS only"));
         }
-        Err(fault) => return refused("TunnelNotFound", fault.to_string()),
-    };
-    let invalid: Vec<&str> = gateway
-        .listeners
-        .iter()
-        .filter(|listener| fault_of(listener).is_some())
-        .map(|listener| listener.name.as_str())
-        .collect();
-    if invalid.len() == gateway.listeners.len() {
-        return refused("ListenersNotValid", "no listener can be served; use the protocol HTTP or HTTPS".to_owned());
-    }
-    let (accepted, programmed) = match tunnel.tunnel_domain() {
-        Some(_) => (Verdict::holds(ACCEPTED, "TunnelReady"), Verdict::holds(PROGRAMMED, "Programmed")),
-        None => {
-            let message = format!("CloudflareTunnel {key} has no tunnel at Cloudflare yet; its conditions say why");
-            (
-                Verdict::holds(ACCEPTED, "TunnelPending").saying(&message),
-                Verdict::fails(PROGRAMMED, "TunnelNotReady", message),
-            )
+        if let Some(conflict) = self.holder.conflict(listener, self.snapshot) {
+            return Some(Verdict::fails(
+                ACCEPTED,
+                conflict.as_str(),
+                "another listener of the Gateway takes the same requests",
+            ));
         }
-    };
-    let partly = || {
-        Verdict::holds(ACCEPTED, "ListenersNotValid")
-            .saying(format!("these listeners are not served: {}", invalid.join(", ")))
-    };
-    (if invalid.is_empty() { accepted } else { partly() }, programmed, tunnel.tunnel_domain())
-}
-
-fn fault_of(listener: &Listener) -> Option<Verdict> {
-    if !listener.speaks_http() {
-        return Some(Verdict::fails(ACCEPTED, "UnsupportedProtocol", "a tunnel serves HTTP and HTTPS only"));
+        listener.hostname.as_ref().err().map(|fault| Verdict::fails(ACCEPTED, "UnsupportedValue", fault.to_string()))
     }
-    listener.hostname.as_ref().err().map(|fault| Verdict::fails(ACCEPTED, "UnsupportedValue", fault.to_string()))
-}
 
-fn listener_verdicts(listener: &Listener, gateway_programmed: &Verdict) -> Vec<Verdict> {
-    let accepted = fault_of(listener).unwrap_or_else(|| Verdict::holds(ACCEPTED, "Accepted"));
-    let programmed = match (accepted.holds, gateway_programmed.holds) {
-        (true, true) => Verdict::holds(PROGRAMMED, "Programmed"),
-        (true, false) => Verdict::fails(PROGRAMMED, "Pending", &gateway_programmed.message),
-        (false, _) => Verdict::fails(PROGRAMMED, "Invalid", &accepted.message),
-    };
-    let resolved = match listener.unsupported_kinds.as_slice() {
-        [] => Verdict::holds(RESOLVED_REFS, "ResolvedRefs"),
-        kinds => Verdict::fails(
-            RESOLVED_REFS,
-            "InvalidRouteKinds",
-            format!("only HTTPRoute is served, not {}", kinds.join(", ")),
-        ),
-    };
-    vec![accepted, programmed, resolved]
-}
-
-/// How many accepted routes each listener has. A route counts once, however many of its parentRefs lead there.
-fn attached_routes<'a>(gateway: &Gateway, snapshot: &'a Snapshot) -> HashMap<&'a str, usize> {
-    let mut counts = HashMap::new();
-    for route in snapshot.routes_about(&Topic::Gateway(&gateway.key)) {
-        let binding = Binding::of(route, snapshot);
-        let here = binding.attachments.iter().filter(|attachment| attachment.gateway.key == gateway.key);
-        let admitted = here.filter_map(|attachment| binding.accepted(attachment).ok());
-        let names: BTreeSet<&str> =
-            admitted.flat_map(|admitted| &admitted.listeners).map(|listener| listener.name.as_str()).collect();
-        names.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+    fn certificate_fault(&self, listener: &Listener) -> Option<Verdict> {
+        if listener.certificates.is_empty() || !checks_certificates(self.holder, self.snapshot) {
+            return None;
+        }
+        match self.holder.certificates(listener, self.snapshot) {
+            Ok(secrets) => {
+                secrets.iter().find_map(|secret| self.facts.check_certificate(secret, Reason::InvalidCertificateRef))
+            }
+            Err(fault) => Some(Verdict::fails(RESOLVED_REFS, fault.reason.as_str(), fault.finding.to_string())),
+        }
     }
-    counts
+
+    fn verdicts(&self, listener: &Listener, holder_programmed: &Verdict) -> Vec<Verdict> {
+        let conflict = self.holder.conflict(listener, self.snapshot);
+        let accepted = self.fault(listener).unwrap_or_else(|| Verdict::holds(ACCEPTED, ACCEPTED));
+        let certificate = self.certificate_fault(listener);
+        let programmed = match &certificate {
+            _ if conflict.is_some() => Verdict::fails(PROGRAMMED, accepted.reason, &accepted.message),
+            _ if !accepted.holds => Verdict::fails(PROGRAMMED, "Invalid", &accepted.message),
+            Some(fault) => Verdict::fails(
+                PROGRAMMED,
+                "Invalid",
+                format!("{}. Cloudflare's own certificate serves its routes meanwhile", fault.message),
+            ),
+            None if holder_programmed.holds => Verdict::holds(PROGRAMMED, PROGRAMMED),
+            None => Verdict::fails(PROGRAMMED, "Pending", &holder_programmed.message),
+        };
+        let resolved = match listener.unsupported_kinds(self.served_kinds()).as_slice() {
+            [] => certificate.unwrap_or_else(|| Verdict::holds(RESOLVED_REFS, RESOLVED_REFS)),
+            kinds => Verdict::fails(
+                RESOLVED_REFS,
+                "InvalidRouteKinds",
+                format!("this Gateway does not serve {}", kinds.join(", ")),
+            ),
+        };
+        let conflicted = match conflict {
+            Some(conflict) => Some(Verdict::holds(CONFLICTED, conflict.as_str()).saying(&accepted.message)),
+            None => self.takes_parameters().then(|| Verdict::fails(CONFLICTED, "NoConflicts", "")),
+        };
+        let is_open = listener.hostname == Ok(None) && matches!(listener.namespaces, AllowedNamespaces::All);
+        let permissive = (is_open && self.takes_parameters() && !self.snapshot.settings().hostname_ownership_enforce)
+            .then(|| {
+                Verdict::holds(PERMISSIVE_HOSTNAME, "UnpinnedHostnameAllowsAllNamespaces")
+                    .saying("any namespace can publish any hostname here")
+            });
+        [accepted, programmed, resolved].into_iter().chain(conflicted).chain(permissive).collect()
+    }
+
+    /// How many accepted routes each listener has. A route counts once, however many of its parentRefs lead there.
+    fn attached_routes(&self) -> HashMap<&str, usize> {
+        let own = (self.holder.kind(), self.holder.key());
+        let mut counts = HashMap::new();
+        for route in self.snapshot.routes_about(&Topic::of(own)) {
+            let binding = Binding::of(route, self.snapshot);
+            let here = binding
+                .attachments
+                .iter()
+                .filter(|attachment| (attachment.holder.kind(), attachment.holder.key()) == own);
+            let admitted = here.filter_map(|attachment| binding.accepted(attachment).ok());
+            let names: BTreeSet<&str> =
+                admitted.flat_map(|admitted| &admitted.listeners).map(|listener| listener.name.as_str()).collect();
+            names.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+        }
+        counts
+    }
+}
+
+impl Facts {
+    /// The false `ResolvedRefs` for a Secret that holds no certificate.
+    pub(super) fn check_certificate(&self, secret: &Key, reason: Reason) -> Option<Verdict> {
+        let message = || format!("Secret {secret} is missing, or lacks PEM at tls.crt and tls.key");
+        self.bad_certificates.contains(secret).then(|| Verdict::fails(RESOLVED_REFS, reason.as_str(), message()))
+    }
 }

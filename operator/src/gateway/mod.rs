@@ -1,18 +1,39 @@
-//! The status of our GatewayClasses, Gateways and routes. Each is a pure function of the snapshot.
+//! The status of our GatewayClasses, Gateways, ListenerSets, routes and BackendTLSPolicies.
+//!
+//! Each is a pure function of the snapshot and of the few [`Facts`] that it does not hold.
 
+mod backend_tls;
 mod class;
+mod facts;
 mod listeners;
+mod parents;
 mod route;
 
-use flaregate_shared::{Key, Kind, Object};
+use flaregate_shared::model::route::ParentRef;
+use flaregate_shared::{Key, Kind, Object, Snapshot};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use self::facts::Facts;
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
 use crate::control::{Context, Failure, Next};
+use crate::planes::dedicated;
+
+const ACCEPTED: &str = "Accepted";
+const PROGRAMMED: &str = "Programmed";
+const RESOLVED_REFS: &str = "ResolvedRefs";
+/// Conditions that we set only on some objects, and so must take away again.
+const OCCASIONAL_CONDITIONS: &[&str] = &[
+    route::ACCESS_POLICY_RESOLVED,
+    route::PARTIALLY_INVALID,
+    listeners::CONFLICTED,
+    listeners::PERMISSIVE_HOSTNAME,
+    parents::TUNNEL_SHARED,
+    RESOLVED_REFS,
+];
 
 /// What a pass has to say about an object.
 #[derive(Default)]
@@ -23,24 +44,34 @@ struct Report {
 }
 
 pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next, Failure> {
-    let (object, report) = {
+    let Some(object) = context.cache.read().get(kind, key).cloned() else {
+        if kind == Kind::Gateway {
+            dedicated::forget(context, key);
+        }
+        return Ok(Next::OnChange);
+    };
+    let facts = Facts::gather(context, &object).await?;
+    let report = {
         let (snapshot, now) = (context.cache.read(), context.now());
-        let Some(object) = snapshot.get(kind, key) else { return Ok(Next::OnChange) };
-        let report = match object {
-            Object::GatewayClass(class) if class.is_ours() => class::report(class, now),
-            Object::Gateway(gateway) if snapshot.manages(gateway) => listeners::report(gateway, &snapshot, now),
+        match &object {
             Object::Route(route) => route::report(route, &snapshot, now),
+            Object::BackendTlsPolicy(policy) => backend_tls::report(policy, &snapshot, now),
+            _ if !snapshot.is_ours(&object) => Report::default(),
+            Object::GatewayClass(class) => class::report(class, &snapshot, now),
+            Object::Gateway(gateway) => parents::gateway_report(gateway, &facts, &snapshot, now),
+            Object::ListenerSet(set) => parents::set_report(set, &facts, &snapshot, now),
             _ => Report::default(),
-        };
-        (object.clone(), report)
+        }
     };
     if let Some(status) = report.status {
         context.cluster.share_status(kind, object.metadata(), status).await?;
+    } else if let Object::GatewayClass(class) = &object {
+        class::hold_while_in_use(context, class).await?;
     }
     for (event_type, reason, note) in report.events {
         context.events.emit((kind, object.metadata()), event_type, reason, &note).await;
     }
-    Ok(Next::OnChange)
+    facts.plane.map_or(Ok(Next::OnChange), |standing| standing.outcome.map(|_| Next::Resync))
 }
 
 /// The conditions of `holder`, a part of a stored status, with ours set and any other controller's left alone.
@@ -50,10 +81,56 @@ fn merged_conditions(
     generation: Option<i64>,
     now: Timestamp,
 ) -> Vec<Condition> {
-    let mut merged =
-        holder.get("conditions").and_then(|stored| Vec::<Condition>::deserialize(stored).ok()).unwrap_or_default();
+    let mut merged = stored_conditions(holder);
+    merged.retain(|stored| {
+        !OCCASIONAL_CONDITIONS.contains(&stored.type_.as_str())
+            || verdicts.iter().any(|verdict| verdict.name == stored.type_)
+    });
     verdicts.into_iter().for_each(|verdict| conditions::set(&mut merged, verdict, generation, now));
     merged
+}
+
+fn stored_conditions(holder: &Value) -> Vec<Condition> {
+    holder.get("conditions").and_then(|stored| Vec::<Condition>::deserialize(stored).ok()).unwrap_or_default()
+}
+
+/// What we have to say to one parent of a route, or to one ancestor of a policy.
+struct Entry<'a> {
+    reference: ParentRef,
+    controller: &'a str,
+    verdicts: Vec<Verdict>,
+}
+
+/// The status with our entries in its `list` replaced, if that changes it. Those of other controllers stay as and
+/// where they are. `field` holds an entry's reference.
+fn with_entries(
+    stored: &Value,
+    (list, field): (&str, &str),
+    mut entries: Vec<Entry<'_>>,
+    (generation, now): (Option<i64>, Timestamp),
+    snapshot: &Snapshot,
+) -> Option<Value> {
+    let is_ours = |entry: &Value| {
+        snapshot.settings().controllers().any(|(_, name)| entry.get("controllerName").is_some_and(|own| own == name))
+    };
+    if entries.is_empty() && !items(stored, list).any(is_ours) {
+        return None;
+    }
+    let render = |entry: Entry<'_>, earlier: &Value| {
+        let conditions = merged_conditions(earlier, entry.verdicts, generation, now);
+        json!({field: entry.reference, "controllerName": entry.controller, "conditions": conditions})
+    };
+    let mut merged = Vec::new();
+    for earlier in items(stored, list) {
+        let reference = earlier.get(field).and_then(|reference| ParentRef::deserialize(reference).ok());
+        if !is_ours(earlier) {
+            merged.push(earlier.clone());
+        } else if let Some(index) = entries.iter().position(|entry| Some(&entry.reference) == reference.as_ref()) {
+            merged.push(render(entries.remove(index), earlier));
+        }
+    }
+    merged.extend(entries.into_iter().map(|entry| render(entry, &Value::Null)));
+    changed(stored, json!({list: merged}))
 }
 
 /// `stored` with some fields replaced, unless that changes nothing. A null removes its field.

@@ -2,77 +2,73 @@
 
 use flaregate_shared::finding::summarize;
 use flaregate_shared::model::annotations::ACCESS_POLICY;
-use flaregate_shared::model::gateway::CONTROLLER_NAME;
 use flaregate_shared::model::path::PathMatch;
-use flaregate_shared::model::route::{ParentRef, Route};
-use flaregate_shared::routing::{Attachment, Binding, rule_backend};
-use flaregate_shared::{Finding, Rule, Snapshot};
+use flaregate_shared::model::route::Route;
+use flaregate_shared::routing::{Attachment, Binding, Reason};
+use flaregate_shared::{ApiGroup, Finding, Kind, Rule, Snapshot};
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::{Report, changed, items, merged_conditions};
+use super::{ACCEPTED, Entry, RESOLVED_REFS, Report, stored_conditions, with_entries};
 use crate::cluster::EventType;
-use crate::control::conditions::Verdict;
+use crate::control::conditions::{self, Verdict};
 
-const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
-/// Conditions that we set only on some routes, and so must take away again.
-const OCCASIONAL_CONDITIONS: [&str; 1] = [ACCESS_POLICY_RESOLVED];
+pub(super) const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
+pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 
 pub(super) fn report(route: &Route, snapshot: &Snapshot, now: Timestamp) -> Report {
     let binding = Binding::of(route, snapshot);
-    let stored = route.status();
-    let is_ours = |entry: &Value| entry.get("controllerName").is_some_and(|name| name == CONTROLLER_NAME);
-    if binding.attachments.is_empty() && !items(&stored, "parents").any(is_ours) {
-        return Report::default();
-    }
-
-    let entry = |attachment: &Attachment<'_>, earlier: &Value| {
-        let verdicts = verdicts(&binding, attachment, snapshot);
-        let is_stale =
-            |name: &str| OCCASIONAL_CONDITIONS.contains(&name) && !verdicts.iter().any(|verdict| verdict.name == name);
-        let mut conditions = merged_conditions(earlier, verdicts.clone(), route.metadata.generation, now);
-        conditions.retain(|condition| !is_stale(&condition.type_));
-        json!({"parentRef": attachment.parent.reference, "controllerName": CONTROLLER_NAME, "conditions": conditions})
-    };
-    let mut unlisted: Vec<&Attachment<'_>> = binding.attachments.iter().collect();
-    let mut parents = Vec::new();
-    for earlier in items(&stored, "parents") {
-        let reference = earlier.get("parentRef").and_then(|reference| ParentRef::deserialize(reference).ok());
-        if !is_ours(earlier) {
-            parents.push(earlier.clone());
-        } else if let Some(index) =
-            unlisted.iter().position(|attachment| Some(&attachment.parent.reference) == reference.as_ref())
-        {
-            parents.push(entry(unlisted.remove(index), earlier));
-        }
-    }
-    parents.extend(unlisted.into_iter().map(|attachment| entry(attachment, &Value::Null)));
-    Report { status: changed(&stored, json!({"parents": parents})), events: events(&binding) }
+    let entries = binding.attachments.iter().filter_map(|attachment| {
+        Some(Entry {
+            reference: attachment.parent.reference.clone(),
+            controller: &snapshot.class(&attachment.gateway.class)?.controller_name,
+            verdicts: verdicts(&binding, attachment, snapshot),
+        })
+    });
+    let version = (route.metadata.generation, now);
+    let status = with_entries(&route.status(), ("parents", "parentRef"), entries.collect(), version, snapshot);
+    Report { status, events: events(&binding) }
 }
 
 fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snapshot) -> Vec<Verdict> {
     let route = binding.route;
-    let accepted = match binding.accepted(attachment) {
-        Ok(admitted) if admitted.hostnames.is_empty() => Verdict::holds("Accepted", "Accepted")
-            .saying("neither the route nor its listener has a hostname, so nothing is published"),
-        Ok(_) => Verdict::holds("Accepted", "Accepted"),
-        Err(rejection) if attachment.tunnel.is_err() => Verdict::fails(
-            "Accepted",
+    let accepted = match (binding.accepted(attachment), &attachment.plane) {
+        (Err(rejection), Err(cause)) => Verdict::fails(
+            ACCEPTED,
             rejection.reason.as_str(),
-            format!("Gateway {} {}", attachment.gateway.key, rejection.finding),
+            format!("Gateway {} {}", attachment.gateway.key, cause.finding),
         ),
-        Err(rejection) => Verdict::fails("Accepted", rejection.reason.as_str(), rejection.finding.to_string()),
+        (Err(rejection), _) => Verdict::fails(ACCEPTED, rejection.reason.as_str(), rejection.finding.to_string()),
+        (Ok(_), _) if is_without_tunnel(attachment, snapshot) => {
+            let message = format!("Gateway {} is not accepted; its conditions say why", attachment.gateway.key);
+            Verdict::fails(ACCEPTED, Reason::ParentNotAccepted.as_str(), message)
+        }
+        (Ok(admitted), _) if admitted.hostnames.is_empty() && !attachment.is_proxied(snapshot) => {
+            Verdict::holds(ACCEPTED, ACCEPTED)
+                .saying("neither the route nor its listener has a hostname, so nothing is published")
+        }
+        (Ok(_), _) => Verdict::holds(ACCEPTED, ACCEPTED),
     };
-    let faults: Vec<_> =
-        route.rules.iter().enumerate().flat_map(|rule| rule_backend(route, rule, snapshot).1).collect();
+    let faults = binding.reference_faults(attachment);
     let resolved = match faults.first() {
-        None => Verdict::holds("ResolvedRefs", "ResolvedRefs"),
+        None => Verdict::holds(RESOLVED_REFS, RESOLVED_REFS),
         Some(first) => {
-            Verdict::fails("ResolvedRefs", first.reason.as_str(), summarize(faults.iter().map(|fault| &fault.finding)))
+            Verdict::fails(RESOLVED_REFS, first.reason.as_str(), summarize(faults.iter().map(|fault| &fault.finding)))
         }
     };
-    [accepted, resolved].into_iter().chain(deprecated_policy(route, snapshot)).collect()
+    let partly = (accepted.holds && route.faults().next().is_some()).then(|| {
+        Verdict::holds(PARTIALLY_INVALID, Reason::UnsupportedValue.as_str())
+            .saying(format!("Dropped Rule: {}", summarize(route.faults())))
+    });
+    [accepted, resolved].into_iter().chain(partly).chain(deprecated_policy(route, snapshot)).collect()
+}
+
+/// Whether the Gateway was refused for what only its own pass can see, such as a token that Cloudflare does not confirm.
+fn is_without_tunnel(attachment: &Attachment<'_>, snapshot: &Snapshot) -> bool {
+    let gateway = attachment.gateway;
+    snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway)
+        && gateway.held_tunnel().is_none()
+        && conditions::find(&stored_conditions(&gateway.status), ACCEPTED)
+            .is_some_and(|accepted| accepted.status == "False")
 }
 
 fn deprecated_policy(route: &Route, snapshot: &Snapshot) -> Option<Verdict> {
@@ -93,15 +89,19 @@ fn events(binding: &Binding<'_>) -> Vec<(EventType, &'static str, String)> {
     if binding.attachments.is_empty() {
         return Vec::new();
     }
-    let tunnels = binding.attachments.iter().filter_map(|attachment| attachment.tunnel.as_ref().ok());
-    let origin_faults = tunnels.flat_map(|(_, tunnel)| binding.origin_faults(Some(tunnel)));
+    let tunnels = binding.attachments.iter().filter_map(|attachment| attachment.tunnel());
+    let origin_faults = tunnels.flat_map(|tunnel| binding.origin_faults(Some(tunnel)));
     let annotation_faults =
         [route.ttl.clone().err(), route.proxied.clone().err(), route.access_required.clone().and_then(Result::err)];
-    let hostname_faults = route.unsupported.iter().filter(|fault| fault.rule == Rule::AnnotationValue).cloned();
+    let hostname_faults = route.hostname_faults.iter().filter(|fault| fault.rule == Rule::AnnotationValue).cloned();
     let warning = |fault: Finding| {
         let reason = if fault.rule == Rule::AnnotationValue { "InvalidAnnotation" } else { "InvalidOriginTransport" };
         (EventType::Warning, reason, fault.to_string())
     };
+    let grpc_notice = (route.kind == Kind::GrpcRoute).then(|| {
+        let note = "gRPC must be switched on in the zone's Network settings, or Cloudflare answers 403";
+        (EventType::Normal, "GRPCEdgeProxyingRequired", note.to_owned())
+    });
     let notice = route.paths().any(|path| matches!(path, PathMatch::Regex(_))).then(|| {
         let note = "a RegularExpression path is searched for anywhere in the decoded path, unless ^ and $ anchor it";
         (EventType::Normal, "PathTypeNotice", note.to_owned())
@@ -110,6 +110,6 @@ fn events(binding: &Binding<'_>) -> Vec<(EventType, &'static str, String)> {
         .chain(annotation_faults.into_iter().flatten())
         .chain(hostname_faults)
         .map(warning)
-        .chain(notice)
+        .chain(grpc_notice.or(notice))
         .collect()
 }

@@ -77,7 +77,7 @@ pub fn desired(tunnel: &CloudflareTunnel, table: &Table<'_>, has_ca_pool: bool, 
     let clashes = clashes.chain(Fallback::of(&tunnel.spec).map(|fallback| fallback.h2c_clashes));
     let load = document.load();
     let excess = load.excess(snapshot.settings());
-    let routes: BTreeSet<&Key> = table.entries.iter().map(|(entry, _)| &entry.route.key).collect();
+    let routes: BTreeSet<_> = table.entries.iter().map(|(entry, _)| (entry.route.kind, &entry.route.key)).collect();
     Desired {
         routes: if excess.is_some() { 0 } else { routes.len() },
         document: if excess.is_some() { Document::overloaded() } else { document },
@@ -87,14 +87,24 @@ pub fn desired(tunnel: &CloudflareTunnel, table: &Table<'_>, has_ca_pool: bool, 
     }
 }
 
-pub(super) async fn sync(pass: &mut TunnelPass<'_>, remote: &Remote, has_ca_pool: bool) -> Result<(), Failure> {
+pub(super) async fn sync(
+    pass: &mut TunnelPass<'_>,
+    remote: &Remote,
+    has_ca_pool: bool,
+    is_proxied: bool,
+) -> Result<(), Failure> {
     // Waiting before looking lets one write carry the whole of a burst.
     if let Some(last_write) = pass.context.tunnels.get(&pass.key).last_write {
         sleep_until(last_write + WRITE_INTERVAL).await;
     }
     let Desired { document, load, excess, routes, lacking_h2c } = {
         let snapshot = pass.context.cache.read();
-        desired(&pass.object, &Table::build(&pass.key, &snapshot, |_| Guard::Denied), has_ca_pool, &snapshot)
+        desired(
+            &pass.object,
+            &Table::of_tunnel(&pass.key, is_proxied, &snapshot, |_| Guard::Denied),
+            has_ca_pool,
+            &snapshot,
+        )
     };
     pass.context.metrics.ingress_rules(&pass.key, load.rules);
     publish(pass, remote, document).await?;

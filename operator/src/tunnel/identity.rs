@@ -9,11 +9,11 @@ use base64::engine::general_purpose::STANDARD;
 use flaregate_shared::api::{PendingTunnel, given};
 use flaregate_shared::finding::quoted;
 use flaregate_shared::model::annotations::ADOPT_EXISTING;
+use flaregate_shared::model::gateway::TUNNEL_DOMAIN_SUFFIX;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 
 use super::TunnelPass;
-use crate::cloudflare::{self, Api, RemoteTunnel};
+use crate::cloudflare::{self, Api, ConnectorToken, RemoteTunnel};
 use crate::cluster::claims::{Claim, Holder};
 use crate::control::{Failure, Session};
 use crate::sha256_hex;
@@ -145,7 +145,7 @@ pub(super) async fn settle(pass: &mut TunnelPass<'_>, account: &str, tunnel: Rem
 
 /// The name that a tunnel's CNAME records point at.
 pub fn domain(id: &str) -> String {
-    format!("{id}.cfargotunnel.com")
+    format!("{id}{TUNNEL_DOMAIN_SUFFIX}")
 }
 
 impl Refusal {
@@ -199,12 +199,7 @@ pub(super) fn recorded_id<'a>(pass: &'a TunnelPass<'_>, account: &str) -> Option
 }
 
 fn secret_digest(token: &SecretString) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Token {
-        s: SecretString,
-    }
-    let token: Token = serde_json::from_slice(&STANDARD.decode(token.expose_secret()).ok()?).ok()?;
-    Some(sha256_hex(token.s.expose_secret()))
+    Some(sha256_hex(ConnectorToken::parse(token)?.secret.expose_secret()))
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ use kube::api::ObjectMeta;
 use self::connector::Connector;
 use crate::cloudflare::Api;
 use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, Session};
+use crate::planes::sidecar;
 use crate::sha256_hex;
 
 const TUNNEL_READY: ConditionType = ConditionType::new("TunnelReady", "TunnelError");
@@ -85,7 +86,9 @@ impl Managed for CloudflareTunnel {
 
         // Trouble with the connectors must not hold the document back: it may be withdrawing something.
         let deployed = if is_full { connector.apply(pass, &remote).await } else { Ok(()) };
-        let synced = configuration::sync(pass, &remote, connector.mounts_ca_pool()).await;
+        let is_proxied = connector.switch_to_proxy(pass).await?;
+        let synced = configuration::sync(pass, &remote, connector.mounts_ca_pool(), is_proxied).await;
+        let switched = if synced.is_ok() { sidecar::settle(pass).await } else { Ok(()) };
         let synced = pass.record(CONFIGURATION_SYNCED, synced);
         if deployed.is_err() || synced.is_err() {
             pass.status.lifecycle_dependency_hash = None;
@@ -97,7 +100,7 @@ impl Managed for CloudflareTunnel {
         let rollout = connector.rollout();
         (pass.status.replicas, pass.status.ready_replicas) = (Some(rollout.existing), Some(rollout.ready));
         let running = pass.record(DEPLOYED, deployed.and(rollout.completion));
-        synced.and(running).map(|()| Next::Resync)
+        synced.and(switched).and(running).map(|()| Next::Resync)
     }
 
     async fn clean_up(pass: &mut TunnelPass<'_>) -> Result<(), Failure> {

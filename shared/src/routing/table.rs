@@ -21,6 +21,7 @@ pub struct Table<'a> {
     pub entries: Vec<(Entry<'a>, Option<Guard>)>,
     /// The Gateways of a proxied table.
     pub(super) gateways: Vec<&'a Gateway>,
+    is_proxied: bool,
 }
 
 impl<'a> Table<'a> {
@@ -35,7 +36,21 @@ impl<'a> Table<'a> {
         let gateways: Vec<&Gateway> = planes.iter().flat_map(|plane| plane.gateways(snapshot)).collect();
         let routes = snapshot.routes_on(gateways.iter().map(|gateway| &gateway.key));
         let entries = routes.flat_map(|route| Binding::of(route, snapshot).proxy_entries(planes));
-        Self { gateways, ..Self::rank(entries, guard) }
+        Self { gateways, is_proxied: true, ..Self::rank(entries, guard) }
+    }
+
+    /// The table of a CloudflareTunnel. During a switch, `is_proxied` differs from what its spec asks for.
+    pub fn of_tunnel(
+        tunnel: &Key,
+        is_proxied: bool,
+        snapshot: &'a Snapshot,
+        guard: impl FnMut(&Entry<'a>) -> Guard,
+    ) -> Self {
+        if is_proxied {
+            Self::proxied(&[PlaneId::Tunnel(tunnel.clone())], snapshot, guard)
+        } else {
+            Self::build(tunnel, snapshot, guard)
+        }
     }
 
     fn rank(entries: impl Iterator<Item = Entry<'a>>, mut guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
@@ -59,11 +74,14 @@ impl<'a> Table<'a> {
         entries.sort_by(|(a, a_guard), (b, b_guard)| {
             a.by_match(b).then(is_open(a_guard).cmp(&is_open(b_guard))).then_with(|| a.by_seniority(b))
         });
-        Self { entries, gateways: Vec::new() }
+        Self { entries, gateways: Vec::new(), is_proxied: false }
     }
 
-    /// One rule for each entry, in the same order, and then the fallback. The caller checks the limits.
+    /// Without the proxy, one rule for each entry, in the same order, and then the fallback. The caller checks the limits.
     pub fn document(&self, tunnel: &CloudflareTunnelSpec) -> Document {
+        if self.is_proxied {
+            return Document::proxied(self.access_hosts());
+        }
         let rules = self.entries.iter().map(|(entry, guard)| match guard {
             Some(Guard::Protected(jwt_check)) => IngressRule::new(entry, jwt_check.clone()),
             _ => IngressRule::new(entry, None),

@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use index::Topic;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
+pub use selector::parse as parse_selector;
 pub use settings::{ApiGroup, Settings};
 
 use self::index::RouteIndex;

@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 
 use super::{Cluster, OrPanic, eventually};
 
-const CLUSTER_SCOPED: [&str; 7] = [
+const CLUSTER_SCOPED: [&str; 8] = [
     "ClusterRole",
     "ClusterRoleBinding",
     "CustomResourceDefinition",
     "GatewayClass",
+    "GatewayClassConfig",
     "MutatingWebhookConfiguration",
     "Namespace",
     "ValidatingWebhookConfiguration",
@@ -23,13 +24,17 @@ fn resource(kind: &str) -> ApiResource {
     let (group, version) = match kind {
         "ConfigMap" | "Event" | "Namespace" | "Pod" | "Secret" | "Service" | "ServiceAccount" => ("", "v1"),
         "Deployment" => ("apps", "v1"),
+        "EndpointSlice" => ("discovery.k8s.io", "v1"),
+        "HorizontalPodAutoscaler" => ("autoscaling", "v2"),
+        "GatewayClassConfig" | "GatewayConfig" | "ExternalBackend" => ("cf.k8s.lex.la", "v1alpha1"),
         "Lease" => ("coordination.k8s.io", "v1"),
         "PodDisruptionBudget" => ("policy", "v1"),
         "NetworkPolicy" => ("networking.k8s.io", "v1"),
         "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
         "ClusterRole" | "ClusterRoleBinding" | "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => ("admissionregistration.k8s.io", "v1"),
-        "Gateway" | "GatewayClass" | "HTTPRoute" | "ReferenceGrant" => ("gateway.networking.k8s.io", "v1"),
+        "Gateway" | "GatewayClass" | "HTTPRoute" | "ReferenceGrant" | "GRPCRoute" | "ListenerSet"
+        | "BackendTLSPolicy" => ("gateway.networking.k8s.io", "v1"),
         "CloudflareTunnel" | "CloudflareDNS" | "CloudflareAccessPolicy" | "CloudflareAccessApplication" => {
             ("cfgate.io", "v1alpha1")
         }
@@ -170,7 +175,8 @@ impl Cluster {
 /// The object's condition of a type, or a route's first such, unless it describes an older generation.
 pub fn condition<'a>(object: &'a Value, type_: &str) -> Option<&'a Value> {
     let status = &object["status"];
-    let holders = std::iter::once(status).chain(status["parents"].as_array().into_iter().flatten());
+    let holders = std::iter::once(status)
+        .chain(["parents", "ancestors"].into_iter().filter_map(|list| status[list].as_array()).flatten());
     holders
         .filter_map(|holder| holder["conditions"].as_array())
         .flatten()

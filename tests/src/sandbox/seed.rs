@@ -7,9 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use gateway_api::apis::standard::backendtlspolicies::BackendTlsPolicy;
 use gateway_api::apis::standard::gatewayclasses::GatewayClass;
 use gateway_api::apis::standard::gateways::Gateway;
+use gateway_api::apis::standard::grpcroutes::GrpcRoute;
 use gateway_api::apis::standard::httproutes::HttpRoute;
+use gateway_api::apis::standard::listenersets::ListenerSet;
 use gateway_api::apis::standard::referencegrants::ReferenceGrant;
 use kube::{CustomResourceExt, ResourceExt};
 use serde_json::json;
@@ -41,7 +44,15 @@ pub(super) async fn prepare() -> Result<PathBuf> {
 /// Upstream's CRDs from the folder `GATEWAY_API_CRDS`, or else the crate's, which have no defaults and no limits.
 pub fn gateway_api_crds() -> Result<String> {
     let mut yaml = String::new();
-    for mut crd in [GatewayClass::crd(), Gateway::crd(), HttpRoute::crd(), ReferenceGrant::crd()] {
+    for mut crd in [
+        GatewayClass::crd(),
+        Gateway::crd(),
+        ListenerSet::crd(),
+        HttpRoute::crd(),
+        GrpcRoute::crd(),
+        BackendTlsPolicy::crd(),
+        ReferenceGrant::crd(),
+    ] {
         let document = if let Some(folder) = env_path("GATEWAY_API_CRDS") {
             let path = folder.join(format!("{}_{}.yaml", crd.spec.group, crd.spec.names.plural));
             fs::read_to_string(&path).with_context(|| format!("reading {} for GATEWAY_API_CRDS", path.display()))?

@@ -22,6 +22,17 @@ spec:
             - --cloudflare-request-timeout={{ int .Values.controller.cloudflareRequestTimeoutSeconds }}s
             - --resync-interval={{ .Values.controller.resyncInterval }}
             - --full-resync-interval={{ .Values.controller.fullResyncInterval }}
+            - {{ printf "--proxy-image=%s" (include "flaregate.image" .) | quote }}
+            {{- range .Values.imagePullSecrets }}
+            - --proxy-image-pull-secret={{ .name }}
+            {{- end }}
+            - {{ printf "--connector-image=%s" .Values.proxy.connectorImage | quote }}
+            - --shared-plane-replicas={{ int .Values.proxy.replicas }}
+            - {{ printf "--shared-plane-resources=%s" (toJson .Values.proxy.resources) | quote }}
+            - --render-network-policy={{ .Values.proxy.networkPolicy.enabled }}
+            {{- with .Values.proxy.networkPolicy.monitoringNamespaceSelector }}
+            - {{ printf "--monitoring-namespace-selector=%s" . | quote }}
+            {{- end }}
             {{- with .Values.controller.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

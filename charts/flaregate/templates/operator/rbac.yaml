@@ -1,5 +1,6 @@
 {{- define "flaregate.rules.operator" -}}
 {{ include "flaregate.rules.snapshot" . }}
+{{- if ne .Values.disabledApiGroup "cfgate.io" }}
 - apiGroups: [cfgate.io]
   resources:
     {{- include "flaregate.resources" "" | nindent 4 }}
@@ -10,9 +11,51 @@
   resources:
     {{- include "flaregate.resources" "/finalizers" | nindent 4 }}
   verbs: [update]
-- apiGroups: [gateway.networking.k8s.io]
-  resources: [gatewayclasses/status, gateways/status, httproutes/status]
+{{- end }}
+{{- if ne .Values.disabledApiGroup "cf.k8s.lex.la" }}
+- apiGroups: [cf.k8s.lex.la]
+  resources: [gatewayclassconfigs/status]
   verbs: [patch]
+- apiGroups: [cf.k8s.lex.la]
+  resources: [gatewayclassconfigs/finalizers]
+  verbs: [update]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways/finalizers]
+  verbs: [update]
+# A class that is in use gets a finalizer.
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses]
+  verbs: [patch]
+# The objects of the shared and the dedicated planes.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [create, patch, delete]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [delete]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, create, patch, delete]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [get, create, patch, delete]
+{{- end }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources:
+    - gatewayclasses/status
+    - gateways/status
+    - listenersets/status
+    - httproutes/status
+    - grpcroutes/status
+    - backendtlspolicies/status
+  verbs: [patch]
+# The proxy's table holds endpoints, and the authorities of BackendTLSPolicies.
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch]
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch, create, patch, delete]
@@ -22,10 +65,10 @@
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch, delete]
-# A tunnel is deleted only once its connectors have stopped.
+# Tables are pushed to pods, and a tunnel is deleted only once its connectors have stopped.
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]

@@ -41,6 +41,7 @@ matchConditions:
 {{- end }}
 
 {{- if .Values.webhook.enabled }}
+{{- if ne .Values.disabledApiGroup "cfgate.io" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -56,6 +57,7 @@ webhooks:
           {{- include "flaregate.resources" "" | nindent 10 }}
         scope: Namespaced
     {{- include "flaregate.webhook.common" (dict "root" . "path" "/mutate") | nindent 4 }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -65,12 +67,21 @@ webhooks:
   - name: flaregate.cfgate.io
     failurePolicy: Fail
     rules:
+      {{- if ne .Values.disabledApiGroup "cfgate.io" }}
       - apiGroups: [cfgate.io]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
         resources:
           {{- include "flaregate.resources" "" | nindent 10 }}
         scope: Namespaced
+      {{- end }}
+      {{- if ne .Values.disabledApiGroup "cf.k8s.lex.la" }}
+      - apiGroups: [cf.k8s.lex.la]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [gatewayclassconfigs, gatewayconfigs, externalbackends]
+        scope: "*"
+      {{- end }}
     {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
   - name: gateway-api.flaregate.cfgate.io
     failurePolicy: {{ .Values.webhook.gatewayApiFailurePolicy }}
@@ -78,7 +89,7 @@ webhooks:
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
-        resources: [gateways, httproutes]
+        resources: [gateways, listenersets, httproutes, grpcroutes, backendtlspolicies]
         scope: Namespaced
     {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
 {{- end }}

@@ -19,7 +19,7 @@ pub const TOKEN_REVISION: &str = "cfgate.io/tunnel-token-revision";
 const CA_REVISION: &str = "cfgate.io/origin-ca-revision";
 const TOKEN_VARIABLE: &str = "TUNNEL_TOKEN";
 /// cloudflared drains for up to 30 seconds.
-const GRACE_SECONDS: i64 = 45;
+pub const GRACE_SECONDS: i64 = 45;
 
 type Labels = BTreeMap<String, String>;
 
@@ -117,7 +117,11 @@ pub fn pod_labels(tunnel: &CloudflareTunnel, names: &Names) -> Labels {
 }
 
 pub fn deployment(tunnel: &CloudflareTunnel, names: &Names, revisions: &Revisions) -> Value {
-    let settings = tunnel.spec.cloudflared.clone().unwrap_or_default();
+    let mut settings = tunnel.spec.cloudflared.clone().unwrap_or_default();
+    // Left to choose, cloudflared takes QUIC, over which it drops the trailers that gRPC needs.
+    if tunnel.spec.is_proxied() && settings.protocol == TunnelProtocol::Auto {
+        settings.protocol = TunnelProtocol::Http2;
+    }
     let mut annotations = settings.pod_annotations.clone();
     annotations.insert(TOKEN_REVISION.to_owned(), revisions.token.clone());
     annotations.extend(revisions.ca_pool.clone().map(|revision| (CA_REVISION.to_owned(), revision)));
@@ -137,12 +141,12 @@ pub fn deployment(tunnel: &CloudflareTunnel, names: &Names, revisions: &Revision
                     "automountServiceAccountToken": false,
                     "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
                     "terminationGracePeriodSeconds": GRACE_SECONDS,
-                    "containers": [container(tunnel, &settings, names)],
+                    "containers": [container(tunnel.spec.image(), &settings, (&names.secret.name, TOKEN_KEY), ca_volume.is_some())],
                     "volumes": ca_volume,
                     "nodeSelector": (!settings.node_selector.is_empty()).then_some(&settings.node_selector),
                     "tolerations": non_empty(&settings.tolerations),
                     "affinity": settings.affinity,
-                    "topologySpreadConstraints": spreading(&settings, names),
+                    "topologySpreadConstraints": spreading(&settings, &names.selector),
                     "priorityClassName": given(&settings.priority_class_name),
                     "imagePullSecrets": non_empty(&settings.image_pull_secrets),
                 },
@@ -153,7 +157,8 @@ pub fn deployment(tunnel: &CloudflareTunnel, names: &Names, revisions: &Revision
     deployment
 }
 
-fn container(tunnel: &CloudflareTunnel, settings: &Cloudflared, names: &Names) -> Value {
+/// `token` is the name and key of the Secret with the connector token.
+pub fn container(image: &str, settings: &Cloudflared, token: (&str, &str), has_ca_pool: bool) -> Value {
     let metrics = settings.metrics.unwrap_or_default();
     let protocol = match settings.protocol {
         TunnelProtocol::Auto => &[][..],
@@ -177,11 +182,11 @@ fn container(tunnel: &CloudflareTunnel, settings: &Cloudflared, names: &Names) -
         .filter(|given| given.requests.iter().chain(&given.limits).any(|map| !map.is_empty()));
     json!({
         "name": CONTAINER,
-        "image": tunnel.spec.image(),
+        "image": image,
         "imagePullPolicy": settings.image_pull_policy,
         // No --token: cloudflared reads it from the environment, and arguments are visible to the whole node.
         "args": ([&["tunnel", "--no-autoupdate", "--metrics", &listener], protocol, &extra, &["run"]].concat()),
-        "env": [{"name": TOKEN_VARIABLE, "valueFrom": {"secretKeyRef": {"name": names.secret.name, "key": TOKEN_KEY}}}],
+        "env": [{"name": TOKEN_VARIABLE, "valueFrom": {"secretKeyRef": {"name": token.0, "key": token.1}}}],
         "ports": metrics.enabled.then(|| json!([{"name": "metrics", "containerPort": metrics.port, "protocol": "TCP"}])),
         "livenessProbe": probe("/healthcheck", 10),
         "readinessProbe": probe("/ready", 5),
@@ -190,12 +195,12 @@ fn container(tunnel: &CloudflareTunnel, settings: &Cloudflared, names: &Names) -
             |given| json!(given),
         ),
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-        "volumeMounts": tunnel.spec.ca_pool().map(|_| json!([{"name": CA_VOLUME, "mountPath": CA_POOL_DIRECTORY, "readOnly": true}])),
+        "volumeMounts": has_ca_pool.then(|| json!([{"name": CA_VOLUME, "mountPath": CA_POOL_DIRECTORY, "readOnly": true}])),
     })
 }
 
 /// Without a placement of the user's own, connectors prefer separate nodes, and still fit on a single one.
-fn spreading(settings: &Cloudflared, names: &Names) -> Value {
+pub fn spreading(settings: &Cloudflared, selector: &Labels) -> Value {
     if settings.affinity.is_some() || !settings.topology_spread_constraints.is_empty() {
         return json!(non_empty(&settings.topology_spread_constraints));
     }
@@ -203,7 +208,7 @@ fn spreading(settings: &Cloudflared, names: &Names) -> Value {
         "maxSkew": 1,
         "topologyKey": "kubernetes.io/hostname",
         "whenUnsatisfiable": "ScheduleAnyway",
-        "labelSelector": {"matchLabels": names.selector},
+        "labelSelector": {"matchLabels": selector},
     }])
 }
 

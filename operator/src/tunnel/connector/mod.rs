@@ -1,7 +1,7 @@
 //! Reads and writes the token Secret, the Deployment and the disruption budget of a tunnel's connectors.
 
 pub mod desired;
-mod plan;
+pub mod plan;
 
 use flaregate_shared::finding::quoted;
 use flaregate_shared::model::labels::LONGEST_LABEL;
@@ -18,9 +18,10 @@ use serde_json::{Value, json};
 use self::desired::{CA_VOLUME, Names, Revisions, TOKEN_KEY};
 use self::plan::Rollout;
 use super::{Remote, TunnelPass};
-use crate::cluster::Verb;
 use crate::cluster::owned::{contains, is_controlled_by, require_control};
+use crate::cluster::{Cluster, Verb};
 use crate::control::Failure;
+use crate::planes::sidecar;
 use crate::sha256_hex;
 
 /// The objects as they are now. Any of them may be somebody else's.
@@ -28,6 +29,8 @@ pub struct Connector {
     names: Names,
     secret: Option<Secret>,
     ca_secret: Option<Secret>,
+    /// Only while the pods need the proxy.
+    proxy_secret: Option<Secret>,
     deployment: Option<Deployment>,
     budget: Option<PodDisruptionBudget>,
 }
@@ -41,18 +44,19 @@ impl Connector {
                 None => Ok(None),
             }
         };
-        let (secret, ca_secret, deployment, budget) = tokio::try_join!(
+        let (secret, ca_secret, proxy_secret, deployment, budget) = tokio::try_join!(
             pass.read(&names.secret),
             ca_secret,
+            sidecar::auth_secret(pass),
             pass.read(&names.deployment),
             pass.read(&names.deployment)
         )?;
-        Ok(Self { names, secret, ca_secret, deployment, budget })
+        Ok(Self { names, secret, ca_secret, proxy_secret, deployment, budget })
     }
 
     /// Differs after any change to these objects that could call for a write. A Deployment's status is none.
     pub fn versions(&self) -> Value {
-        let secrets = [&self.secret, &self.ca_secret]
+        let secrets = [&self.secret, &self.ca_secret, &self.proxy_secret]
             .map(|found| found.as_ref().map(|secret| (&secret.metadata.uid, &secret.metadata.resource_version)));
         let deployment = self.deployment.as_ref().map(|found| (&found.metadata.uid, found.metadata.generation));
         json!([secrets, deployment, self.budget.as_ref().map(|found| (&found.metadata.uid, found.metadata.generation))])
@@ -60,6 +64,11 @@ impl Connector {
 
     pub fn rollout(&self) -> Rollout {
         plan::rollout(self.deployment.as_ref())
+    }
+
+    /// Whether the document is to name the proxy.
+    pub async fn switch_to_proxy(&self, pass: &mut TunnelPass<'_>) -> Result<bool, Failure> {
+        sidecar::switch_on(pass, self.deployment.as_ref(), &self.names.selector_text()).await
     }
 
     pub fn mounts_ca_pool(&self) -> bool {
@@ -92,16 +101,13 @@ impl Connector {
         let token = plan::token_revision(self.deployment.as_ref(), &secret.metadata, &token_digest);
         self.secret = Some(secret);
 
-        let rendered = desired::deployment(tunnel, &self.names, &Revisions { token, ca_pool: self.ca_revision(pass)? });
+        let mut rendered =
+            desired::deployment(tunnel, &self.names, &Revisions { token, ca_pool: self.ca_revision(pass)? });
+        sidecar::add(pass, &mut rendered).await?;
+        self.proxy_secret = sidecar::auth_secret(pass).await?;
         if let Some(changed) = plan::deployment_to_apply(rendered, self.deployment.as_ref(), &token_digest) {
-            if let Some((live, managers)) =
-                self.deployment.as_ref().and_then(|live| Some((live, plan::managers_after_takeover(live)?)))
-            {
-                let patch =
-                    json!({"metadata": {"resourceVersion": live.metadata.resource_version, "managedFields": managers}});
-                cluster.typed::<Deployment>(&self.names.deployment, Verb::Merge(patch)).await?;
-            }
-            self.deployment = Some(cluster.write(&self.names.deployment, self.deployment.as_ref(), changed).await?);
+            self.deployment =
+                Some(write_deployment(cluster, &self.names.deployment, self.deployment.as_ref(), changed).await?);
             pass.inform("ConnectorsUpdated", &format!("applied Deployment {}", self.names.deployment)).await;
         }
         self.apply_budget(pass).await
@@ -160,9 +166,6 @@ impl Connector {
             cluster.typed::<Deployment>(&self.names.deployment, Verb::Merge(patch)).await?;
         }
         let pods: Vec<Pod> = cluster.list(&pass.key.namespace, &self.names.selector_text()).await?;
-        let has_ended = |pod: &Pod| {
-            matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
-        };
         Ok(pods.into_iter().filter(|pod| !has_ended(pod)).filter_map(|pod| pod.metadata.name).collect())
     }
 
@@ -172,6 +175,24 @@ impl Connector {
             None => Ok(()),
         }
     }
+}
+
+/// Applies a Deployment, and first takes over the fields of the controller that made it, if that was another.
+pub async fn write_deployment(
+    cluster: &Cluster,
+    key: &Key,
+    live: Option<&Deployment>,
+    rendered: Value,
+) -> Result<Deployment, Failure> {
+    if let Some((live, managers)) = live.and_then(|live| Some((live, plan::managers_after_takeover(live)?))) {
+        let patch = json!({"metadata": {"resourceVersion": live.metadata.resource_version, "managedFields": managers}});
+        cluster.typed::<Deployment>(key, Verb::Merge(patch)).await?;
+    }
+    Ok(cluster.write(key, live, rendered).await?)
+}
+
+pub fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
 async fn names(pass: &TunnelPass<'_>) -> Result<Names, Failure> {

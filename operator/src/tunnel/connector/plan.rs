@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::desired::{CONTAINER, TOKEN_REVISION};
+use super::desired::TOKEN_REVISION;
 use crate::cluster::FIELD_MANAGER;
 use crate::cluster::owned::contains;
 use crate::control::Failure;
@@ -15,9 +15,7 @@ use crate::sha256_hex;
 
 /// On the Deployment itself, where a change restarts nothing.
 const TOKEN_DIGEST: &str = "cfgate.io/tunnel-token-digest";
-const SPEC_DIGEST: &str = "cfgate.io/spec-digest";
-const CFGATE_FIELD_MANAGER: &str = "manager";
-const OWN_RESOURCES: &str = "/spec/template/spec/containers/0/resources";
+pub const SPEC_DIGEST: &str = "cfgate.io/spec-digest";
 /// The Deployment's watch reports progress; this is only a safety net.
 const ROLLOUT_POLL: Duration = Duration::from_secs(300);
 
@@ -43,30 +41,38 @@ pub fn deployment_to_apply(mut rendered: Value, live: Option<&Deployment>, token
     // The digest shows what comparing cannot: that a field which we used to set is no longer wanted.
     let spec_digest = sha256_hex(rendered.to_string());
     let annotations = json!({TOKEN_DIGEST: token_digest, SPEC_DIGEST: spec_digest});
-    rendered.get_mut("metadata")?.as_object_mut()?.insert("annotations".to_owned(), annotations);
+    json_patch::merge(&mut rendered, &json!({"metadata": {"annotations": annotations}}));
 
     let Some(live) = live.filter(|live| annotation(&live.metadata, SPEC_DIGEST) == Some(&spec_digest)) else {
         return Some(rendered);
     };
     // Platforms tune resources, and the API server respells quantities. Neither is drift to repair.
-    let containers = live.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| &pod.containers);
-    if let Some(tuned) =
-        containers.filter(|container| container.name == CONTAINER).find_map(|own| own.resources.as_ref())
-    {
-        *rendered.pointer_mut(OWN_RESOURCES)? = json!(tuned);
+    let pod = live.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
+    for (list, containers) in [
+        ("containers", pod.map(|pod| &pod.containers)),
+        ("initContainers", pod.and_then(|pod| pod.init_containers.as_ref())),
+    ] {
+        if let Some(Value::Object(own)) = rendered.pointer_mut(&format!("/spec/template/spec/{list}/0"))
+            && let Some(tuned) =
+                containers.into_iter().flatten().find(|live| own.get("name").is_some_and(|name| *name == live.name))
+            && let Some(resources) = &tuned.resources
+        {
+            own.insert("resources".to_owned(), json!(resources));
+        }
     }
     (!contains(&json!(live), &rendered)).then_some(rendered)
 }
 
-/// The Deployment's field managers with cfgate's fields made ours, if it has any. Otherwise a field that cfgate once
-/// set would stay for ever, whatever the spec says.
+/// The Deployment's field managers with the fields of the controller that made it turned into ours. Otherwise a field
+/// that it once set would stay for ever, whatever the spec says.
 pub fn managers_after_takeover(live: &Deployment) -> Option<Vec<ManagedFieldsEntry>> {
     let mut managers =
         live.metadata.managed_fields.clone().filter(|_| annotation(&live.metadata, SPEC_DIGEST).is_none())?;
-    let cfgate = managers
-        .iter_mut()
-        .find(|entry| entry.manager.as_deref() == Some(CFGATE_FIELD_MANAGER) && entry.subresource.is_none())?;
-    (cfgate.manager, cfgate.operation) = (Some(FIELD_MANAGER.to_owned()), Some("Apply".to_owned()));
+    let set_selector = |entry: &ManagedFieldsEntry| {
+        entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:selector").is_some())
+    };
+    let maker = managers.iter_mut().find(|entry| set_selector(entry))?;
+    (maker.manager, maker.operation) = (Some(FIELD_MANAGER.to_owned()), Some("Apply".to_owned()));
     Some(managers)
 }
 

@@ -1,0 +1,58 @@
+//! What the status of a Gateway or a ListenerSet depends on, beyond the snapshot.
+
+use std::collections::BTreeSet;
+
+use flaregate_shared::routing::{Holder, Plane, PlaneId, client_certificate};
+use flaregate_shared::{Key, Kind, Object, Snapshot};
+
+use crate::control::conditions::Verdict;
+use crate::control::{Context, Failure};
+use crate::planes::dedicated::{self, Standing};
+use crate::planes::secrets::key_pair;
+use crate::planes::{Reader, delivery};
+
+#[derive(Default)]
+pub(super) struct Facts {
+    /// Of a Gateway that asks for a dedicated plane.
+    pub plane: Option<Standing>,
+    /// How the table of a Gateway's plane is faring.
+    pub delivery: Vec<Verdict>,
+    /// The named Secrets that hold no certificate and key.
+    pub bad_certificates: BTreeSet<Key>,
+}
+
+impl Facts {
+    pub async fn gather(context: &Context, object: &Object) -> Result<Self, Failure> {
+        let mut facts = Self::default();
+        if let Object::Gateway(gateway) = object {
+            facts.plane = dedicated::sync(context, gateway).await?;
+            let plane = PlaneId::asked_by(gateway, &context.cache.read());
+            facts.delivery = plane.map(|plane| delivery::verdicts(context, &plane)).unwrap_or_default();
+        }
+        let secrets = certificate_secrets(object, &context.cache.read());
+        for secret in secrets {
+            if key_pair(Reader { context, owner: (object.kind(), &object.key()) }, &secret).await?.is_none() {
+                facts.bad_certificates.insert(secret);
+            }
+        }
+        Ok(facts)
+    }
+}
+
+/// Without the proxy, certificates are not looked at: cfgate's Gateways often name Secrets that never existed.
+pub(super) fn checks_certificates(holder: Holder<'_>, snapshot: &Snapshot) -> bool {
+    Plane::of(holder.gateway, snapshot).is_ok_and(Plane::is_proxied)
+}
+
+fn certificate_secrets(object: &Object, snapshot: &Snapshot) -> BTreeSet<Key> {
+    let own = matches!(object.kind(), Kind::Gateway | Kind::ListenerSet)
+        .then(|| Holder::of((object.kind(), &object.key()), snapshot));
+    let Some(own) = own.flatten().filter(|own| checks_certificates(*own, snapshot)) else { return BTreeSet::new() };
+    // A Gateway counts the ListenerSets that are accepted, which depends on their certificates.
+    let holders = Holder::all(own.gateway, snapshot)
+        .filter(|holder| own.set.is_none() || holder.set.map(|set| &set.key) == Some(own.key()));
+    let of_listeners = holders
+        .flat_map(|holder| holder.listeners().iter().flat_map(move |listener| holder.certificates(listener, snapshot)));
+    let for_backends = client_certificate(own.gateway, snapshot).and_then(Result::ok).filter(|_| own.set.is_none());
+    of_listeners.flatten().chain(for_backends).collect()
+}

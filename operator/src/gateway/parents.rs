@@ -1,0 +1,213 @@
+//! The status of a Gateway and of a ListenerSet.
+
+use flaregate_shared::api::{CloudflareTunnel, GatewayClassConfig};
+use flaregate_shared::model::gateway::{Gateway, ListenerSet};
+use flaregate_shared::routing::plane::planes_on;
+use flaregate_shared::routing::{Holder, Plane, PlaneId, Reason, client_certificate};
+use flaregate_shared::{Key, Rule, Snapshot};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::facts::{Facts, checks_certificates};
+use super::listeners::Listeners;
+use super::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, Report, changed, merged_conditions, stored_conditions};
+use crate::control::conditions::{self, Verdict};
+use crate::planes::dedicated::Standing;
+use crate::planes::delivery::{PUSHED, STORED};
+use crate::planes::shared::VALID;
+use crate::tunnel::identity::domain;
+
+pub(super) const TUNNEL_SHARED: &str = "cf.k8s.lex.la/TunnelShared";
+const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
+
+/// What a Gateway's plane decides of its status.
+struct Footing {
+    accepted: Verdict,
+    programmed: Verdict,
+    address: Option<String>,
+}
+
+impl Footing {
+    fn refused(reason: &'static str, message: String) -> Self {
+        Self {
+            accepted: Verdict::fails(ACCEPTED, reason, &message),
+            programmed: Verdict::fails(PROGRAMMED, "Invalid", message),
+            address: None,
+        }
+    }
+
+    fn accepted(programmed: Verdict, address: Option<String>) -> Self {
+        Self { accepted: Verdict::holds(ACCEPTED, ACCEPTED), programmed, address }
+    }
+
+    fn of(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot) -> Self {
+        match (Plane::of(gateway, snapshot), &facts.plane) {
+            (_, Some(standing)) => Self::of_dedicated(gateway, standing),
+            (Ok(Plane::Tunnel(key, tunnel)), _) => Self::of_tunnel(key, tunnel),
+            (Ok(Plane::Shared(key, config)), _) => Self::of_shared(key, config, gateway.held_tunnel()),
+            (Ok(_), _) => Self::accepted(Verdict::fails(PROGRAMMED, "Pending", "its plane comes next"), None),
+            (Err(rejection), _) => {
+                let reason = match rejection.reason {
+                    _ if rejection.finding.rule == Rule::GatewayWithoutTunnel => "MissingTunnelRef",
+                    Reason::NoTunnelRef | Reason::RefNotPermitted => "TunnelNotFound",
+                    other => other.as_str(),
+                };
+                Self::refused(reason, rejection.finding.to_string())
+            }
+        }
+    }
+
+    fn of_tunnel(key: &Key, tunnel: &CloudflareTunnel) -> Self {
+        let message = format!("CloudflareTunnel {key} has no tunnel at Cloudflare yet; its conditions say why");
+        let (accepted, programmed) = match tunnel.tunnel_domain() {
+            Some(_) => (Verdict::holds(ACCEPTED, "TunnelReady"), Verdict::holds(PROGRAMMED, PROGRAMMED)),
+            None => (
+                Verdict::holds(ACCEPTED, "TunnelPending").saying(&message),
+                Verdict::fails(PROGRAMMED, "TunnelNotReady", message),
+            ),
+        };
+        Self { accepted, programmed, address: tunnel.tunnel_domain().map(str::to_owned) }
+    }
+
+    fn of_shared(key: &Key, config: &GatewayClassConfig, held: Option<&str>) -> Self {
+        let stored = config.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        let holds = |name| conditions::find(stored, name).map(|condition| condition.status == "True");
+        let why = |name| {
+            format!(
+                "GatewayClassConfig {key}: {}",
+                conditions::find(stored, name).map_or("it is not checked yet", |condition| &condition.message)
+            )
+        };
+        let programmed = match holds(PROGRAMMED) {
+            Some(true) => Verdict::holds(PROGRAMMED, PROGRAMMED),
+            _ => Verdict::fails(PROGRAMMED, "Pending", why(PROGRAMMED)),
+        };
+        let address = Some(domain(&config.spec.tunnel_id));
+        match holds(VALID) {
+            // The pods outlast a broken token, and so must the DNS records that follow this address.
+            Some(false) => Self {
+                address: address.filter(|address| held.map(domain).as_ref() == Some(address)),
+                ..Self::refused(Reason::InvalidParameters.as_str(), why(VALID))
+            },
+            _ => Self::accepted(programmed, address),
+        }
+    }
+
+    fn of_dedicated(gateway: &Gateway, standing: &Standing) -> Self {
+        let address = standing.tunnel_id.as_deref().map(domain);
+        let was_programmed =
+            conditions::is_current(&stored_conditions(&gateway.status), PROGRAMMED, gateway.metadata.generation);
+        match &standing.outcome {
+            Ok(programmed) => Self::accepted(programmed.clone(), address),
+            Err(failure) => match failure.reason {
+                Some(reason) => Self { address, ..Self::refused(reason, failure.message.clone()) },
+                // A call that did not work says nothing about pods that were serving.
+                None if was_programmed => Self::accepted(Verdict::holds(PROGRAMMED, PROGRAMMED), address),
+                None => Self::accepted(Verdict::fails(PROGRAMMED, "Pending", &failure.message), address),
+            },
+        }
+    }
+
+    /// Lets the listeners have their say.
+    fn with(self, listeners: Listeners<'_>) -> Self {
+        let invalid = listeners.invalid();
+        let message = format!("these listeners are not served: {}", invalid.join(", "));
+        if !self.accepted.holds || invalid.is_empty() {
+            self
+        } else if invalid.len() < listeners.holder.listeners().len() {
+            Self { accepted: Verdict::holds(ACCEPTED, LISTENERS_NOT_VALID).saying(message), ..self }
+        } else {
+            Self::refused(LISTENERS_NOT_VALID, message)
+        }
+    }
+}
+
+pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
+    let generation = gateway.metadata.generation;
+    let listeners = Listeners { holder: Holder { gateway, set: None }, facts, snapshot };
+    let Footing { accepted, programmed, mut address } = Footing::of(gateway, facts, snapshot).with(listeners);
+    if let Some(standing) = &facts.plane {
+        // The address is how a dedicated plane holds its tunnel, whatever becomes of the listeners.
+        address = standing.tunnel_id.as_deref().map(domain);
+    }
+    let sets = Holder::all(gateway, snapshot).filter(|holder| holder.set.is_some() && accepted.holds);
+    let sets =
+        sets.filter(|&holder| Listeners { holder, ..listeners }.invalid().len() < holder.listeners().len()).count();
+    let has_sets = snapshot.sets_naming(&gateway.key).next().is_some();
+
+    let statuses = listeners.statuses(&gateway.status, &programmed, generation, now);
+    let verdicts = [accepted, programmed]
+        .into_iter()
+        .chain(backend_certificate(listeners))
+        .chain(sharing(gateway, facts, snapshot));
+    let mut conditions =
+        merged_conditions(&gateway.status, verdicts.chain(facts.delivery.clone()).collect(), generation, now);
+    // After a restart the delivery's conditions stay as they are until it has run again.
+    let is_proxied = Plane::of(gateway, snapshot).is_ok_and(Plane::is_proxied);
+    conditions.retain(|condition| {
+        ![PUSHED, STORED].contains(&condition.type_.as_str())
+            || (is_proxied && condition.observed_generation == generation)
+    });
+    let fields = json!({
+        "listeners": statuses,
+        "addresses": address.map(|name| [json!({"type": "Hostname", "value": name})]),
+        "attachedListenerSets": has_sets.then_some(sets),
+        "conditions": conditions,
+    });
+    Report { status: changed(&gateway.status, fields), ..Report::default() }
+}
+
+pub(super) fn set_report(set: &ListenerSet, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
+    let Some(gateway) = set.gateway.as_ref().and_then(|key| snapshot.gateway(key)) else { return Report::default() };
+    let (generation, holder) = (set.metadata.generation, Holder { gateway, set: Some(set) });
+    let listeners = Listeners { holder, facts, snapshot };
+    let parent = stored_conditions(&gateway.status);
+    let parent_has =
+        |name, status: &str| conditions::find(&parent, name).is_some_and(|condition| condition.status == status);
+
+    let allowed = holder.check_allowed(snapshot);
+    let footing = match &allowed {
+        Err(fault) => Footing::refused("NotAllowed", fault.to_string()),
+        Ok(()) if parent_has(ACCEPTED, "False") => {
+            Footing::refused("ParentNotAccepted", format!("Gateway {} is not accepted", gateway.key))
+        }
+        Ok(()) if parent_has(PROGRAMMED, "True") => Footing::accepted(Verdict::holds(PROGRAMMED, PROGRAMMED), None),
+        Ok(()) => Footing::accepted(
+            Verdict::fails(PROGRAMMED, "Pending", format!("Gateway {} is not programmed yet", gateway.key)),
+            None,
+        ),
+    };
+    let Footing { mut accepted, mut programmed, .. } = footing.with(listeners);
+    if accepted.holds {
+        accepted.reason = ACCEPTED;
+    } else {
+        programmed.reason =
+            if accepted.reason == "ParentNotAccepted" { "ParentNotProgrammed" } else { accepted.reason };
+    }
+    let fields = json!({
+        "listeners": allowed.ok().map(|()| listeners.statuses(&set.status, &programmed, generation, now)),
+        "conditions": merged_conditions(&set.status, vec![accepted, programmed], generation, now),
+    });
+    Report { status: changed(&set.status, fields), ..Report::default() }
+}
+
+/// The Gateway's `ResolvedRefs`, which is about the certificate that it presents to backends.
+fn backend_certificate(Listeners { holder, facts, snapshot }: Listeners<'_>) -> Option<Verdict> {
+    let named = client_certificate(holder.gateway, snapshot).filter(|_| checks_certificates(holder, snapshot))?;
+    Some(match named {
+        Ok(secret) => facts
+            .check_certificate(&secret, Reason::InvalidClientCertificateRef)
+            .unwrap_or_else(|| Verdict::holds(RESOLVED_REFS, RESOLVED_REFS)),
+        Err(fault) => Verdict::fails(RESOLVED_REFS, fault.reason.as_str(), fault.finding.to_string()),
+    })
+}
+
+fn sharing(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot) -> Option<Verdict> {
+    let planes = planes_on(facts.plane.as_ref()?.tunnel_id.as_ref()?, snapshot);
+    let is_foreign =
+        |plane: &PlaneId| !matches!(plane, PlaneId::Dedicated(key) if key.namespace == gateway.key.namespace);
+    planes.iter().any(is_foreign).then(|| {
+        Verdict::holds(TUNNEL_SHARED, "TunnelSharedAcrossNamespaces")
+            .saying("pods outside this namespace serve the tunnel too, and receive its routes")
+    })
+}
