@@ -1524,7 +1524,6 @@ spec:
                 required:
                 - accountId
                 - name
-                - secretDigests
                 type: object
               readyReplicas:
                 description: Connector pods that are ready.

@@ -60,7 +60,12 @@ pub async fn run(cli: Cli) -> anyhow::Result<()> {
         anyhow::Ok(())
     };
     match stop.run_until_cancelled(become_active).await {
-        Some(Ok(())) => lead(&context, election, &stop).await,
+        Some(Ok(())) => {
+            if election.as_ref().is_some_and(|election| election.was_seized) {
+                tokio::spawn(look_again(context.clone(), cli.cloudflare_request_timeout));
+            }
+            lead(&context, election, &stop).await
+        }
         Some(Err(error)) => Err(error),
         None => Ok(()),
     }
@@ -115,6 +120,13 @@ async fn lead(context: &Arc<Context>, mut election: Option<Election>, stop: &Can
         is_idle = drained => if is_idle { election.release().await },
     }
     Ok(())
+}
+
+/// Cloudflare has no fencing, so a write that the previous leader had already sent may land after our first passes.
+async fn look_again(context: Arc<Context>, longest_flight: Duration) {
+    tokio::time::sleep(longest_flight).await;
+    context.distrust_memory();
+    context.queues.activate(&context.cache.read());
 }
 
 /// Watches a kind that passes read live. Only metadata is received, and none of it is kept.

@@ -182,7 +182,8 @@ impl Api {
                 answer.and_then(|response| envelope::open(&call.describe(), &response, self.token.expose_secret()));
             match (&outcome, retry_delays.next()) {
                 (Err(Error::Unanswered { .. }), Some(delay)) => sleep(*delay).await,
-                (Err(error), _) if error.is_denied() => {
+                // Verifying a token of unknown kind begins with a denial that means nothing.
+                (Err(error), _) if error.is_denied() && call.resource != "tokens" => {
                     self.credential.knowledge.doubt();
                     return outcome;
                 }

@@ -75,6 +75,11 @@ impl Context {
         (self.clock)()
     }
 
+    /// Makes the next passes read from Cloudflare what they would otherwise remember.
+    pub fn distrust_memory(&self) {
+        self.tunnels.distrust_all();
+    }
+
     /// The namespace that holds the claims.
     pub fn installation_namespace(&self) -> String {
         self.cache.read().settings().installation_namespace.clone().unwrap_or_default()

@@ -31,6 +31,8 @@ pub struct Election {
     /// The version of the Lease last seen, and since when.
     observed: Option<(Option<String>, Instant)>,
     deadline: Instant,
+    /// The previous leader did not hand over, so calls of its own may still be on their way.
+    pub was_seized: bool,
 }
 
 impl Election {
@@ -44,6 +46,7 @@ impl Election {
             identity,
             observed: None,
             deadline: Instant::now(),
+            was_seized: false,
         }
     }
 
@@ -112,9 +115,11 @@ impl Election {
         };
         let term = current.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(LEASE_SECONDS);
         let expired = self.unchanged_for(current.metadata.resource_version.clone()) >= seconds(term);
-        if !expired && holder(&current).is_some_and(|holder| *holder != self.identity) {
+        let is_anothers = holder(&current).is_some_and(|holder| *holder != self.identity);
+        if is_anothers && !expired {
             return Ok(false);
         }
+        self.was_seized |= is_anothers;
         // The version just read goes along, so of two candidates only one can win.
         self.cluster.typed::<Lease>(&self.key, Verb::Replace(json!(self.as_ours(current)))).await.map(|_| true)
     }

@@ -40,6 +40,10 @@ impl Memory {
         self.update(tunnel, |remembered| remembered.known = None);
     }
 
+    pub fn distrust_all(&self) {
+        self.0.lock().values_mut().for_each(|remembered| remembered.known = None);
+    }
+
     pub(super) fn forget(&self, tunnel: &Key) {
         self.0.lock().remove(tunnel);
     }

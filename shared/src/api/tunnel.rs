@@ -248,6 +248,7 @@ pub struct PendingTunnel {
     /// Name of the tunnel.
     pub name: String,
     /// SHA-256 of each random secret that the tunnel may have been created with.
+    #[serde(default)]
     #[schemars(length(max = 16))]
     pub secret_digests: Vec<String>,
 }

@@ -29,6 +29,7 @@ mod output;
 mod pki;
 mod port;
 mod process;
+mod relay;
 mod release;
 mod seed;
 mod tools;
@@ -51,6 +52,7 @@ pub use self::objects::condition;
 pub use self::output::Output;
 pub use self::pki::{Authority, KeyAndCertificate};
 pub use self::port::Port;
+pub use self::relay::Relay;
 pub use self::seed::gateway_api_crds;
 pub use self::tools::{Tools, binary, repository};
 pub use self::wait::{consistently, eventually, eventually_within};
@@ -109,6 +111,10 @@ impl Sandbox {
     /// The value of `--cloudflare-api-url`.
     pub fn cloudflare_url(&self) -> String {
         self.cloudflare_server.url()
+    }
+
+    pub fn cloudflare_address(&self) -> SocketAddr {
+        self.cloudflare_server.address()
     }
 
     /// Where the webhook serves TLS. Its certificate is valid for this address as well.

@@ -3,4 +3,5 @@
 
 mod admission;
 mod chart;
+mod failover;
 mod tunnel;

@@ -11,7 +11,7 @@ use flaregate_tests::sandbox::{Manifest, Sandbox, eventually, fixture};
 
 const TUNNEL: &str = "CloudflareTunnel";
 const CONNECTORS: &str = "t-cloudflared";
-const WEB: &str = "http://web.default.svc.cluster.local:80";
+pub const WEB: &str = "http://web.default.svc.cluster.local:80";
 
 /// With no webhook, to show that the operator trusts nothing; with no resync, to show that changes wake it.
 async fn start() -> Sandbox {
@@ -19,7 +19,7 @@ async fn start() -> Sandbox {
 }
 
 /// The standard objects, less the CloudflareDNS.
-fn published() -> Vec<Manifest> {
+pub fn published() -> Vec<Manifest> {
     vec![
         fixture::secret(),
         fixture::tunnel(),
@@ -35,7 +35,7 @@ async fn remote(sandbox: &Sandbox, name: &str) -> Tunnel {
 }
 
 /// Waits until a connector of the tunnel `t` would send `address`, a host and a path, to `service`.
-async fn serves(sandbox: &Sandbox, address: &str, service: &str) {
+pub async fn serves(sandbox: &Sandbox, address: &str, service: &str) {
     serves_on(sandbox, "t", address, service).await;
 }
 
