@@ -19,8 +19,9 @@ use serde_json::{Value, json};
 const HOSTNAMES: &[&str] = &["a.example.com", "b.example.com", "x.a.example.com", "*.example.com", "*.a.example.com"];
 const HOSTS: &[&str] = &["a.example.com", "b.example.com", "x.a.example.com", "y.x.a.example.com", "example.com"];
 const SEGMENTS: &[&str] = &["a", "ab", "a.b", "axb", "a+", "(a)", "a%20b", "%61", "%C3%A9", "%0A", "$"];
-/// Patterns, each with what it means in plain code.
-const PATTERNS: &[(&str, fn(&str) -> bool)] = &[
+/// A pattern, and what it means in plain code.
+type Pattern = (&'static str, fn(&str) -> bool);
+const PATTERNS: &[Pattern] = &[
     ("^/a", |path| path.starts_with("/a")),
     ("b$", |path| path.ends_with('b')),
     (r"\Q.\E", |path| path.contains('.')),

@@ -1,7 +1,9 @@
 //! The benchmarks, a module for each. `bench NAME...` runs those named, and `bench` all of them.
 
 mod admission;
+mod routes;
 mod scorecard;
+mod usage;
 mod webhook_memory;
 
 use std::process::ExitCode;
@@ -24,6 +26,10 @@ enum Benchmark {
     Admission,
     /// The webhook's memory, idle and with many routes
     WebhookMemory,
+    /// The time from applying a route to its tunnel's new document
+    RouteLatency,
+    /// The operator's CPU time for one route change, as other tunnels gain routes
+    RouteIsolation,
 }
 
 #[tokio::main]
@@ -36,6 +42,8 @@ async fn main() -> Result<ExitCode> {
         match benchmark {
             Benchmark::Admission => admission::run(&mut scorecard).await?,
             Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
+            Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,
+            Benchmark::RouteIsolation => routes::isolation(&mut scorecard).await?,
         }
     }
     Ok(scorecard.finish())
