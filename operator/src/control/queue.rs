@@ -15,6 +15,9 @@ use super::workers::CONTROLLERS;
 
 /// Lets the objects of one `kubectl apply`, which arrive on separate watches, land before a pass looks at them.
 const SETTLE: Duration = Duration::from_millis(50);
+/// How long a burst of changes must pause before it counts as over, at its start. This grows as the burst goes on.
+const LULL: Duration = Duration::from_millis(200);
+const LONGEST_BURST: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
@@ -29,6 +32,17 @@ struct State {
     by_time: BTreeSet<(Instant, Key)>,
     running: HashSet<Key>,
     failures: HashMap<Key, u32>,
+    /// When the burst began that each object is waiting out.
+    bursts: HashMap<Key, Instant>,
+}
+
+impl State {
+    fn set_due(&mut self, key: &Key, at: Instant) {
+        if let Some(earlier) = self.due.insert(key.clone(), at) {
+            self.by_time.remove(&(earlier, key.clone()));
+        }
+        self.by_time.insert((at, key.clone()));
+    }
 }
 
 impl Queue {
@@ -36,13 +50,17 @@ impl Queue {
     pub fn schedule(&self, key: &Key, delay: Duration) {
         let at = Instant::now() + delay;
         let mut state = self.state.lock();
-        match state.due.get(key).copied() {
-            Some(sooner) if sooner <= at => return,
-            Some(later) => _ = state.by_time.remove(&(later, key.clone())),
-            None => {}
+        if state.due.get(key).is_none_or(|due| at < *due) {
+            state.set_due(key, at);
+            self.changed.notify_waiters();
         }
-        state.due.insert(key.clone(), at);
-        state.by_time.insert((at, key.clone()));
+    }
+
+    /// Asks for a pass once such requests pause, so that a burst of changes costs few passes.
+    pub fn schedule_after_burst(&self, key: &Key) {
+        let (now, mut state) = (Instant::now(), self.state.lock());
+        let began = *state.bursts.entry(key.clone()).or_insert(now);
+        state.set_due(key, (now + LULL + (now - began) / 4).min(began + LONGEST_BURST));
         self.changed.notify_waiters();
     }
 
@@ -55,6 +73,7 @@ impl Queue {
         }
         state.by_time.remove(&(at, key.clone()));
         state.due.remove(&key);
+        state.bursts.remove(&key);
         state.running.insert(key.clone());
         Ok(key)
     }
@@ -120,8 +139,11 @@ impl Queues {
     }
 
     pub fn wake(&self, kind: Kind, key: &Key) {
-        if let Some(queue) = self.of(kind) {
-            queue.schedule(key, SETTLE);
+        match self.of(kind) {
+            // Each of these passes reads whole zones.
+            Some(queue) if kind == Kind::Dns => queue.schedule_after_burst(key),
+            Some(queue) => queue.schedule(key, SETTLE),
+            None => {}
         }
     }
 }
