@@ -1,12 +1,13 @@
 //! The flaregate operator: it makes Cloudflare match what the cluster asks for.
 //!
-//! [`control`] runs passes. Each of [`tunnel`] and [`gateway`] works out what is desired, observes, plans with a pure
+//! [`control`] runs passes. Each of [`tunnel`], [`dns`] and [`gateway`] works out what is desired, observes, plans with a pure
 //! function and applies the plan. All their I/O goes through [`cloudflare`] and [`cluster`].
 
 pub mod cli;
 pub mod cloudflare;
 pub mod cluster;
 pub mod control;
+pub mod dns;
 pub mod gateway;
 pub mod serve;
 pub mod tunnel;

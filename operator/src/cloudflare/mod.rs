@@ -5,6 +5,7 @@
 mod account;
 mod budget;
 mod client;
+mod dns;
 mod envelope;
 mod error;
 mod transport;
@@ -12,6 +13,7 @@ mod tunnels;
 
 pub use budget::Priority;
 pub use client::{Api, Call, Cloudflare, Identified};
+pub use dns::{Batch, Deletion, DnsRecord, RemoteZone, SMALL_BATCH};
 pub use error::{Error, OptionalResult};
 pub use transport::{HttpTransport, Transport};
 pub use tunnels::RemoteTunnel;

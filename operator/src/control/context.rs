@@ -13,7 +13,7 @@ use url::Url;
 use super::{Failure, Fence, Metrics, Queues};
 use crate::cloudflare::{Cloudflare, Transport};
 use crate::cluster::{Cluster, Events, Store};
-use crate::tunnel;
+use crate::{dns, tunnel};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Intervals {
@@ -47,6 +47,7 @@ pub struct Context {
     pub metrics: Metrics,
     pub intervals: Intervals,
     pub tunnels: tunnel::Memory,
+    pub dns: dns::Memory,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     /// Whose last pass read each object that the snapshot does not hold.
     readers: Mutex<HashMap<Watched, HashSet<(Kind, Key)>>>,
@@ -66,6 +67,7 @@ impl Context {
             metrics,
             intervals,
             tunnels: tunnel::Memory::default(),
+            dns: dns::Memory::default(),
             clock,
             readers: Mutex::default(),
         }

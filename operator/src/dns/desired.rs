@@ -1,0 +1,133 @@
+//! What a CloudflareDNS wants at Cloudflare, and what it permits on the way there.
+
+use std::time::Duration;
+
+use flaregate_shared::api::{CloudflareDns, CloudflareTunnel, DnsPolicy, given};
+use flaregate_shared::credentials::Credentials;
+use flaregate_shared::dns::{self, Content, Publication, Wanted, Zone};
+use flaregate_shared::finding::quoted;
+use flaregate_shared::model::annotations::{ADOPT_EXISTING, ADOPT_FROM};
+use flaregate_shared::{Key, Kind, Rule, Snapshot};
+
+use super::ownership::Owner;
+use crate::control::Failure;
+
+const TARGET_UNRESOLVED: &str = "TargetResolutionFailed";
+pub const INVALID_SPEC: &str = "InvalidSpec";
+/// The tunnel's id wakes the object when it comes, so this is only a safety net.
+const TUNNEL_POLL: Duration = Duration::from_secs(30);
+/// Stands in for the UID of an object that is not stored yet.
+const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
+
+#[derive(Debug)]
+pub struct Desired {
+    pub owner: Owner,
+    pub zones: Vec<Zone>,
+    pub wanted: Wanted,
+    /// What records point at unless their entry says otherwise.
+    pub target: Option<Content>,
+    pub permits: Permits,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Permits {
+    pub claims: bool,
+    pub updates: bool,
+    pub deletions: bool,
+    pub adoption_of_unmarked: bool,
+    /// The id of an owner whose records are taken over.
+    pub adoption_from: Option<String>,
+}
+
+impl Desired {
+    /// While the tunnel has no id, the records point at a placeholder: see [`require_target`].
+    pub fn of(object: &CloudflareDns, snapshot: &Snapshot, installation: &str) -> Result<Self, Failure> {
+        let domain = tunnel(object, snapshot)?.and_then(CloudflareTunnel::tunnel_domain);
+        let publication = Publication::new(object, domain).map_err(|faults| {
+            let is_target = faults.iter().any(|fault| matches!(fault.rule, Rule::DnsTarget | Rule::RecordValue));
+            Failure::from(faults).with_reason(if is_target { TARGET_UNRESOLVED } else { INVALID_SPEC })
+        })?;
+        let adoption_from = dns::adopts_from(object, snapshot).ok().flatten();
+        let owner = owner(object, installation, adoption_from.as_deref())?;
+        if owner.prefix != publication.prefix {
+            let message = format!(
+                "spec.ownership.txtRecord.prefix: it is immutable, and the claims were written with {}. Fix: set it back",
+                quoted(&owner.prefix)
+            );
+            return Err(Failure::new(message).with_reason(INVALID_SPEC));
+        }
+        let spec = &object.spec;
+        let permits = Permits {
+            claims: spec.creates_claims(),
+            updates: spec.policy != DnsPolicy::CreateOnly,
+            deletions: spec.policy == DnsPolicy::Sync
+                && spec.cleanup_policy.unwrap_or_default().delete_on_route_removal,
+            adoption_of_unmarked: ADOPT_EXISTING.opted_in(&object.metadata) == Ok(true),
+            adoption_from,
+        };
+        let (wanted, target) = (publication.wanted(snapshot), publication.target().cloned());
+        Ok(Self { owner, zones: publication.zones, wanted, target, permits })
+    }
+
+    /// What an object that is being deleted wants. Faults in the rest of its spec do not stand in the way.
+    pub fn nothing(object: &CloudflareDns, installation: &str) -> Result<Self, Failure> {
+        Ok(Self {
+            owner: owner(object, installation, None)?,
+            zones: dns::zones(&object.spec, &mut Vec::new()),
+            wanted: Wanted::default(),
+            target: None,
+            permits: Permits { deletions: true, ..Permits::default() },
+        })
+    }
+}
+
+/// Whether the object's records go when it does.
+pub fn deletes_on_removal(object: &CloudflareDns) -> bool {
+    object.spec.policy == DnsPolicy::Sync && object.spec.cleanup_policy.unwrap_or_default().delete_on_resource_removal
+}
+
+/// Passes once there is something to point at.
+pub fn require_target(object: &CloudflareDns, snapshot: &Snapshot) -> Result<(), Failure> {
+    match tunnel(object, snapshot)?.filter(|tunnel| tunnel.tunnel_domain().is_none()) {
+        Some(tunnel) => {
+            let message = format!("waiting for CloudflareTunnel {} to get an id", Key::of(&tunnel.metadata));
+            Err(Failure::waiting(message, TUNNEL_POLL).with_reason(TARGET_UNRESOLVED))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The tunnel's credentials, then the object's own. Publication uses only the first.
+pub fn credentials(object: &CloudflareDns, snapshot: &Snapshot) -> Vec<Credentials> {
+    let inherited = dns::tunnel_reference(object).and_then(|reference| {
+        let heir = (Kind::Dns, &Key::of(&object.metadata));
+        Some(Credentials::inherited(heir, &reference.field, snapshot.tunnel(&reference.target)?))
+    });
+    inherited.into_iter().chain(Credentials::of_dns(object)).collect()
+}
+
+fn tunnel<'a>(object: &CloudflareDns, snapshot: &'a Snapshot) -> Result<Option<&'a CloudflareTunnel>, Failure> {
+    let Some(reference) = dns::tunnel_reference(object) else { return Ok(None) };
+    let allowed = reference.authorize(snapshot);
+    let found = allowed.and_then(|()| snapshot.tunnel(&reference.target).ok_or_else(|| reference.not_found()));
+    found.map(|tunnel| Some(&**tunnel)).map_err(|fault| Failure::from(fault).with_reason(TARGET_UNRESOLVED))
+}
+
+fn owner(object: &CloudflareDns, installation: &str, adoption_from: Option<&str>) -> Result<Owner, Failure> {
+    let id = format!("{installation}/{}", given(&object.metadata.uid).unwrap_or(NO_UID));
+    let status = object.status.as_ref();
+    // A status restored from a backup may describe the records of an object that lives on in another cluster.
+    let stored = status.and_then(|status| given(&status.owner_id));
+    if let Some(former) = stored.filter(|stored| *stored != id && Some(*stored) != adoption_from) {
+        let message = format!(
+            "status.ownerId: the status is that of another owner, as this object's id is {id}. Fix: if that owner is \
+             gone for good, set {}: {}",
+            ADOPT_FROM.key,
+            quoted(former)
+        );
+        return Err(Failure::new(message).with_reason("OwnershipFailed"));
+    }
+    let prefix = status.and_then(|status| given(&status.ownership_prefix)).unwrap_or(object.spec.txt_prefix());
+    let prefix = dns::txt_prefix(prefix).map_err(|fault| Failure::from(fault).with_reason(INVALID_SPEC))?;
+    Ok(Owner { id, key: Key::of(&object.metadata), prefix })
+}

@@ -1,0 +1,111 @@
+//! What the passes of all CloudflareDNS objects share, so that objects in one zone do not each pay for all of it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+use tokio::time::{Instant, sleep_until};
+
+use super::listing::Listing;
+use crate::cloudflare::{self, Api, RemoteZone};
+use crate::control::Memo;
+
+/// After a read a zone is left alone for a time that grows with its size. The passes that come meanwhile share the
+/// next read, so reading takes a fixed share of the time however large the zone is and however many objects use it.
+const REST_PER_RECORD: Duration = Duration::from_micros(250);
+const LONGEST_REST: Duration = Duration::from_secs(5);
+/// Longer than a pass may take, so no listing that is still in use is older.
+const WRITES_MATTER_FOR: Duration = Duration::from_secs(180);
+
+/// A token's fingerprint and what was asked with it.
+type Question = (Arc<str>, String);
+
+pub struct Memory {
+    started: Instant,
+    /// By name or by pinned id. None if the token may not read a pinned zone's description.
+    pub(super) zones: Memo<Question, Option<RemoteZone>>,
+    reads: Mutex<HashMap<Question, Arc<AsyncMutex<Option<Read>>>>>,
+    writes: Mutex<HashMap<String, Arc<AsyncMutex<Writes>>>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Read {
+    pub listing: Arc<Listing>,
+    pub began: Instant,
+    rested: Instant,
+}
+
+/// Which reads will do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Freshness {
+    /// One that began after the pass did. Nothing else may lead to a write or a change of status.
+    Fresh,
+    /// Also the last one, while the zone rests.
+    Recent,
+}
+
+/// What this process lately wrote in one zone.
+#[derive(Default)]
+pub struct Writes {
+    /// When each hostname's last publication ended.
+    pub published: HashMap<String, Instant>,
+    /// Counts the passes that wrote, so that what is retried can take turns.
+    pub passes: u64,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { started: Instant::now(), zones: Memo::default(), reads: Mutex::default(), writes: Mutex::default() }
+    }
+}
+
+impl Memory {
+    /// The records of a zone for a pass that began at `asked`, and whether they are [`Freshness::Fresh`].
+    pub(super) async fn read(
+        &self,
+        api: &Api,
+        zone_id: &str,
+        asked: Instant,
+        freshness: Freshness,
+    ) -> Result<(Read, bool), cloudflare::Error> {
+        let slot = {
+            let mut reads = self.reads.lock();
+            let is_resting = |read: &Read| Instant::now() < read.rested;
+            reads.retain(|_, slot| {
+                Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|last| last.as_ref().is_some_and(is_resting))
+            });
+            reads.entry((api.fingerprint().clone(), zone_id.to_owned())).or_default().clone()
+        };
+        let mut last = slot.lock().await;
+        if let Some(read) = last.as_ref() {
+            let is_fresh = read.began > asked;
+            if is_fresh || (freshness == Freshness::Recent && Instant::now() < read.rested) {
+                return Ok((read.clone(), is_fresh));
+            }
+        }
+        if let Some(rested) = last.take().map(|read| read.rested) {
+            sleep_until(rested).await;
+        }
+        let began = Instant::now();
+        let listing = Arc::new(Listing::new(api.dns_records(zone_id).await?));
+        let rest = REST_PER_RECORD.saturating_mul(listing.record_count().try_into().unwrap_or(u32::MAX));
+        Ok((last.insert(Read { listing, began, rested: Instant::now() + rest.min(LONGEST_REST) }).clone(), true))
+    }
+
+    /// One pass at a time writes in a zone.
+    pub(super) async fn turn_to_write(&self, zone_id: &str) -> OwnedMutexGuard<Writes> {
+        let zone = self.writes.lock().entry(zone_id.to_owned()).or_default().clone();
+        let mut writes = zone.lock_owned().await;
+        writes.published.retain(|_, ended| ended.elapsed() < WRITES_MATTER_FOR);
+        writes.passes = writes.passes.wrapping_add(1);
+        writes
+    }
+
+    /// The time until the next periodic pass. All objects have theirs at once, which lets them share reads.
+    pub(super) fn until_resync(&self, interval: Duration) -> Duration {
+        let past = self.started.elapsed().as_millis().checked_rem(interval.as_millis()).unwrap_or_default();
+        interval.saturating_sub(Duration::from_millis(past.try_into().unwrap_or_default()))
+    }
+}

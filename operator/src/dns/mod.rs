@@ -1,0 +1,159 @@
+//! CloudflareDNS: a record and a TXT claim for each hostname.
+//!
+//! A pass works out what is [`desired`], reads each zone once ([`observe`]), makes a pure [`plan`], and writes it in
+//! batches ([`apply`]). A publication is announced in the status before it is sent, so a pass may be cut off anywhere.
+
+mod apply;
+mod cleanup;
+mod desired;
+mod listing;
+mod memory;
+mod observe;
+mod ownership;
+mod plan;
+mod search;
+mod status;
+#[cfg(test)]
+mod testing;
+
+use std::sync::Arc;
+
+use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
+use flaregate_shared::dns::{adopts_from, deep_subdomain};
+use flaregate_shared::{Kind, Object};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+pub use memory::Memory;
+pub use plan::{Change, Edit, Item, Plan};
+use tokio::time::Instant;
+
+use self::desired::{Desired, INVALID_SPEC};
+use self::memory::Freshness;
+use self::observe::{Observer, Survey};
+use crate::cloudflare::Priority;
+use crate::control::{CREDENTIALS_VALID, ConditionType, Failure, Managed, Next, Pass, Session};
+
+const ZONES_RESOLVED: ConditionType = ConditionType::new("ZonesResolved", "ZoneResolutionFailed");
+const RECORDS_SYNCED: ConditionType = ConditionType::new("RecordsSynced", "RecordSyncFailed");
+/// Each event is a call to the API server, so 1,000 hostnames do not get one each.
+const MOST_EVENTS_OF_A_KIND: usize = 10;
+
+type DnsPass<'a> = Pass<'a, CloudflareDns>;
+
+impl Managed for CloudflareDns {
+    type Status = CloudflareDnsStatus;
+
+    const KIND: Kind = Kind::Dns;
+
+    fn from_object(object: &Object) -> Option<&Arc<Self>> {
+        if let Object::Dns(dns) = object { Some(dns) } else { None }
+    }
+
+    fn stored_status(&self) -> Option<&Self::Status> {
+        self.status.as_ref()
+    }
+
+    fn conditions(status: &mut Self::Status) -> &mut Vec<Condition> {
+        &mut status.conditions
+    }
+
+    fn observed_generation(status: &mut Self::Status) -> &mut Option<i64> {
+        &mut status.observed_generation
+    }
+
+    async fn sync(pass: &mut DnsPass<'_>) -> Result<Next, Failure> {
+        let installation = pass.context.installation_uid()?;
+        let (desired, adoption) = {
+            let (object, snapshot) = (&*pass.object, pass.context.cache.read());
+            desired::require_target(object, &snapshot)?;
+            (Desired::of(object, &snapshot, &installation)?, adopts_from(object, &snapshot))
+        };
+        pass.status.owner_id = Some(desired.owner.id.clone());
+        pass.status.ownership_prefix = Some(desired.owner.prefix.clone());
+        pass.status.resolved_target = desired.target.as_ref().map(ToString::to_string);
+
+        let session = connect(pass).await;
+        let session = pass.record(CREDENTIALS_VALID, session)?;
+        let (survey, mut plan) = match observe_and_plan(pass, &session, &desired, Freshness::Recent).await {
+            Ok(planned) => planned,
+            Err(failure) => return pass.record(RECORDS_SYNCED, Err(failure)),
+        };
+        let Survey { observed, destinations, .. } = survey;
+        let resolved = pass.record(ZONES_RESOLVED, observed.zone_failure().map(Failure::new).map_or(Ok(()), Err));
+        drop(observed);
+
+        let applied = apply::apply(pass, &session.api, &destinations, &mut plan).await;
+        let synced = pass.record(RECORDS_SYNCED, applied.and_then(|()| status::completion(&plan)));
+        pass.set(status::ownership(&plan, desired.permits.claims));
+        if synced.is_ok() && pass.status.last_sync_time.is_none() {
+            pass.status.last_sync_time = Some(pass.time());
+        }
+        report_ceded(pass, &plan).await;
+        report_deep_subdomains(pass, &desired).await;
+
+        // A refused adoption explains the conflicts that it was meant to end, so it comes first.
+        adoption.map_err(|refusal| Failure::from(refusal).with_reason(INVALID_SPEC))?;
+        resolved.and(synced)?;
+        let context = pass.context;
+        Ok(context.intervals.resync.map_or(Next::Resync, |interval| Next::Within(context.dns.until_resync(interval))))
+    }
+
+    async fn clean_up(pass: &mut DnsPass<'_>) -> Result<(), Failure> {
+        cleanup::run(pass).await
+    }
+}
+
+/// The plan that a pass would apply now. This writes nothing.
+///
+/// The object need not be stored. While its tunnel has no id, records point at `tunnel-id.cfargotunnel.com`.
+pub async fn preview(pass: &DnsPass<'_>) -> Result<Plan, Failure> {
+    if pass.object.metadata.deletion_timestamp.is_some() {
+        return cleanup::preview(pass).await;
+    }
+    let installation = pass.context.installation_uid()?;
+    let desired = Desired::of(&pass.object, &pass.context.cache.read(), &installation)?;
+    let session = connect(pass).await?;
+    observe_and_plan(pass, &session, &desired, Freshness::Fresh).await.map(|(_, plan)| plan)
+}
+
+async fn connect(pass: &DnsPass<'_>) -> Result<Session, Failure> {
+    let credentials = desired::credentials(&pass.object, &pass.context.cache.read()).into_iter().next();
+    pass.connect(&credentials.ok_or_else(|| Failure::new("the object has no credentials"))?).await
+}
+
+/// A recent read may confirm that all is as the status says. Whatever else it suggests is planned from a fresh one.
+async fn observe_and_plan(
+    pass: &DnsPass<'_>,
+    session: &Session,
+    desired: &Desired,
+    mut freshness: Freshness,
+) -> Result<(Survey, Plan), Failure> {
+    // A removal needs its read as much as its write.
+    let is_unwanted = |hostname: &str| hostname.parse().is_ok_and(|name| !desired.wanted.records.contains_key(&name));
+    let withdraws = desired.permits.deletions && status::obligations(&pass.status).any(is_unwanted);
+    let api = session.api.with_priority(if withdraws { Priority::Withdrawal } else { Priority::Routine });
+    let observer = Observer { memory: &pass.context.dns, api, account_id: &session.account_id, asked: Instant::now() };
+    loop {
+        let survey = observer.survey(desired, &pass.status, freshness).await?;
+        let plan = plan::plan(desired, &survey.observed, &pass.status);
+        if !survey.is_stale || status::is_settled(&plan, &pass.status) {
+            return Ok((survey, plan));
+        }
+        freshness = Freshness::Fresh;
+    }
+}
+
+async fn report_ceded(pass: &DnsPass<'_>, plan: &Plan) {
+    for hostname in plan.ceded.iter().take(MOST_EVENTS_OF_A_KIND) {
+        pass.warn("RecordReplaced", &format!("someone else's record has replaced ours at {hostname}, and stays")).await;
+    }
+}
+
+async fn report_deep_subdomains(pass: &DnsPass<'_>, desired: &Desired) {
+    let records =
+        desired.wanted.records.iter().filter_map(|(hostname, record)| Some((hostname, record.as_ref().ok()?)));
+    let deep = records.filter_map(|(hostname, record)| deep_subdomain(&pass.object, hostname, record, "spec.source"));
+    let notes: Vec<String> = deep.take(MOST_EVENTS_OF_A_KIND).map(|finding| finding.to_string()).collect();
+    for note in notes {
+        pass.warn("DeepSubdomain", &note).await;
+    }
+}
