@@ -1,0 +1,72 @@
+//! CloudflareDNS, and what its scenarios share.
+
+mod records;
+
+use flaregate_shared::Kind;
+use flaregate_tests::cloudflare::Zone;
+use flaregate_tests::sandbox::{Manifest, condition, fixture};
+use flaregate_tests::simulation::Simulation;
+use serde_json::{Value, json};
+
+const DNS: &str = "CloudflareDNS";
+const APP: &str = "app.example.com";
+const APP_CLAIM: &str = "_cfgate.app.example.com";
+const TUNNEL: &str = "33333333-3333-3333-3333-333333333333.cfargotunnel.com";
+
+/// Runs the DNS controller alone, with the tunnel `t` established and a Gateway on it.
+fn prepare(simulation: &mut Simulation) {
+    simulation.controllers = vec![Kind::Dns];
+    simulation.cluster.apply([fixture::secret(), fixture::tunnel(), fixture::class(), fixture::gateway()]);
+    let status = json!({"tunnelId": TUNNEL.split('.').next(), "tunnelDomain": TUNNEL});
+    simulation.cluster.patch_status("CloudflareTunnel", "t", status);
+}
+
+/// [`prepare`], with `dns` and the route `web` settled.
+async fn publish_app(simulation: &mut Simulation, dns: Manifest) {
+    prepare(simulation);
+    apply(simulation, [dns, fixture::route()]).await;
+}
+
+async fn apply(simulation: &mut Simulation, manifests: impl IntoIterator<Item = Manifest>) {
+    simulation.cluster.apply(manifests);
+    simulation.settle().await;
+}
+
+async fn delete(simulation: &mut Simulation, kind: &str, name: &str) {
+    simulation.cluster.delete(kind, name);
+    simulation.settle().await;
+}
+
+/// `d` with a target and credentials of its own.
+fn external(kind: &str, value: &str) -> Manifest {
+    let cloudflare = json!({"secretRef": {"name": "cloudflare"}});
+    let spec = json!({"tunnelRef": null, "externalTarget": {"type": kind, "value": value}, "cloudflare": cloudflare});
+    fixture::dns().merge(json!({"spec": spec}))
+}
+
+fn status(simulation: &Simulation, name: &str) -> Value {
+    simulation.cluster.get(DNS, name)["status"].take()
+}
+
+/// The reason and the message of a condition of `d`.
+fn verdict(simulation: &Simulation, type_: &str) -> (String, String) {
+    let object = simulation.cluster.get(DNS, "d");
+    let text = |field: &str| condition(&object, type_).unwrap()[field].as_str().unwrap_or_default().to_owned();
+    (text("reason"), text("message"))
+}
+
+#[track_caller]
+fn assert_ready(simulation: &Simulation) {
+    assert_eq!(verdict(simulation, "Ready"), ("ReconcileSuccess".to_owned(), String::new()));
+}
+
+#[track_caller]
+fn assert_not_ready(simulation: &Simulation, reason: &str, parts: &[&str]) {
+    let (found, message) = verdict(simulation, "Ready");
+    assert!(found == reason && parts.iter().all(|part| message.contains(part)), "{found}: {message}");
+}
+
+/// The type and name of each record.
+fn names(zone: &Zone) -> Vec<String> {
+    zone.records().iter().map(|record| format!("{} {}", record.kind, record.name)).collect()
+}

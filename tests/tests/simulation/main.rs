@@ -1,0 +1,4 @@
+//! The simulations, a module for each topic. They are one binary, since linking is slow.
+#![expect(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
+
+mod dns;
