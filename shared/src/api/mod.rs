@@ -7,6 +7,8 @@ mod access_policy;
 mod crd;
 mod credentials;
 mod dns;
+#[cfg(test)]
+mod reference;
 mod tunnel;
 
 pub use access_application::*;

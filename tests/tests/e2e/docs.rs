@@ -1,0 +1,86 @@
+//! The manual's manifests are admitted, and its links and lists are true.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use flaregate_shared::model::annotations::{KNOWN, PREFIX};
+use flaregate_tests::sandbox::{Manifest, Output, Sandbox, binary, fixture, repository};
+use regex::Regex;
+use serde_json::Value;
+
+fn files(folder: &str) -> BTreeSet<PathBuf> {
+    fs::read_dir(repository(folder)).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn pages() -> impl Iterator<Item = (PathBuf, String)> {
+    [repository("README.md")].into_iter().chain(files("docs")).map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+}
+
+/// The Kubernetes objects in a page's YAML blocks. A block without `apiVersion` is an excerpt.
+fn manifests(page: &str) -> Vec<Manifest> {
+    let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let documents = blocks.flat_map(|block| serde_saphyr::from_multiple::<Value>(block).unwrap());
+    documents.filter(|document| document.get("apiVersion").is_some()).map(Manifest).collect()
+}
+
+#[tokio::test]
+async fn every_manifest_in_the_docs_and_examples_is_admitted() {
+    let sandbox = Sandbox::builder().without_operator().start().await;
+    // The values files beside these are the policy tests' to try.
+    for folder in [repository("examples")].into_iter().chain(files("examples")) {
+        if folder.is_dir() && !folder.ends_with("values") {
+            sandbox.kubectl(&["apply", "--filename", folder.to_str().unwrap()]).await.ok();
+        }
+    }
+    let mut applied = 0;
+    for (path, page) in pages() {
+        let manifests = manifests(&page);
+        let namespaces: BTreeSet<&str> = manifests.iter().filter_map(|found| found.0["metadata"]["namespace"].as_str()).collect();
+        let all: Vec<Manifest> = namespaces.into_iter().map(fixture::namespace).chain(manifests.clone()).collect();
+        if !all.is_empty() {
+            let output = sandbox.apply(all).await;
+            assert!(output.success, "{}: {output}", path.display());
+            applied += manifests.len();
+        }
+    }
+    assert!(applied >= 10, "only {applied} manifests were found");
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
+    let anchor = |heading: &str| heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "");
+    for (path, page) in pages() {
+        for found in link.captures_iter(&page) {
+            let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
+            assert!(target.exists(), "{} links to {}", path.display(), &found[0]);
+            if let Some(wanted) = found.get(2) {
+                let text = fs::read_to_string(target).unwrap();
+                let mut headings = text.lines().filter(|line| line.starts_with('#'));
+                assert!(headings.any(|heading| anchor(heading) == wanted.as_str()), "{} links to {}", path.display(), &found[0]);
+            }
+        }
+    }
+    let readme = fs::read_to_string(repository("README.md")).unwrap();
+    for page in files("docs") {
+        assert!(readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())), "the README omits {}", page.display());
+    }
+}
+
+#[tokio::test]
+async fn every_annotation_and_operator_flag_is_documented() {
+    let page = fs::read_to_string(repository("docs/annotations.md")).unwrap();
+    for annotation in KNOWN {
+        assert!(page.contains(&format!("| `{}` |", &annotation.key[PREFIX.len()..])), "{} is missing", annotation.key);
+    }
+    let mut command = std::process::Command::new(binary("flaregate-operator").unwrap());
+    command.arg("--help");
+    let help = Output::of(command, "").await.unwrap().into_result().unwrap();
+    let page = fs::read_to_string(repository("docs/operator.md")).unwrap();
+    let flags: Vec<&str> = Regex::new(r"(?m)^ {6}(--[a-z-]+)").unwrap().captures_iter(&help).map(|found| found.get(1).unwrap().as_str()).collect();
+    assert!(flags.len() > 10, "{help}");
+    for flag in flags {
+        assert!(page.contains(&format!("`{flag}`")), "{flag} is missing");
+    }
+}
