@@ -3,6 +3,7 @@
 //! [`control`] runs passes. Each of [`tunnel`], [`dns`] and [`gateway`] works out what is desired, observes, plans with a pure
 //! function and applies the plan. All their I/O goes through [`cloudflare`] and [`cluster`].
 
+pub mod access;
 pub mod cli;
 pub mod cloudflare;
 pub mod cluster;

@@ -2,6 +2,7 @@
 //!
 //! Reads are retried. Writes never are: one that got no answer may have landed, so the caller reads again and plans anew.
 
+mod access;
 mod account;
 mod budget;
 mod client;
@@ -11,6 +12,7 @@ mod error;
 mod transport;
 mod tunnels;
 
+pub use access::{AccessObject, Fields, IssuedToken, RemoteApplication, RemotePolicy, RemoteTag, RemoteToken};
 pub use budget::Priority;
 pub use client::{Api, Call, Cloudflare, Identified};
 pub use dns::{Batch, Deletion, DnsRecord, RemoteZone, SMALL_BATCH};

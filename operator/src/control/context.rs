@@ -13,7 +13,7 @@ use url::Url;
 use super::{Failure, Fence, Metrics, Queues};
 use crate::cloudflare::{Cloudflare, Transport};
 use crate::cluster::{Cluster, Events, Store};
-use crate::{dns, tunnel};
+use crate::{access, dns, tunnel};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Intervals {
@@ -48,6 +48,7 @@ pub struct Context {
     pub intervals: Intervals,
     pub tunnels: tunnel::Memory,
     pub dns: dns::Memory,
+    pub access: access::Memory,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     /// Whose last pass read each object that the snapshot does not hold.
     readers: Mutex<HashMap<Watched, HashSet<(Kind, Key)>>>,
@@ -68,6 +69,7 @@ impl Context {
             intervals,
             tunnels: tunnel::Memory::default(),
             dns: dns::Memory::default(),
+            access: access::Memory::default(),
             clock,
             readers: Mutex::default(),
         }

@@ -42,6 +42,10 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         self.0.lock().remove(key);
     }
 
+    pub fn forget_where(&self, is_stale: impl Fn(&K) -> bool) {
+        self.0.lock().retain(|key, _| !is_stale(key));
+    }
+
     pub fn clear(&self) {
         self.0.lock().clear();
     }

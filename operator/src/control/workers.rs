@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flaregate_shared::api::{CloudflareDns, CloudflareTunnel};
+use flaregate_shared::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
 use flaregate_shared::{Key, Kind};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -15,7 +15,15 @@ use tracing::{Instrument, debug, info_span};
 use super::{Context, Failure, Next, Queue, lifecycle};
 use crate::gateway;
 
-pub const CONTROLLERS: &[Kind] = &[Kind::Tunnel, Kind::Dns, Kind::GatewayClass, Kind::Gateway, Kind::HttpRoute];
+pub const CONTROLLERS: &[Kind] = &[
+    Kind::Tunnel,
+    Kind::Dns,
+    Kind::AccessPolicy,
+    Kind::AccessApplication,
+    Kind::GatewayClass,
+    Kind::Gateway,
+    Kind::HttpRoute,
+];
 const WORKERS_PER_CONTROLLER: usize = 8;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -23,6 +31,8 @@ fn reconcile<'a>(context: &'a Context, kind: Kind, key: &'a Key) -> BoxFuture<'a
     match kind {
         Kind::Tunnel => lifecycle::reconcile::<CloudflareTunnel>(context, key).boxed(),
         Kind::Dns => lifecycle::reconcile::<CloudflareDns>(context, key).boxed(),
+        Kind::AccessPolicy => lifecycle::reconcile::<CloudflareAccessPolicy>(context, key).boxed(),
+        Kind::AccessApplication => lifecycle::reconcile::<CloudflareAccessApplication>(context, key).boxed(),
         Kind::GatewayClass | Kind::Gateway | Kind::HttpRoute => gateway::reconcile(context, kind, key).boxed(),
         _ => async { Ok(Next::OnChange) }.boxed(),
     }

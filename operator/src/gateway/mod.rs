@@ -29,7 +29,7 @@ pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next,
         let report = match object {
             Object::GatewayClass(class) if class.is_ours() => class::report(class, now),
             Object::Gateway(gateway) if snapshot.manages(gateway) => listeners::report(gateway, &snapshot, now),
-            Object::Route(route) => route::report(route, &snapshot, now),
+            Object::Route(route) => route::report(route, &snapshot, &context.access.verdicts, now),
             _ => Report::default(),
         };
         (object.clone(), report)

@@ -12,14 +12,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Report, changed, items, merged_conditions};
+use crate::access::guard::{Protection, Published, UNAVAILABLE};
 use crate::cluster::EventType;
 use crate::control::conditions::Verdict;
 
 const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
+const ACCESS_PROTECTED: &str = "AccessProtected";
 /// Conditions that we set only on some routes, and so must take away again.
-const OCCASIONAL_CONDITIONS: [&str; 1] = [ACCESS_POLICY_RESOLVED];
+const OCCASIONAL_CONDITIONS: [&str; 2] = [ACCESS_POLICY_RESOLVED, ACCESS_PROTECTED];
 
-pub(super) fn report(route: &Route, snapshot: &Snapshot, now: Timestamp) -> Report {
+pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, now: Timestamp) -> Report {
     let binding = Binding::of(route, snapshot);
     let stored = route.status();
     let is_ours = |entry: &Value| entry.get("controllerName").is_some_and(|name| name == CONTROLLER_NAME);
@@ -28,9 +30,15 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, now: Timestamp) -> Repo
     }
 
     let entry = |attachment: &Attachment<'_>, earlier: &Value| {
-        let verdicts = verdicts(&binding, attachment, snapshot);
-        let is_stale =
-            |name: &str| OCCASIONAL_CONDITIONS.contains(&name) && !verdicts.iter().any(|verdict| verdict.name == name);
+        let mut verdicts = verdicts(&binding, attachment, snapshot);
+        verdicts.extend(protection(route, attachment, published));
+        // After a restart, what was said about protection stands until the tunnel has had its first pass.
+        let is_awaited = route.access_required.is_some() && attachment.admitting_tunnel().is_some();
+        let is_stale = |name: &str| {
+            OCCASIONAL_CONDITIONS.contains(&name)
+                && !verdicts.iter().any(|verdict| verdict.name == name)
+                && !(name == ACCESS_PROTECTED && is_awaited)
+        };
         let mut conditions = merged_conditions(earlier, verdicts.clone(), route.metadata.generation, now);
         conditions.retain(|condition| !is_stale(&condition.type_));
         json!({"parentRef": attachment.parent.reference, "controllerName": CONTROLLER_NAME, "conditions": conditions})
@@ -48,7 +56,34 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, now: Timestamp) -> Repo
         }
     }
     parents.extend(unlisted.into_iter().map(|attachment| entry(attachment, &Value::Null)));
-    Report { status: changed(&stored, json!({"parents": parents})), events: events(&binding) }
+    let denials = binding.attachments.iter().filter_map(|attachment| protection(route, attachment, published));
+    let denials =
+        denials.filter(|verdict| !verdict.holds).map(|denial| (EventType::Warning, UNAVAILABLE, denial.message));
+    let events = events(&binding).into_iter().chain(denials).collect();
+    Report { status: changed(&stored, json!({"parents": parents})), events }
+}
+
+/// What the parent's tunnel has published for an Access-required route, once it has.
+fn protection(route: &Route, attachment: &Attachment<'_>, published: &Published) -> Option<Verdict> {
+    route.access_required.as_ref()?;
+    let (verdicts, admitted) = (published.of(attachment.admitting_tunnel()?)?, attachment.listeners.as_ref().ok()?);
+    let (mut denials, mut has_jwt_check) = (Vec::new(), None);
+    for host in &admitted.hostnames {
+        match verdicts.0.get(&(route.key.clone(), host.clone()))? {
+            Protection::Denied(why) => denials.push(format!("{host} answers 503: {why}")),
+            Protection::Protected { jwt_check, .. } => has_jwt_check = Some(jwt_check.is_some()),
+        }
+    }
+    Some(if !denials.is_empty() {
+        Verdict::fails(ACCESS_PROTECTED, UNAVAILABLE, denials.join("; "))
+    } else if has_jwt_check? {
+        Verdict::holds(ACCESS_PROTECTED, "Protected")
+    } else {
+        Verdict::holds(ACCESS_PROTECTED, "ProtectedAtEdgeOnly").saying(
+            "cloudflared does not check the Access JWT, since the tunnel's token may not read the team name. Fix: give \
+             it Access: Organizations, Identity Providers, and Groups Read",
+        )
+    })
 }
 
 fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snapshot) -> Vec<Verdict> {

@@ -4,16 +4,18 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use flaregate_shared::api::CloudflareTunnel;
+use flaregate_shared::api::{AccessDependency, CloudflareTunnel};
 use flaregate_shared::model::origin::H2cClash;
-use flaregate_shared::routing::{Document, Fallback, Guard, Load, Table};
+use flaregate_shared::routing::{Document, Fallback, Load, Table};
 use flaregate_shared::{Key, Snapshot};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Remote, TunnelPass};
-use crate::cloudflare::Priority;
+use crate::access::guard::{self, Clearance, Verdicts};
+use crate::access::receipts;
+use crate::cloudflare::{Api, Priority};
 use crate::control::Failure;
 
 /// Every new version makes each connector rebuild all its connection pools.
@@ -91,17 +93,50 @@ pub fn desired(tunnel: &CloudflareTunnel, table: &Table<'_>, has_ca_pool: bool, 
     }
 }
 
+/// What a pass would publish, beside what Cloudflare has.
+pub struct Preview {
+    /// Null if there is no document yet.
+    pub before: Value,
+    pub after: Desired,
+    pub is_change: bool,
+    pub verdicts: Verdicts,
+}
+
+/// Plans as a pass does, and writes nothing. A `remote` with an empty id stands for a tunnel that is yet to be created.
+pub async fn preview(pass: &TunnelPass<'_>, remote: &Remote, has_ca_pool: bool) -> Result<Preview, Failure> {
+    let (after, clearance) = plan(pass, remote, has_ca_pool).await;
+    let before = if remote.id.is_empty() {
+        Value::Null
+    } else {
+        remote.api.tunnel_document(&remote.account, &remote.id).await?
+    };
+    Ok(Preview { is_change: !is_same(&before, &after.document), before, after, verdicts: clearance.verdicts })
+}
+
+async fn plan(pass: &TunnelPass<'_>, remote: &Remote, has_ca_pool: bool) -> (Desired, Clearance) {
+    let mut clearance = guard::check(pass, remote).await;
+    let snapshot = pass.context.cache.read();
+    let table = Table::build(&pass.key, &snapshot, |entry| clearance.verdicts.guard(entry));
+    let mut desired = desired(&pass.object, &table, has_ca_pool, &snapshot);
+    // The old receipts stay beside the new until the write is confirmed. The single 503 needs none, which makes room.
+    let receipts = receipts::during_write(&pass.status.access_dependencies, &clearance.receipts);
+    if let Some(excess) = desired.excess.clone().or_else(|| receipts::excess(&receipts)) {
+        desired = Desired { document: Document::overloaded(), routes: 0, excess: Some(excess), ..desired };
+        clearance.verdicts.deny_all("the tunnel is over a limit, and answers 503 for every route");
+        clearance.receipts.clear();
+    }
+    (desired, clearance)
+}
+
 pub(super) async fn sync(pass: &mut TunnelPass<'_>, remote: &Remote, has_ca_pool: bool) -> Result<(), Failure> {
     // Waiting before looking lets one write carry the whole of a burst.
     if let Some(last_write) = pass.context.tunnels.get(&pass.key).last_write {
         sleep_until(last_write + WRITE_INTERVAL).await;
     }
-    let Desired { document, load, excess, routes, lacking_h2c } = {
-        let snapshot = pass.context.cache.read();
-        desired(&pass.object, &Table::build(&pass.key, &snapshot, |_| Guard::Denied), has_ca_pool, &snapshot)
-    };
+    let (Desired { document, load, excess, routes, lacking_h2c }, clearance) = plan(pass, remote, has_ca_pool).await;
     pass.context.metrics.ingress_rules(&pass.key, load.rules);
-    publish(pass, remote, document).await?;
+    publish(pass, remote, document, &clearance.receipts).await?;
+    clearance.announce(pass).await;
     pass.status.connected_route_count = i32::try_from(routes).ok();
 
     if lacking_h2c > 0 {
@@ -116,12 +151,19 @@ pub(super) async fn sync(pass: &mut TunnelPass<'_>, remote: &Remote, has_ca_pool
     })
 }
 
-/// Makes `document` the tunnel's, writing only if it is not that already.
-async fn publish(pass: &mut TunnelPass<'_>, remote: &Remote, document: Document) -> Result<(), Failure> {
+/// Makes `document` the tunnel's, writing only if it is not that already, and leaves `receipts` in the status.
+async fn publish(
+    pass: &mut TunnelPass<'_>,
+    remote: &Remote,
+    document: Document,
+    receipts: &[AccessDependency],
+) -> Result<(), Failure> {
     let (memory, key) = (&pass.context.tunnels, pass.key.clone());
     let resync = pass.context.intervals.resync;
     let known = memory.get(&key).known.filter(|(_, since)| resync.is_none_or(|resync| since.elapsed() < resync));
-    if known.as_ref().is_some_and(|(known, _)| **known == document) {
+    let is_known_same = known.as_ref().map(|(known, _)| **known == document);
+    // Receipts change only on Cloudflare's word, never on what we remember.
+    if is_known_same == Some(true) && pass.status.access_dependencies == receipts {
         return Ok(());
     }
     let only_adds = known.as_ref().is_some_and(|(known, _)| keeps_every_rule(known, &document));
@@ -129,15 +171,31 @@ async fn publish(pass: &mut TunnelPass<'_>, remote: &Remote, document: Document)
 
     // From here until the answer is in, the document may be either.
     memory.distrust(&key);
-    let differs = known.is_some() || !is_same(&api.tunnel_document(&remote.account, &remote.id).await?, &document);
+    let is_stored = async |api: &Api| {
+        api.tunnel_document(&remote.account, &remote.id).await.map(|stored| is_same(&stored, &document))
+    };
+    let differs = is_known_same == Some(false) || !is_stored(&api).await?;
     if differs {
+        let pending = receipts::during_write(&pass.status.access_dependencies, receipts);
+        let is_guarded = !pending.is_empty();
+        if is_guarded {
+            pass.status.access_dependencies = pending;
+            pass.checkpoint().await?;
+        }
         let written = api.put_tunnel_document(&remote.account, &remote.id, &document).await;
         memory.update(&key, |remembered| remembered.last_write = Some(Instant::now()));
         written?;
         tracing::info!(rules = document.ingress.len(), "wrote the tunnel's configuration");
+        if is_guarded && !is_stored(&api.with_priority(Priority::Withdrawal)).await? {
+            return Err(Failure::new("Cloudflare does not return the configuration that was just written"));
+        }
     }
     if differs || pass.status.last_sync_time.is_none() {
         pass.status.last_sync_time = Some(pass.time());
+    }
+    if pass.status.access_dependencies != receipts {
+        pass.status.access_dependencies = receipts.to_vec();
+        pass.checkpoint().await?;
     }
     memory.update(&key, |remembered| remembered.known = Some((Arc::new(document), Instant::now())));
     Ok(())

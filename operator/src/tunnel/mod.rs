@@ -21,7 +21,7 @@ use kube::api::ObjectMeta;
 use self::connector::Connector;
 use crate::cloudflare::Api;
 use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, Session};
-use crate::sha256_hex;
+use crate::{access, sha256_hex};
 
 const TUNNEL_READY: ConditionType = ConditionType::new("TunnelReady", "TunnelError");
 const CONFIGURATION_SYNCED: ConditionType = ConditionType::new("ConfigurationSynced", "ConfigSyncError");
@@ -106,6 +106,7 @@ impl Managed for CloudflareTunnel {
 
     fn forget(context: &Context, key: &Key) {
         context.tunnels.forget(key);
+        access::guard::forget(context, key);
     }
 }
 

@@ -6,7 +6,8 @@ use super::crds;
 use crate::testing::assert_generated;
 
 /// Kubernetes' own types, which its documentation describes.
-const UPSTREAM: [&str; 6] = ["affinity", "conditions", "imagePullSecrets", "resources", "tolerations", "topologySpreadConstraints"];
+const UPSTREAM: [&str; 6] =
+    ["affinity", "conditions", "imagePullSecrets", "resources", "tolerations", "topologySpreadConstraints"];
 
 fn type_of(schema: &Value) -> String {
     match (schema["type"].as_str(), &schema["enum"]) {
@@ -29,12 +30,13 @@ fn limits(schema: &Value, is_required: bool) -> String {
         ("minItems", "maxItems", " items"),
         ("minProperties", "maxProperties", " entries"),
     ];
-    let ranges = ranges.into_iter().filter_map(|(least, most, unit)| match (schema[least].as_f64(), schema[most].as_f64()) {
-        (Some(least), Some(most)) => Some(format!("{least} to {most}{unit}")),
-        (Some(least), None) => Some(format!("at least {least}{unit}")),
-        (None, Some(most)) => Some(format!("up to {most}{unit}")),
-        (None, None) => None,
-    });
+    let ranges =
+        ranges.into_iter().filter_map(|(least, most, unit)| match (schema[least].as_f64(), schema[most].as_f64()) {
+            (Some(least), Some(most)) => Some(format!("{least} to {most}{unit}")),
+            (Some(least), None) => Some(format!("at least {least}{unit}")),
+            (None, Some(most)) => Some(format!("up to {most}{unit}")),
+            (None, None) => None,
+        });
     let default = schema.get("default").map(|value| format!("default {}", code(value)));
     let parts = is_required.then(|| "required".to_owned()).into_iter().chain(default).chain(ranges);
     parts.chain(schema.get("pattern").map(code)).collect::<Vec<_>>().join("; ")
@@ -42,7 +44,8 @@ fn limits(schema: &Value, is_required: bool) -> String {
 
 fn rows(path: &str, schema: &Value, page: &mut String) {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
+        let is_required =
+            schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
         let description = field["description"].as_str().unwrap_or_default().replace('\n', " ");
         *page += &format!("| `{path}{name}` | {} | {} | {description} |\n", type_of(field), limits(field, is_required));
         match name.as_str() {
@@ -67,7 +70,12 @@ fn generated_api_reference_is_current() {
         let schema = &serde_json::json!(version.schema)["openAPIV3Schema"];
         page += &format!("\n## {}\n\n{}\n\n", names.kind, schema["description"].as_str().unwrap());
         let short_names = names.short_names.clone().unwrap_or_default().join("`, `");
-        page += &format!("`{}/{}`, {}; short names `{short_names}`.\n", crd.spec.group, version.name, crd.spec.scope.to_lowercase());
+        page += &format!(
+            "`{}/{}`, {}; short names `{short_names}`.\n",
+            crd.spec.group,
+            version.name,
+            crd.spec.scope.to_lowercase()
+        );
         for section in ["spec", "status"].into_iter().filter(|section| schema["properties"][section].is_object()) {
             page += &format!("\n| `{section}` | Type | Limits | Meaning |\n|---|---|---|---|\n");
             rows("", &schema["properties"][section], &mut page);

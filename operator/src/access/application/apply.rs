@@ -1,0 +1,173 @@
+//! Carries out an application's plan: new protection is in place before old protection goes.
+
+use std::collections::BTreeSet;
+
+use flaregate_shared::Kind;
+use flaregate_shared::api::{Ancestor, ObservedApplication, given};
+use serde_json::{Value, json};
+
+use super::ApplicationPass;
+use super::desired::Desired;
+use super::plan::{Plan, Step, domain_of};
+use crate::access::scope::Scope;
+use crate::access::withdrawal::{Disruption, withdraw};
+use crate::cloudflare::{RemoteApplication, RemoteTag};
+use crate::control::Failure;
+use crate::control::conditions::{self, Verdict};
+
+const CLAIM: &str = "application";
+const CONTROLLER_NAME: &str = "cfgate.io/cloudflare-access-controller";
+
+pub async fn apply(pass: &mut ApplicationPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<(), Failure> {
+    for id in &plan.lost {
+        pass.release(scope, CLAIM, id).await?;
+    }
+    for tag in &plan.missing_tags {
+        create_tag(scope, tag).await?;
+    }
+    // One target that cannot be protected does not keep the others from it.
+    let mut failures: Vec<Failure> = plan.refusals().cloned().collect();
+    let mut done = Vec::new();
+    for (wanted, step) in &plan.steps {
+        let outcome = match step {
+            Step::Keep(remote) => record(pass, scope, plan, wanted, remote).await,
+            Step::Create => create(pass, scope, plan, wanted).await,
+            Step::Update(_) | Step::Refuse(_) => continue,
+        };
+        match outcome {
+            Ok(entry) => done.push(entry),
+            Err(failure) => failures.push(failure.during(&wanted.domain)),
+        }
+    }
+    done.extend(update(pass, scope, plan).await?);
+    if let Some(first) = failures.into_iter().next() {
+        return Err(first);
+    }
+    delete_stale(pass, scope, plan).await?;
+    if let Some(tag) = &plan.stale_tag {
+        scope.account.delete::<RemoteTag>(tag).await?;
+    }
+    complete(pass, done);
+    Ok(())
+}
+
+async fn create_tag(scope: &Scope<'_>, name: &str) -> Result<(), Failure> {
+    match scope.account.create::<RemoteTag>(&json!({"name": name})).await {
+        // Every pass wants the shared tag, and another may have been first.
+        Err(error) if error.status().is_some() && matches!(scope.account.get::<RemoteTag>(name).await, Ok(Some(_))) => {
+            Ok(())
+        }
+        created => Ok(created.map(drop)?),
+    }
+}
+
+async fn create(
+    pass: &mut ApplicationPass<'_>,
+    scope: &Scope<'_>,
+    plan: &Plan,
+    wanted: &Desired,
+) -> Result<ObservedApplication, Failure> {
+    let created = scope.account.create::<RemoteApplication>(&wanted.body).await?;
+    let entry = record(pass, scope, plan, wanted, &created).await?;
+    pass.inform("ApplicationCreated", &format!("created Access application {} for {}", created.id, wanted.domain))
+        .await;
+    Ok(entry)
+}
+
+/// Saves an application as pending unless the status has it, and then claims it, so the status leads to every claim.
+async fn record(
+    pass: &mut ApplicationPass<'_>,
+    scope: &Scope<'_>,
+    plan: &Plan,
+    wanted: &Desired,
+    remote: &RemoteApplication,
+) -> Result<ObservedApplication, Failure> {
+    let entry = ObservedApplication {
+        id: Some(remote.id.clone()),
+        aud: Some(remote.fields.text("aud").to_owned()),
+        domain: Some(wanted.domain.clone()),
+        target_ref: Some(wanted.target.clone()),
+    };
+    let status = &mut pass.status;
+    if !status.applications.iter().chain(&status.pending_applications).any(|known| known.id == entry.id) {
+        // Entries for other domains would overflow the list. Their applications are found again by their tag.
+        let is_wanted =
+            |known: &ObservedApplication| plan.steps.iter().any(|(it, _)| given(&known.domain) == Some(&it.domain));
+        status.pending_applications.retain(|known| known.domain != entry.domain && is_wanted(known));
+        status.pending_applications.push(entry.clone());
+        pass.checkpoint().await?;
+    }
+    pass.hold(scope, CLAIM, &remote.id).await?;
+    Ok(entry)
+}
+
+async fn update(
+    pass: &mut ApplicationPass<'_>,
+    scope: &Scope<'_>,
+    plan: &Plan,
+) -> Result<Vec<ObservedApplication>, Failure> {
+    let updates = plan.steps.iter().filter_map(|(wanted, step)| match step {
+        Step::Update(remote) => Some((wanted, remote)),
+        _ => None,
+    });
+    let domains: BTreeSet<String> = updates.clone().map(|(_, remote)| domain_of(remote)).collect();
+    let mut done = Vec::new();
+    if domains.is_empty() {
+        return Ok(done);
+    }
+    let _lock = withdraw(pass, &Disruption::Change(domains)).await?;
+    for (wanted, remote) in updates {
+        scope.confirm(&**remote, identity).await?;
+        done.push(record(pass, scope, plan, wanted, remote).await?);
+        let written = scope.account.replace::<RemoteApplication>(&remote.id, &wanted.body).await;
+        written.map_err(|error| Failure::from(error).during(&wanted.domain))?;
+        wake_policies(pass, remote);
+        let note = format!("updated Access application {} for {} at {}", remote.id, wanted.domain, pass.time().0);
+        pass.inform("ApplicationUpdated", &note).await;
+    }
+    Ok(done)
+}
+
+async fn delete_stale(pass: &mut ApplicationPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<(), Failure> {
+    if plan.stale.is_empty() {
+        return Ok(());
+    }
+    let _lock = withdraw(pass, &Disruption::Removal(plan.stale.iter().map(|it| domain_of(it)).collect())).await?;
+    for stale in &plan.stale {
+        scope.confirm(&**stale, identity).await?;
+        pass.destroy::<RemoteApplication>(scope, CLAIM, &stale.id).await?;
+        wake_policies(pass, stale);
+        let note = format!("deleted Access application {} for {}", stale.id, domain_of(stale));
+        pass.inform("ApplicationDeleted", &note).await;
+    }
+    Ok(())
+}
+
+/// Whose an application is, and which routes had to be withdrawn for it.
+fn identity(application: &RemoteApplication) -> (Value, String) {
+    (application.fields.get("tags").clone(), domain_of(application))
+}
+
+/// The policies that an application has linked until now may be waiting for it to let go.
+fn wake_policies(pass: &ApplicationPass<'_>, before: &RemoteApplication) {
+    let snapshot = pass.context.cache.read();
+    let linked = snapshot.policies().filter(|(_, policy)| {
+        let id = policy.status.as_ref().and_then(|status| given(&status.policy_id));
+        before.policy_ids().any(|linked| Some(linked) == id)
+    });
+    linked.for_each(|(key, _)| pass.context.queues.wake(Kind::AccessPolicy, key));
+}
+
+fn complete(pass: &mut ApplicationPass<'_>, mut applications: Vec<ObservedApplication>) {
+    applications.sort_by(|a, b| a.domain.cmp(&b.domain));
+    let (generation, now, status) = (pass.object.metadata.generation, pass.context.now(), &mut pass.status);
+    let ancestors = applications.iter().filter_map(|entry| entry.target_ref.clone()).map(|ancestor_ref| {
+        let earlier = status.ancestors.iter().find(|earlier| earlier.ancestor_ref == ancestor_ref);
+        let mut conditions = earlier.map(|earlier| earlier.conditions.clone()).unwrap_or_default();
+        conditions::set(&mut conditions, Verdict::holds("Accepted", "Accepted"), generation, now);
+        Ancestor { ancestor_ref, controller_name: CONTROLLER_NAME.to_owned(), conditions }
+    });
+    status.ancestors = ancestors.collect();
+    status.attached_targets = i32::try_from(applications.len()).ok();
+    (status.applications, status.pending_applications) = (applications, Vec::new());
+}

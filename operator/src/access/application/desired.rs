@@ -1,0 +1,181 @@
+//! What a CloudflareAccessApplication asks Cloudflare to hold: one application for each target.
+
+use std::collections::BTreeMap;
+
+use flaregate_shared::access::Target;
+use flaregate_shared::api::{CloudflareAccessApplication, SELF_HOSTED, TargetRef, given};
+use serde_json::{Value, json};
+
+use crate::access::comparison::{comparable, same_domain, same_duration, sorted};
+use crate::access::owner::{Owner, SHARED_TAG};
+use crate::cloudflare::Fields;
+use crate::cluster::owned::drop_nulls;
+
+const LONGEST_SLUG: usize = 63;
+const SETTINGS: [&str; 19] = [
+    "type",
+    "name",
+    "tags",
+    "allowed_idps",
+    "app_launcher_visible",
+    "http_only_cookie_attribute",
+    "enable_binding_cookie",
+    "skip_interstitial",
+    "auto_redirect_to_identity",
+    "path_cookie_attribute",
+    "service_auth_401_redirect",
+    "options_preflight_bypass",
+    "same_site_cookie_attribute",
+    "logo_url",
+    "custom_deny_message",
+    "custom_deny_url",
+    "custom_non_identity_deny_url",
+    "read_service_tokens_from_header",
+    "cors_headers",
+];
+
+/// A policy's id at Cloudflare, and its precedence.
+pub type Link = (String, i32);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Desired {
+    pub domain: String,
+    pub target: TargetRef,
+    pub body: Value,
+}
+
+/// Sorted by domain.
+pub fn desired(
+    object: &CloudflareAccessApplication,
+    targets: &[Target],
+    links: &[Link],
+    owner: &Owner,
+) -> Vec<Desired> {
+    let settings = object.spec.application.clone().unwrap_or_default();
+    let stem = given(&settings.name).or(object.metadata.name.as_deref()).unwrap_or_default();
+    let policies: Vec<Value> =
+        links.iter().map(|(id, precedence)| json!({"id": id, "precedence": precedence})).collect();
+    let cors = settings.cors_headers.as_ref().map(|cors| {
+        let list = |items: Value| Some(items).filter(|items| *items != json!([]));
+        json!({
+            "allow_all_headers": cors.allow_all_headers,
+            "allow_all_methods": cors.allow_all_methods,
+            "allow_all_origins": cors.allow_all_origins,
+            "allow_credentials": cors.allow_credentials,
+            "allowed_headers": list(json!(cors.allowed_headers)),
+            "allowed_methods": list(json!(cors.allowed_methods)),
+            "allowed_origins": list(json!(cors.allowed_origins)),
+            "max_age": cors.max_age,
+        })
+    });
+
+    // `/admin` and `/admin/` are one application to Access.
+    let distinct: BTreeMap<String, &Target> = targets.iter().rev().map(|it| (same_domain(&it.domain()), it)).collect();
+    let one_for = |target: &Target| {
+        let domain = target.domain();
+        let mut body = json!({
+            "type": SELF_HOSTED,
+            "name": if targets.len() > 1 { format!("{stem}-{}", slug(&domain)) } else { stem.to_owned() },
+            "domain": domain,
+            "destinations": [{"type": "public", "uri": domain}],
+            "policies": policies,
+            "tags": [SHARED_TAG, owner.tag()],
+            "session_duration": settings.session_duration,
+            "allowed_idps": settings.allowed_idps,
+            "app_launcher_visible": settings.app_launcher_visible,
+            "http_only_cookie_attribute": settings.http_only_cookie_attribute,
+            "enable_binding_cookie": settings.enable_binding_cookie,
+            "skip_interstitial": settings.skip_interstitial,
+            "auto_redirect_to_identity": settings.auto_redirect_to_identity,
+            "path_cookie_attribute": settings.path_cookie_attribute,
+            "service_auth_401_redirect": settings.service_auth401_redirect,
+            "options_preflight_bypass": settings.options_preflight_bypass,
+            "same_site_cookie_attribute": settings.same_site_cookie_attribute,
+            "logo_url": given(&settings.logo_url),
+            "custom_deny_message": given(&settings.custom_deny_message),
+            "custom_deny_url": given(&settings.custom_deny_url),
+            "custom_non_identity_deny_url": given(&settings.custom_non_identity_deny_url),
+            "read_service_tokens_from_header": given(&settings.read_service_tokens_from_header),
+            "cors_headers": cors,
+        });
+        drop_nulls(&mut body);
+        Desired { domain, target: target.reference.clone(), body }
+    };
+    distinct.into_values().map(one_for).collect()
+}
+
+fn slug(domain: &str) -> String {
+    let dashed: String =
+        domain.to_lowercase().chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+    let cut: String = dashed.trim_matches('-').chars().take(LONGEST_SLUG).collect();
+    Some(cut.trim_matches('-')).filter(|slug| !slug.is_empty()).unwrap_or("target").to_owned()
+}
+
+/// Everything that an application covers, each with a `type` and, if that is `public`, a `uri`.
+pub fn destinations(application: &Fields) -> Vec<Fields> {
+    let public = |uri: &str| Fields::of(&json!({"type": "public", "uri": uri}));
+    let listed = application.list("destinations").iter().map(|destination| {
+        let mut typed = json!({"type": "public"});
+        json_patch::merge(&mut typed, destination);
+        Fields::of(&typed)
+    });
+    let mut all: Vec<Fields> = listed.collect();
+    // The older fields say the same again, or stand alone.
+    for uri in application.texts("self_hosted_domains").chain([application.text("domain")]) {
+        if !uri.is_empty() && !all.iter().any(|known| same_domain(known.text("uri")) == same_domain(uri)) {
+            all.push(public(uri));
+        }
+    }
+    all
+}
+
+/// An application, ours or Cloudflare's, as the two are compared.
+pub fn view(application: &Fields) -> Value {
+    let destinations = destinations(application).into_iter().map(|destination| {
+        let mut view = comparable(&destination, &["type", "overrides"]);
+        view.insert("uri".to_owned(), same_domain(destination.text("uri")).into());
+        view.into()
+    });
+    let links =
+        application.list("policies").iter().map(|link| comparable(&Fields::of(link), &["id", "precedence"]).into());
+    let mut view = comparable(application, &SETTINGS);
+    view.insert("domain".to_owned(), same_domain(application.text("domain")).into());
+    view.insert("destinations".to_owned(), sorted(destinations));
+    view.insert("policies".to_owned(), sorted(links));
+    view.insert("session_duration".to_owned(), same_duration(application.text("session_duration")).into());
+    view.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slugs_are_those_that_cfgate_gives() {
+        assert_eq!(slug("*.Example.com/a_b/"), "example-com-a-b");
+        assert_eq!(slug(&format!("{}.example.com", "a".repeat(62))), "a".repeat(62));
+        assert_eq!(slug("*"), "target");
+    }
+
+    #[test]
+    fn respelling_is_no_drift_but_a_hole_in_the_protection_is() {
+        let ours =
+            json!({"domain": "a.b/x", "session_duration": "60m", "tags": ["b", "a"], "skip_interstitial": false});
+        let remote = |edit: Value| {
+            let destinations = json!([{"type": "public", "uri": "A.b/x/"}]);
+            let mut remote =
+                json!({"domain": "A.b/x/", "destinations": destinations, "session_duration": "1h", "tags": ["a", "b"]});
+            json_patch::merge(&mut remote, &edit);
+            view(&Fields::of(&remote))
+        };
+        assert_eq!(remote(json!({"allowed_idps": [], "aud": "1"})), view(&Fields::of(&ours)));
+        for edit in [
+            json!({"destinations": [{"type": "public", "uri": "a.b/x", "overrides": [{"behavior": "public"}]}]}),
+            json!({"self_hosted_domains": ["c.d"]}),
+            json!({"options_preflight_bypass": true}),
+            json!({"policies": [{"id": "1", "precedence": 1}]}),
+        ] {
+            assert_ne!(remote(edit.clone()), view(&Fields::of(&ours)), "{edit}");
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What each Access-required host of a tunnel relies on, if the cluster's objects can vouch for it at all.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flaregate_shared::access::{required_application, requirement_reference};
+use flaregate_shared::api::{
+    AccessDependency, AccessPolicyDependency, CloudflareAccessApplication, CloudflareAccessPolicy, given,
+};
+use flaregate_shared::routing::{Action, Binding, Entry};
+use flaregate_shared::{Hostname, Key, Kind, Snapshot};
+
+use super::Place;
+use super::remote::weakness;
+use crate::access::application::linked_policies;
+use crate::access::policy::{desired, linkable_id};
+use crate::cloudflare::Fields;
+use crate::control::conditions::{READY, is_current};
+use crate::tunnel::Remote;
+
+#[derive(Clone)]
+pub struct Need {
+    pub application: Arc<CloudflareAccessApplication>,
+    pub policies: Vec<Arc<CloudflareAccessPolicy>>,
+}
+
+/// What Cloudflare must be found to hold for one host.
+#[derive(PartialEq)]
+pub struct Expectation {
+    pub application_id: String,
+    pub receipt: AccessDependency,
+}
+
+/// If one match of a route is outside what Access can check, the whole route is denied on that host.
+pub fn needs(tunnel: &Key, snapshot: &Snapshot) -> BTreeMap<Place, Result<Need, String>> {
+    let routes = snapshot.routes_through(tunnel).filter(|route| route.access_required.is_some());
+    let mut needs = BTreeMap::new();
+    for entry in routes.flat_map(|route| Binding::of(route, snapshot).entries(tunnel)) {
+        let place = (entry.route.key.clone(), entry.hostname.clone());
+        if !matches!(needs.get(&place), Some(Err(_))) {
+            needs.insert(place, need(&entry, snapshot));
+        }
+    }
+    needs
+}
+
+fn need(entry: &Entry<'_>, snapshot: &Snapshot) -> Result<Need, String> {
+    let Some(reference) = requirement_reference(entry.route) else {
+        return Err(entry
+            .route
+            .access_required
+            .clone()
+            .and_then(Result::err)
+            .map(|it| it.to_string())
+            .unwrap_or_default());
+    };
+    if entry.action == Action::Unavailable {
+        return Err("the route is not accepted".to_owned());
+    }
+    required_application(&reference, entry, snapshot).map_err(|fault| fault.to_string())?;
+    let application = snapshot.application(&reference.target).ok_or_else(|| reference.not_found().to_string())?;
+    let policies = linked_policies(application, snapshot).map_err(|fault| {
+        format!("CloudflareAccessApplication {} cannot link its policies: {}", reference.target, fault.problem)
+    })?;
+    Ok(Need { application: application.clone(), policies: policies.into_iter().map(|(policy, _)| policy).collect() })
+}
+
+impl Need {
+    pub fn objects(&self) -> impl Iterator<Item = (Kind, Key)> {
+        let policies = self.policies.iter().map(|policy| (Kind::AccessPolicy, Key::of(&policy.metadata)));
+        policies.chain([(Kind::AccessApplication, Key::of(&self.application.metadata))])
+    }
+
+    /// Passes if the application and its policies are current, Ready, in the tunnel's account and not wide open.
+    pub fn expectation(&self, host: &Hostname, tunnel: &Remote) -> Result<Expectation, String> {
+        let (metadata, key) = (&self.application.metadata, Key::of(&self.application.metadata));
+        let fault = |what: &str| format!("CloudflareAccessApplication {key} {what}");
+        if metadata.deletion_timestamp.is_some() {
+            return Err(fault("is being deleted"));
+        }
+        let policies = self.policies.iter().map(|policy| dependency(policy, &tunnel.account));
+        let policies = policies.collect::<Result<_, _>>()?;
+        let status = self.application.status.as_ref();
+        let status = status.filter(|status| is_current(&status.conditions, READY, metadata.generation));
+        let status = status.ok_or_else(|| fault("is not Ready"))?;
+        if !given(&status.account_id).is_some_and(|account| account.eq_ignore_ascii_case(&tunnel.account)) {
+            return Err(fault("is in another account than the tunnel"));
+        }
+        let entry = status.applications.iter().find(|entry| given(&entry.domain) == Some(host.as_str()));
+        let id =
+            entry.and_then(|entry| given(&entry.id)).ok_or_else(|| fault(&format!("does not protect {host} yet")))?;
+        let receipt = AccessDependency {
+            namespace: key.namespace.to_string(),
+            name: key.name.to_string(),
+            uid: metadata.uid.clone(),
+            account_id: tunnel.account.clone(),
+            tunnel_id: tunnel.id.clone(),
+            hostnames: vec![host.to_string()],
+            pending: None,
+            policies,
+        };
+        Ok(Expectation { application_id: id.to_owned(), receipt })
+    }
+}
+
+fn dependency(policy: &CloudflareAccessPolicy, account: &str) -> Result<AccessPolicyDependency, String> {
+    let key = Key::of(&policy.metadata);
+    if let Some(why) = weakness(&Fields::of(&desired::body(&policy.spec, "", &BTreeMap::new()))) {
+        return Err(format!("CloudflareAccessPolicy {key} {why}"));
+    }
+    Ok(AccessPolicyDependency {
+        namespace: key.namespace.to_string(),
+        name: key.name.to_string(),
+        uid: policy.metadata.uid.clone(),
+        policy_id: Some(linkable_id(policy, account).map_err(|failure| failure.message)?.to_owned()),
+    })
+}

@@ -1,0 +1,127 @@
+//! The markers that say whose an Access object is: a tag on an application, and the end of a policy's or token's name.
+//! They are cfgate's, byte for byte.
+
+use flaregate_shared::Key;
+use flaregate_shared::finding::quoted;
+use flaregate_shared::model::annotations::ADOPT_EXISTING;
+use kube::api::ObjectMeta;
+
+use crate::cloudflare::RemoteApplication;
+use crate::control::Failure;
+use crate::short_hash;
+
+/// On every managed application, beside its owner's tag.
+pub const SHARED_TAG: &str = "cfgate";
+const TAG_PREFIX: &str = "cfgate:";
+const NAME_MARKER: &str = " [cfgate:";
+const ID_DIGITS: usize = 28;
+const LONGEST_STEM: usize = 70;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Owner {
+    pub id: String,
+    /// What cfgate tagged with before owners were told apart by UID.
+    pub old_tag: String,
+    pub may_adopt: bool,
+}
+
+/// What an object's marker says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Ours,
+    /// It has no owner's marker, and can be adopted.
+    Unmarked,
+    Foreign,
+}
+
+impl Owner {
+    pub fn new(installation_uid: &str, object: &ObjectMeta) -> Self {
+        Self {
+            id: short_hash(format!("{installation_uid}/{}", object.uid.as_deref().unwrap_or_default()), ID_DIGITS),
+            old_tag: format!("{TAG_PREFIX}{}", short_hash(Key::of(object).to_string(), ID_DIGITS)),
+            may_adopt: ADOPT_EXISTING.opted_in(object) == Ok(true),
+        }
+    }
+
+    pub fn tag(&self) -> String {
+        format!("{TAG_PREFIX}{}", self.id)
+    }
+
+    /// The name at Cloudflare of a policy or token.
+    pub fn marked(&self, name: &str) -> String {
+        let stem = name.get(..name.floor_char_boundary(LONGEST_STEM)).unwrap_or_default();
+        format!("{stem}-{}{NAME_MARKER}{}]", short_hash(name, 12), self.id)
+    }
+
+    pub fn of_name(&self, name: &str) -> Standing {
+        match name.strip_suffix(']').and_then(|name| name.rsplit_once(NAME_MARKER)) {
+            Some((_, id)) if id == self.id => Standing::Ours,
+            Some(_) => Standing::Foreign,
+            None => Standing::Unmarked,
+        }
+    }
+
+    pub fn of_application(&self, application: &RemoteApplication) -> Standing {
+        let tags = application.fields.texts("tags").filter(|tag| *tag != self.old_tag);
+        let owners: Vec<&str> = tags.filter_map(|tag| tag.strip_prefix(TAG_PREFIX)).collect();
+        match owners.as_slice() {
+            [] => Standing::Unmarked,
+            owners if owners.contains(&self.id.as_str()) => Standing::Ours,
+            _ => Standing::Foreign,
+        }
+    }
+
+    /// Passes if an object that looks like the one that is wanted may be written to.
+    pub fn may_take(&self, standing: Standing, kind: &str, name: &str, id: &str) -> Result<(), Failure> {
+        let subject = format!("the Access {kind} {} ({id})", quoted(name));
+        match standing {
+            Standing::Ours => Ok(()),
+            Standing::Unmarked if self.may_adopt => Ok(()),
+            Standing::Unmarked => Err(Failure::new(format!(
+                "{subject} lacks this object's marker. Fix: set {}: \"true\" to take it over, or delete it at Cloudflare",
+                ADOPT_EXISTING.key
+            ))),
+            Standing::Foreign => Err(Failure::new(format!(
+                "{subject} has another owner's cfgate marker. Fix: if that owner is gone for good, remove the marker at \
+                 Cloudflare and set {}: \"true\"",
+                ADOPT_EXISTING.key
+            ))),
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn owner() -> Owner {
+        let object = ObjectMeta {
+            namespace: Some("demo".into()),
+            name: Some("admin-access".into()),
+            uid: Some("22222222-2222-2222-2222-222222222222".into()),
+            ..ObjectMeta::default()
+        };
+        Owner::new("11111111-1111-1111-1111-111111111111", &object)
+    }
+
+    #[test]
+    fn markers_are_those_that_cfgate_writes() {
+        assert_eq!(owner().tag(), "cfgate:a758572adf2a404ba9b5a56e5176");
+        assert_eq!(owner().old_tag, "cfgate:71e57be62f43164b151d3a65edf6");
+        assert_eq!(owner().marked("allow-admins"), "allow-admins-16ffbedd06f9 [cfgate:a758572adf2a404ba9b5a56e5176]");
+    }
+
+    #[test]
+    fn a_long_name_is_cut_between_characters_and_stays_distinct() {
+        let [a, b] = ["a", "b"].map(|end| owner().marked(&format!("x{}{end}", "é".repeat(40))));
+        assert!(a.starts_with(&format!("x{}-", "é".repeat(34))) && a != b);
+    }
+
+    #[test]
+    fn a_marker_typed_into_a_name_does_not_pass_for_that_owners() {
+        let (victim, tenant) = (owner(), Owner { id: "f".repeat(28), ..owner() });
+        assert_eq!(victim.of_name(&tenant.marked(&victim.marked("x"))), Standing::Foreign);
+        assert_eq!(victim.of_name(&victim.marked("x")), Standing::Ours);
+        assert_eq!(victim.of_name("x"), Standing::Unmarked);
+    }
+}
