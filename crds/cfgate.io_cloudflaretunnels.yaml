@@ -1653,7 +1653,6 @@ spec:
                 required:
                 - accountId
                 - name
-                - secretDigests
                 type: object
               proxyInUse:
                 description: >-

@@ -1,12 +1,15 @@
 //! The flaregate operator: it makes Cloudflare match what the cluster asks for.
 //!
-//! [`control`] runs passes. Each of [`tunnel`], [`planes`] and [`gateway`] works out what is desired, observes, plans with a pure
-//! function and applies the plan. All their I/O goes through [`cloudflare`] and [`cluster`].
+//! [`control`] runs passes. Each of [`tunnel`], [`dns`], [`access`], [`planes`] and [`gateway`] works out what is
+//! desired, observes, plans with a pure function and applies the plan. Their I/O goes through [`cloudflare`] and
+//! [`cluster`], but for the tables that are pushed to the proxy.
 
+pub mod access;
 pub mod cli;
 pub mod cloudflare;
 pub mod cluster;
 pub mod control;
+pub mod dns;
 pub mod gateway;
 pub mod planes;
 pub mod serve;

@@ -2,16 +2,20 @@
 //!
 //! Reads are retried. Writes never are: one that got no answer may have landed, so the caller reads again and plans anew.
 
+mod access;
 mod account;
 mod budget;
 mod client;
+mod dns;
 mod envelope;
 mod error;
 mod transport;
 mod tunnels;
 
+pub use access::{AccessObject, Fields, IssuedToken, RemoteApplication, RemotePolicy, RemoteTag, RemoteToken};
 pub use budget::Priority;
 pub use client::{Api, Call, Cloudflare, Identified};
+pub use dns::{Batch, Deletion, DnsRecord, RemoteZone, SMALL_BATCH};
 pub use error::{Error, OptionalResult};
 pub use transport::{HttpTransport, Transport};
 pub use tunnels::{ConnectorToken, RemoteTunnel};

@@ -13,7 +13,7 @@ use url::Url;
 use super::{Failure, Fence, Metrics, Queues};
 use crate::cloudflare::{Cloudflare, Transport};
 use crate::cluster::{Cluster, Events, Store};
-use crate::{planes, tunnel};
+use crate::{access, dns, planes, tunnel};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Intervals {
@@ -48,6 +48,8 @@ pub struct Context {
     pub intervals: Intervals,
     pub tunnels: tunnel::Memory,
     pub planes: planes::Memory,
+    pub dns: dns::Memory,
+    pub access: access::Memory,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     /// Whose last pass read each object that the snapshot does not hold.
     readers: Mutex<HashMap<Watched, HashSet<(Kind, Key)>>>,
@@ -68,6 +70,8 @@ impl Context {
             intervals,
             tunnels: tunnel::Memory::default(),
             planes: planes::Memory::default(),
+            dns: dns::Memory::default(),
+            access: access::Memory::default(),
             clock,
             readers: Mutex::default(),
         }
@@ -75,6 +79,11 @@ impl Context {
 
     pub fn now(&self) -> Timestamp {
         (self.clock)()
+    }
+
+    /// Makes the next passes read from Cloudflare what they would otherwise remember.
+    pub fn distrust_memory(&self) {
+        self.tunnels.distrust_all();
     }
 
     /// The namespace that holds the claims.

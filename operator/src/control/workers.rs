@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flaregate_shared::api::CloudflareTunnel;
+use flaregate_shared::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
 use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::{Key, Kind};
 use futures::FutureExt;
@@ -18,6 +18,9 @@ use crate::{gateway, planes};
 
 pub const CONTROLLERS: &[Kind] = &[
     Kind::Tunnel,
+    Kind::Dns,
+    Kind::AccessPolicy,
+    Kind::AccessApplication,
     Kind::ClassConfig,
     Kind::GatewayClass,
     Kind::Gateway,
@@ -34,6 +37,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 fn reconcile<'a>(context: &'a Context, kind: Kind, key: &'a Key) -> BoxFuture<'a, Result<Next, Failure>> {
     match kind {
         Kind::Tunnel => lifecycle::reconcile::<CloudflareTunnel>(context, key).boxed(),
+        Kind::Dns => lifecycle::reconcile::<CloudflareDns>(context, key).boxed(),
+        Kind::AccessPolicy => lifecycle::reconcile::<CloudflareAccessPolicy>(context, key).boxed(),
+        Kind::AccessApplication => lifecycle::reconcile::<CloudflareAccessApplication>(context, key).boxed(),
         Kind::ClassConfig => lifecycle::within_deadline(planes::shared::reconcile(context, key)).boxed(),
         _ if kind.group() == GATEWAY_GROUP => {
             lifecycle::within_deadline(gateway::reconcile(context, kind, key)).boxed()

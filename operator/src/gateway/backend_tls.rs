@@ -36,7 +36,7 @@ pub(super) fn report(policy: &BackendTlsPolicy, snapshot: &Snapshot, now: Timest
             port: None,
         };
         let controller = &snapshot.class(&gateway.class)?.controller_name;
-        Some(Entry { reference, controller, verdicts: verdicts(policy, is_proxied, snapshot) })
+        Some(Entry { reference, controller, verdicts: verdicts(policy, is_proxied, snapshot), withdrawn: None })
     });
     let version = (policy.metadata.generation, now);
     Report {

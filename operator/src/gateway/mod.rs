@@ -54,7 +54,7 @@ pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next,
     let report = {
         let (snapshot, now) = (context.cache.read(), context.now());
         match &object {
-            Object::Route(route) => route::report(route, &snapshot, now),
+            Object::Route(route) => route::report(route, &snapshot, &context.access.verdicts, now),
             Object::BackendTlsPolicy(policy) => backend_tls::report(policy, &snapshot, now),
             _ if !snapshot.is_ours(&object) => Report::default(),
             Object::GatewayClass(class) => class::report(class, &snapshot, now),
@@ -99,6 +99,8 @@ struct Entry<'a> {
     reference: ParentRef,
     controller: &'a str,
     verdicts: Vec<Verdict>,
+    /// A condition to take away, beside the occasional ones.
+    withdrawn: Option<&'static str>,
 }
 
 /// The status with our entries in its `list` replaced, if that changes it. Those of other controllers stay as and
@@ -117,7 +119,8 @@ fn with_entries(
         return None;
     }
     let render = |entry: Entry<'_>, earlier: &Value| {
-        let conditions = merged_conditions(earlier, entry.verdicts, generation, now);
+        let mut conditions = merged_conditions(earlier, entry.verdicts, generation, now);
+        conditions.retain(|condition| Some(condition.type_.as_str()) != entry.withdrawn);
         json!({field: entry.reference, "controllerName": entry.controller, "conditions": conditions})
     };
     let mut merged = Vec::new();

@@ -9,24 +9,63 @@ use flaregate_shared::{ApiGroup, Finding, Kind, Rule, Snapshot};
 use jiff::Timestamp;
 
 use super::{ACCEPTED, Entry, RESOLVED_REFS, Report, stored_conditions, with_entries};
+use crate::access::guard::{Protection, Published, UNAVAILABLE};
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
 
 pub(super) const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
+const ACCESS_PROTECTED: &str = "AccessProtected";
 
-pub(super) fn report(route: &Route, snapshot: &Snapshot, now: Timestamp) -> Report {
+pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, now: Timestamp) -> Report {
     let binding = Binding::of(route, snapshot);
     let entries = binding.attachments.iter().filter_map(|attachment| {
+        let mut verdicts = verdicts(&binding, attachment, snapshot);
+        verdicts.extend(protection(route, attachment, published));
+        // After a restart, what was said about protection stands until the tunnel has had its first pass.
+        let is_awaited = route.access_required.is_some() && attachment.admitting_tunnel().is_some();
         Some(Entry {
             reference: attachment.parent.reference.clone(),
             controller: &snapshot.class(&attachment.gateway.class)?.controller_name,
-            verdicts: verdicts(&binding, attachment, snapshot),
+            withdrawn: (!is_awaited && verdicts.iter().all(|verdict| verdict.name != ACCESS_PROTECTED))
+                .then_some(ACCESS_PROTECTED),
+            verdicts,
         })
     });
     let version = (route.metadata.generation, now);
     let status = with_entries(&route.status(), ("parents", "parentRef"), entries.collect(), version, snapshot);
-    Report { status, events: events(&binding) }
+    let denials = binding.attachments.iter().filter_map(|attachment| protection(route, attachment, published));
+    let denials =
+        denials.filter(|verdict| !verdict.holds).map(|denial| (EventType::Warning, UNAVAILABLE, denial.message));
+    let events = events(&binding).into_iter().chain(denials).collect();
+    Report { status, events }
+}
+
+/// What the parent's tunnel has published for an Access-required route, once it has.
+fn protection(route: &Route, attachment: &Attachment<'_>, published: &Published) -> Option<Verdict> {
+    route.access_required.as_ref()?;
+    if attachment.plane.as_ref().is_ok_and(|plane| plane.tunnel().is_none()) {
+        let why = "the route answers 503: only a CloudflareTunnel can require Access";
+        return Some(Verdict::fails(ACCESS_PROTECTED, UNAVAILABLE, why));
+    }
+    let (verdicts, admitted) = (published.of(attachment.admitting_tunnel()?)?, attachment.listeners.as_ref().ok()?);
+    let (mut denials, mut has_jwt_check) = (Vec::new(), None);
+    for host in &admitted.hostnames {
+        match verdicts.0.get(&(route.key.clone(), host.clone()))? {
+            Protection::Denied(why) => denials.push(format!("{host} answers 503: {why}")),
+            Protection::Protected { jwt_check, .. } => has_jwt_check = Some(jwt_check.is_some()),
+        }
+    }
+    Some(if !denials.is_empty() {
+        Verdict::fails(ACCESS_PROTECTED, UNAVAILABLE, denials.join("; "))
+    } else if has_jwt_check? {
+        Verdict::holds(ACCESS_PROTECTED, "Protected")
+    } else {
+        Verdict::holds(ACCESS_PROTECTED, "ProtectedAtEdgeOnly").saying(
+            "cloudflared does not check the Access JWT, since the tunnel's token may not read the team name. Fix: give \
+             it Access: Organizations, Identity Providers, and Groups Read",
+        )
+    })
 }
 
 fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snapshot) -> Vec<Verdict> {

@@ -15,6 +15,7 @@ use super::Reader;
 use super::objects::{CONTAINER, Sidecar};
 use super::site::Site;
 use crate::control::{Failure, Pass};
+use crate::tunnel::Remote;
 use crate::tunnel::connector::has_ended;
 
 type TunnelPass<'a> = Pass<'a, flaregate_shared::api::CloudflareTunnel>;
@@ -54,24 +55,25 @@ pub async fn add(pass: &TunnelPass<'_>, deployment: &mut Value) -> Result<(), Fa
     Ok(())
 }
 
-/// Whether the document is to name the proxy. If so, that is in the stored status first.
+/// Whether the document is to name the proxy. A tunnel that is yet to be created has no pods without it.
+pub fn is_routing(pass: &TunnelPass<'_>, remote: &Remote) -> bool {
+    pass.object.spec.is_proxied() && (pass.status.proxy_in_use == Some(true) || remote.id.is_empty())
+}
+
+/// Notes in the stored status that the document may name the proxy, once every pod has it.
 pub async fn switch_on(
     pass: &mut TunnelPass<'_>,
     deployment: Option<&Deployment>,
     selector: &str,
-) -> Result<bool, Failure> {
-    if !pass.object.spec.is_proxied() {
-        return Ok(false);
-    }
-    if pass.status.proxy_in_use != Some(true) {
+) -> Result<(), Failure> {
+    if pass.object.spec.is_proxied() && pass.status.proxy_in_use != Some(true) {
         let pods: Vec<Pod> = pass.context.cluster.list(&pass.key.namespace, selector).await?;
-        if !deployment.is_some_and(|deployment| is_everywhere(deployment, &pods)) {
-            return Ok(false);
+        if deployment.is_some_and(|deployment| is_everywhere(deployment, &pods)) {
+            pass.status.proxy_in_use = Some(true);
+            pass.checkpoint().await?;
         }
-        pass.status.proxy_in_use = Some(true);
-        pass.checkpoint().await?;
     }
-    Ok(true)
+    Ok(())
 }
 
 /// Call it once the document is written. It fails, as a wait, while a switch has steps left.

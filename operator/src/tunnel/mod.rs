@@ -22,7 +22,7 @@ use self::connector::Connector;
 use crate::cloudflare::Api;
 use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, Session};
 use crate::planes::sidecar;
-use crate::sha256_hex;
+use crate::{access, sha256_hex};
 
 const TUNNEL_READY: ConditionType = ConditionType::new("TunnelReady", "TunnelError");
 const CONFIGURATION_SYNCED: ConditionType = ConditionType::new("ConfigurationSynced", "ConfigSyncError");
@@ -86,8 +86,8 @@ impl Managed for CloudflareTunnel {
 
         // Trouble with the connectors must not hold the document back: it may be withdrawing something.
         let deployed = if is_full { connector.apply(pass, &remote).await } else { Ok(()) };
-        let is_proxied = connector.switch_to_proxy(pass).await?;
-        let synced = configuration::sync(pass, &remote, connector.mounts_ca_pool(), is_proxied).await;
+        connector.switch_to_proxy(pass).await?;
+        let synced = configuration::sync(pass, &remote, connector.mounts_ca_pool()).await;
         let switched = if synced.is_ok() { sidecar::settle(pass).await } else { Ok(()) };
         let synced = pass.record(CONFIGURATION_SYNCED, synced);
         if deployed.is_err() || synced.is_err() {
@@ -109,6 +109,7 @@ impl Managed for CloudflareTunnel {
 
     fn forget(context: &Context, key: &Key) {
         context.tunnels.forget(key);
+        access::guard::forget(context, key);
     }
 }
 

@@ -66,8 +66,7 @@ impl Connector {
         plan::rollout(self.deployment.as_ref())
     }
 
-    /// Whether the document is to name the proxy.
-    pub async fn switch_to_proxy(&self, pass: &mut TunnelPass<'_>) -> Result<bool, Failure> {
+    pub async fn switch_to_proxy(&self, pass: &mut TunnelPass<'_>) -> Result<(), Failure> {
         sidecar::switch_on(pass, self.deployment.as_ref(), &self.names.selector_text()).await
     }
 
