@@ -24,6 +24,10 @@ pub struct Finding {
     pub fix: String,
     /// The reference that lacks a ReferenceGrant, if that is the fault.
     pub grant: Option<Box<Reference>>,
+    /// What tells this fault from others of its rule and field, where `problem` also holds counts or lists that vary.
+    pub subject: Option<Box<str>>,
+    /// Whether it rests on another stored object, which the same release may be about to change.
+    pub is_dependent: bool,
 }
 
 impl Finding {
@@ -35,7 +39,17 @@ impl Finding {
             problem: problem.into(),
             fix: fix.into(),
             grant: None,
+            subject: None,
+            is_dependent: false,
         }
+    }
+
+    pub fn about(self, subject: &str) -> Self {
+        Self { subject: Some(subject.into()), ..self }
+    }
+
+    pub fn dependent(self) -> Self {
+        Self { is_dependent: true, ..self }
     }
 
     pub fn refuses(&self) -> bool {

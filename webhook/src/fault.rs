@@ -15,6 +15,8 @@ pub struct Fault {
     /// Empty if the problem says it all.
     pub fix: String,
     pub grant: Option<Box<Reference>>,
+    /// See [`Finding::is_dependent`].
+    pub is_dependent: bool,
 }
 
 impl Fault {
@@ -25,7 +27,15 @@ impl Fault {
         problem: String,
         fix: impl Into<String>,
     ) -> Self {
-        Self { rule: rule.into(), severity, field: field.to_owned(), problem, fix: fix.into(), grant: None }
+        Self {
+            rule: rule.into(),
+            severity,
+            field: field.to_owned(),
+            problem,
+            fix: fix.into(),
+            grant: None,
+            is_dependent: false,
+        }
     }
 
     pub fn schema(field: &str, problem: String, fix: impl Into<String>) -> Self {
@@ -60,8 +70,8 @@ impl fmt::Display for Fault {
 }
 
 impl From<Finding> for Fault {
-    fn from(Finding { rule, severity, field, problem, fix, grant }: Finding) -> Self {
-        Self { rule: rule.id().to_owned(), severity, field, problem, fix, grant }
+    fn from(Finding { rule, severity, field, problem, fix, grant, is_dependent, .. }: Finding) -> Self {
+        Self { rule: rule.id().to_owned(), severity, field, problem, fix, grant, is_dependent }
     }
 }
 

@@ -102,12 +102,108 @@ fn the_namespace_flag_places_objects_that_name_none() {
 fn previous_manifests_make_an_update_of_it() {
     let old = tempfile::NamedTempFile::new().unwrap();
     fs::write(&old, FAULTY.replace("      proxyed: true\n", "")).unwrap();
-    let args = ["platform.yaml", "-", "--previous", old.path().to_str().unwrap()];
+    let args = ["platform.yaml", "-", "--previous", "platform.yaml", "--previous", old.path().to_str().unwrap()];
     let unchanged = fs::read_to_string(&old).unwrap();
     assert_eq!(check(&args, &unchanged).status, 0);
 
     let changed = unchanged.replace("  zones:", "  ownership: {txtRecord: {prefix: _new}}\n  zones:");
     assert!(check(&args, &changed).stdout.contains("[txt-prefix-changed]"));
+}
+
+/// Checks `new` as the successor of `old`, on the platform.
+fn update(old: &str, new: &str) -> Run {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, old).unwrap();
+    check(&["-", "--context", "platform.yaml", "--previous", file.path().to_str().unwrap()], new)
+}
+
+fn ours(kind: &str, spec: &str) -> String {
+    format!("---\napiVersion: cfgate.io/v1alpha1\nkind: {kind}\nmetadata: {{name: x}}\nspec: {{{spec}}}\n")
+}
+
+fn policy(account: &str, more: &str) -> String {
+    let spec =
+        format!("name: x, cloudflareRef: {{name: s, accountId: {account}}}, include: [{{everyone: true}}], {more}");
+    ours("CloudflareAccessPolicy", &spec)
+}
+
+fn application(spec: &str) -> String {
+    ours("CloudflareAccessApplication", &format!("policyRefs: [{{name: x}}], {spec}"))
+}
+
+fn web_route(backends: &str) -> String {
+    let spec =
+        format!("{{parentRefs: [{{name: gw}}], hostnames: [a.example.com], rules: [{{backendRefs: [{backends}]}}]}}");
+    route("{name: web}", &spec)
+}
+
+#[test]
+fn deleting_a_grant_is_refused_though_its_route_is_unchanged() {
+    let route = web_route("{name: web, namespace: team, port: 80}");
+    let report: Value = serde_json::from_str(&check(&["platform.yaml", "-", "-o", "json"], &route).stdout).unwrap();
+    let granted = format!("{route}---\n{}", report["findings"][0]["grant"].as_str().unwrap());
+    assert_eq!([update(&granted, &route).status, update(&route, &route).status], [1, 0]);
+}
+
+#[test]
+fn an_old_fault_stays_old_when_its_counts_and_lists_change() {
+    let zones = |zones| dns(&format!("  zones: [{zones}]\n  source: {{explicit: [{{hostname: a.example.org}}]}}"));
+    let split = |count| web_route(&"{name: web, port: 80},".repeat(count));
+    let approvals = |count| policy("a", &format!("approvalGroups: [{{approvalsNeeded: {count}}}]"));
+    let redirect = |providers| {
+        let settings = format!("autoRedirectToIdentity: true, allowedIdps: [{providers}]");
+        application(&format!("targetRef: {{kind: Gateway, name: gw}}, application: {{{settings}}}"))
+    };
+    let hosts = |count| {
+        let names: String = (0..count).map(|index| format!("h{index}.example.com,")).collect();
+        let paths: String = (0..8).map(|index| format!("{{path: {{value: /{index}}}}},")).collect();
+        route("{name: web}", &format!("{{hostnames: [{names}], rules: [{{name: r, matches: [{paths}]}}]}}"))
+            + &application("targetRef: {kind: HTTPRoute, name: web, sectionName: r}")
+    };
+    for (old, new, rule) in [
+        (zones("{name: example.com}"), zones("{name: example.com}, {name: example.net}"), "[hostname-outside-zones]"),
+        (split(3), split(2), "[route-feature]"),
+        (approvals(3), approvals(2), "[approval-group]"),
+        (redirect("a, b, c"), redirect("a, b"), "[application-setting]"),
+        (hosts(10), hosts(9), "[too-many-targets]"),
+    ] {
+        let run = update(&old, &new);
+        assert!(run.status == 0 && run.stdout.contains(rule), "{rule}: {}", run.stdout);
+    }
+}
+
+#[test]
+fn a_previous_file_settles_the_account_unless_its_id_is_none() {
+    let [first, second] = ["a", "b"].map(|digit| policy(&digit.repeat(32), ""));
+    let moved = update(&first, &second);
+    assert!(moved.status == 1 && moved.stdout.contains("[account-changed]"), "{}", moved.stdout);
+    assert_eq!(update(&policy("typo", ""), &second).status, 0);
+}
+
+#[test]
+fn a_policy_sees_the_hostnames_of_the_targets_that_resolve() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (kinds, expression) = (["CloudflareAccessApplication"], "hostnames == ['a.example.com']");
+    let policies = json!({"policies": [{"name": "p", "kinds": kinds, "expression": expression, "message": "no"}]});
+    fs::write(&file, policies.to_string()).unwrap();
+    let targets = application("targetRefs: [{kind: HTTPRoute, name: web}, {kind: HTTPRoute, name: later}]");
+    let run =
+        check(&["platform.yaml", "-", "--policy-file", file.path().to_str().unwrap()], &(web_route("") + &targets));
+    assert_eq!(run.status, 0, "{}", run.stdout);
+}
+
+#[test]
+fn a_placeholder_gets_no_other_field_refused() {
+    let external = "externalTarget: {type: '${TYPE}', value: 203.0.113.1}, cloudflare: {secretRef: {name: s}}";
+    let ranked = "policyRefs: [{name: a, precedence: '${RANK}'}, {name: b, precedence: 1}]";
+    for manifest in [
+        ours("CloudflareDNS", &format!("{external}, zones: [{{name: example.com}}]")),
+        ours("CloudflareAccessApplication", &format!("targetRef: {{kind: Gateway, name: gw}}, {ranked}")),
+        web_route("{name: web, port: 80}, {name: web, port: 80, weight: '${CANARY}'}"),
+    ] {
+        let run = check(&["platform.yaml", "-"], &manifest);
+        assert_eq!(run.status, 0, "{}", run.stdout);
+    }
 }
 
 #[test]

@@ -30,12 +30,15 @@ pub fn application_credentials(
             first_tunnel.account_id().zip(tunnel.account_id()).filter(|(a, b)| !a.eq_ignore_ascii_case(b))
         {
             let problem = format!("its tunnel is in account {b}, but that of an earlier target is in {a}");
-            faults.push(Finding::new(
-                Rule::MixedAccounts,
-                &reference.field,
-                problem,
-                "set spec.cloudflareRef, or split the targets",
-            ));
+            faults.push(
+                Finding::new(
+                    Rule::MixedAccounts,
+                    &reference.field,
+                    problem,
+                    "set spec.cloudflareRef, or split the targets",
+                )
+                .dependent(),
+            );
         }
     }
     first.map(|(credentials, _)| credentials).filter(|_| faults.is_empty()).ok_or(faults)

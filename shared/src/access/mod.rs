@@ -6,9 +6,9 @@ mod requirement;
 mod targets;
 
 pub use inheritance::{application_credentials, inherited_tunnel};
-pub use policy::{Selector, selectors, token_lifetime};
+pub use policy::{Selector, is_email, selectors, token_lifetime};
 pub use requirement::{required_application, requirement_reference};
-pub use targets::{MOST_TARGETS, Target, target_references, targets};
+pub use targets::{MOST_TARGETS, Target, resolve_targets, target_references, targets};
 
 use crate::api::CloudflareAccessApplication;
 use crate::{Key, Kind, Reference};

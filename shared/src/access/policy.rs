@@ -83,6 +83,9 @@ pub fn selectors(rule: &AccessRule, field: &str, tokens: &[ServiceToken], faults
         Ok(Selector::OidcClaim { provider, name, value })
     });
     parser.one("gsuiteGroup", rule.gsuite_group.as_ref(), |group| {
+        if !is_email(group.email.trim()) {
+            return invalid(&group.email, "email address", "set email to the group's whole address");
+        }
         Ok(Selector::GsuiteGroup { provider: group.identity_provider_id.clone(), email: group.email.clone() })
     });
     parser.one("group", rule.group.as_ref(), |group| Ok(Selector::Group(group.id.clone())));
@@ -157,14 +160,17 @@ fn country(text: &str) -> Parsed {
     }
 }
 
+pub fn is_email(text: &str) -> bool {
+    text.split_once('@').is_some_and(|(user, domain)| {
+        !user.is_empty() && !text.contains(|c: char| c.is_whitespace() || c == ',') && Hostname::exact(domain).is_ok()
+    })
+}
+
 fn email(text: &str) -> Parsed {
-    match text.rsplit_once('@') {
-        Some((user, domain))
-            if !user.is_empty() && !text.contains(char::is_whitespace) && Hostname::exact(domain).is_ok() =>
-        {
-            Ok(Selector::Email(text.to_lowercase()))
-        }
-        _ => invalid(text, "email address", "write one whole address, or use emailDomain for a domain"),
+    if is_email(text) {
+        Ok(Selector::Email(text.to_lowercase()))
+    } else {
+        invalid(text, "email address", "write one whole address, or use emailDomain for a domain")
     }
 }
 

@@ -1,7 +1,7 @@
 //! Whether the application that `cfgate.io/access-required` names can vouch for an entry. The operator goes on to
 //! check that it is ready and that Cloudflare agrees.
 
-use super::targets;
+use super::resolve_targets;
 use crate::api::{CloudflareAccessApplication, TargetKind};
 use crate::model::annotations::ACCESS_REQUIRED;
 use crate::model::route::Route;
@@ -23,11 +23,11 @@ pub fn required_application<'a>(
     let name = &reference.target;
     let fault = |rule: Rule, problem: String, fix: &str| Err(Finding::new(rule, &reference.field, problem, fix));
 
-    reference.authorize(snapshot)?;
     if hostname.is_wildcard() {
         let problem = format!("Access covers one label of {hostname}, while the tunnel would serve any depth");
         return fault(Rule::AccessRequiredWildcard, problem, "list exact hostnames on the route");
     }
+    reference.authorize(snapshot)?;
     let application = snapshot.application(name).ok_or_else(|| reference.not_found())?;
     let marked = action.grpc_service().map(|service| format!("the port of Service {service} is marked as gRPC"));
     if let Some(why) = marked.or_else(|| (route.kind == Kind::GrpcRoute).then(|| "the route serves gRPC".to_owned())) {
@@ -43,14 +43,11 @@ pub fn required_application<'a>(
         return fault(Rule::AccessRequiredUnmet, problem, "replace its optionsPreflightBypass with corsHeaders");
     }
 
-    let targets = match targets(application, snapshot) {
-        Ok(targets) => targets,
-        Err(faults) => {
-            let why = faults.first().map_or("", |finding| &finding.problem);
-            let problem = format!("the targets of CloudflareAccessApplication {name} do not resolve: {why}");
-            return fault(Rule::AccessRequiredUnmet, problem, "repair that application");
-        }
-    };
+    let (targets, faults) = resolve_targets(application, Some(route), snapshot);
+    if let Some(Finding { problem: why, .. }) = faults.first() {
+        let problem = format!("the targets of CloudflareAccessApplication {name} do not resolve: {why}");
+        return fault(Rule::AccessRequiredUnmet, problem, "repair that application");
+    }
     let names_route = super::target_references(application).iter().any(|(written, target)| match written.kind {
         TargetKind::HttpRoute => target.target == route.key,
         TargetKind::Gateway => snapshot.gateways_of(route).any(|gateway| gateway.key == target.target),

@@ -54,6 +54,16 @@ pub fn target_references(application: &CloudflareAccessApplication) -> Vec<(&Tar
 
 /// Every target, sorted by domain. One that does not resolve fails them all, since a partial set would drop protection.
 pub fn targets(application: &CloudflareAccessApplication, snapshot: &Snapshot) -> Result<Vec<Target>, Vec<Finding>> {
+    let (targets, faults) = resolve_targets(application, None, snapshot);
+    if faults.is_empty() { Ok(targets) } else { Err(faults) }
+}
+
+/// The targets that resolve, and the faults of the others. `reviewed` takes the place of the stored route of its name.
+pub fn resolve_targets(
+    application: &CloudflareAccessApplication,
+    reviewed: Option<&Route>,
+    snapshot: &Snapshot,
+) -> (Vec<Target>, Vec<Finding>) {
     let mut faults = Vec::new();
     let spec = &application.spec;
     if spec.target_ref.is_some() != spec.target_refs.is_empty() {
@@ -74,7 +84,8 @@ pub fn targets(application: &CloudflareAccessApplication, snapshot: &Snapshot) -
 
     let mut targets = BTreeMap::new();
     for (entry, reference) in target_references(application) {
-        let Some((hostnames, paths)) = scope(entry, &reference, fixed_path, snapshot).or_report(&mut faults) else {
+        let Some((hostnames, paths)) = scope(entry, &reference, fixed_path, reviewed, snapshot).or_report(&mut faults)
+        else {
             continue;
         };
         let stored = TargetRef { namespace: Some(reference.target.namespace.to_string()), ..entry.clone() };
@@ -87,9 +98,13 @@ pub fn targets(application: &CloudflareAccessApplication, snapshot: &Snapshot) -
         let field = if spec.target_ref.is_some() { "spec.targetRef" } else { "spec.targetRefs" };
         let problem =
             format!("{} pairs of hostname and path are targeted, over the limit of {MOST_TARGETS}", targets.len());
-        faults.push(Finding::new(Rule::TooManyTargets, field, problem, "split the targets between several objects"));
+        faults.push(
+            Finding::new(Rule::TooManyTargets, field, problem, "split the targets between several objects")
+                .about("count")
+                .dependent(),
+        );
     }
-    if faults.is_empty() { Ok(targets.into_values().collect()) } else { Err(faults) }
+    (targets.into_values().collect(), faults)
 }
 
 type Scope<'a> = (Vec<&'a Hostname>, Vec<&'a str>);
@@ -98,6 +113,7 @@ fn scope<'a>(
     entry: &TargetRef,
     reference: &Reference,
     fixed_path: Option<&'a str>,
+    reviewed: Option<&'a Route>,
     snapshot: &'a Snapshot,
 ) -> Result<Scope<'a>, Finding> {
     reference.authorize(snapshot)?;
@@ -108,7 +124,9 @@ fn scope<'a>(
             (listener_hostnames(gateway, section, reference)?, vec![fixed_path.unwrap_or(ROOT)])
         }
         TargetKind::HttpRoute => {
-            let route = snapshot.route(&reference.target).ok_or_else(|| reference.not_found())?;
+            let reviewed = reviewed.filter(|route| route.kind == Kind::HttpRoute && route.key == reference.target);
+            let stored = snapshot.route(&reference.target).map(|route| &**route);
+            let route = reviewed.or(stored).ok_or_else(|| reference.not_found())?;
             (route.hostnames.iter().collect(), route_paths(route, section, fixed_path, reference)?)
         }
     };
@@ -165,7 +183,7 @@ fn route_paths<'a>(
             "match with PathPrefix or Exact, or set spec.application.path",
         )),
     });
-    paths.collect()
+    paths.collect::<Result<_, _>>().map_err(Finding::dependent)
 }
 
 fn missing_section(reference: &Reference, part: &str, name: &str) -> Finding {

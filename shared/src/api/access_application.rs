@@ -38,6 +38,8 @@ pub struct CloudflareAccessApplicationSpec {
     /// Settings for every application that this object creates.
     pub application: Option<ApplicationSettings>,
     /// The policies to link. They are evaluated in list order, unless every entry gives a precedence.
+    // Atomic, and not a map by name and namespace: order decides precedence, and server-side apply may reorder a map
+    // that has several managers. A repeated entry thus reaches the webhook, which reports it with every other fault.
     #[schemars(length(min = 1, max = 16))]
     pub policy_refs: Vec<PolicyRef>,
 }

@@ -60,7 +60,7 @@ pub fn adopts_from(dns: &CloudflareDns, snapshot: &Snapshot) -> Result<Option<St
             ADOPT_FROM.field(),
             format!("{installation}/{object} is the id of CloudflareDNS {holder}, which still exists"),
             "delete that object first, with cfgate.io/deletion-policy: orphan to keep its records, or remove the annotation",
-        )),
+        ).dependent()),
         None => Ok(Some(format!("{installation}/{object}"))),
     }
 }

@@ -198,6 +198,7 @@ impl<'a> Publication<'a> {
                 problem,
                 "write the full name, or add its zone to spec.zones",
             )
+            .about(hostname.as_str())
         })
     }
 
@@ -226,10 +227,16 @@ impl<'a> Publication<'a> {
     }
 }
 
+impl Record {
+    /// What a route's annotations can change, in words.
+    pub fn settings(&self) -> String {
+        if self.proxied { "proxied".to_owned() } else { format!("not proxied, TTL {}", self.ttl) }
+    }
+}
+
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.content.record_type(), self.content)?;
-        if self.proxied { write!(f, " (proxied)") } else { write!(f, " (not proxied, TTL {})", self.ttl) }
+        write!(f, "{} {} ({})", self.content.record_type(), self.content, self.settings())
     }
 }
 

@@ -16,7 +16,10 @@ pub fn parse(text: &str) -> Result<Duration, InvalidDuration> {
     if !units.all(|unit| UNITS.contains(&unit)) {
         return Err(InvalidDuration);
     }
-    let duration: jiff::SignedDuration = text.parse().map_err(|_| InvalidDuration)?;
+    // Go adds up the terms in any order, where jiff wants the largest unit first.
+    let terms = text.as_bytes().chunk_by(|last, next| !(last.is_ascii_alphabetic() && next.is_ascii_digit()));
+    let terms = terms.map(|term| str::from_utf8(term).ok()?.parse::<jiff::SignedDuration>().ok());
+    let duration = terms.reduce(|sum, term| sum?.checked_add(term?)).flatten().ok_or(InvalidDuration)?;
     // Go counts nanoseconds in 64 bits, and cloudflared would overflow on more.
     i64::try_from(duration.as_nanos()).map_err(|_| InvalidDuration)?;
     duration.try_into().map_err(|_| InvalidDuration)
@@ -28,7 +31,9 @@ mod tests {
 
     #[test]
     fn reads_what_go_reads() {
-        for (text, millis) in [("30s", 30_000), ("1h30m", 5_400_000), ("1.5s", 1500), ("8760h", 31_536_000_000)] {
+        for (text, millis) in
+            [("30s", 30_000), ("1h30m", 5_400_000), ("30m1h", 5_400_000), ("1.5s", 1500), ("8760h", 31_536_000_000)]
+        {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
         for text in ["", "30", "-1s", "1d", "30 s", "30sec", "PT30S", "s", "99999999999h"] {

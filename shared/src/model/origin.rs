@@ -105,6 +105,12 @@ pub enum H2cClash {
 
 impl Origin {
     pub fn from_annotations(metadata: &ObjectMeta) -> Result<Self, Vec<Finding>> {
+        let (origin, faults) = Self::lenient(metadata);
+        if faults.is_empty() { Ok(origin) } else { Err(faults) }
+    }
+
+    /// The settings that are valid, and the faults of the others. An invalid switch is off, so it clashes with nothing.
+    pub(crate) fn lenient(metadata: &ObjectMeta) -> (Self, Vec<Finding>) {
         let mut faults = Vec::new();
         let https = ORIGIN_PROTOCOL.read(metadata, "http or https", |value| {
             ["http", "https"].iter().position(|scheme| value.eq_ignore_ascii_case(scheme)).map(|index| index == 1)
@@ -126,15 +132,15 @@ impl Origin {
             request: OriginRequest {
                 connect_timeout: timeout.or_report(&mut faults).flatten(),
                 no_tls_verify: ORIGIN_SSL_VERIFY.boolean(metadata).or_report(&mut faults).flatten().map(|on| !on),
-                http2_origin: ORIGIN_HTTP2.boolean(metadata).or_report(&mut faults).flatten(),
-                h2c_origin: ORIGIN_H2C.boolean(metadata).or_report(&mut faults).flatten(),
+                http2_origin: ORIGIN_HTTP2.boolean(metadata).or_report(&mut faults).unwrap_or(Some(false)),
+                h2c_origin: ORIGIN_H2C.boolean(metadata).or_report(&mut faults).unwrap_or(Some(false)),
                 http_host_header: host_header.or_report(&mut faults).flatten(),
                 origin_server_name: server_name.or_report(&mut faults).flatten(),
                 ca_pool: ca_pool.or_report(&mut faults).flatten(),
                 access: None,
             },
         };
-        if faults.is_empty() { Ok(origin) } else { Err(faults) }
+        (origin, faults)
     }
 
     /// What rules out h2c, if these settings ask for it once they are merged with the tunnel's.
@@ -174,17 +180,22 @@ impl Origin {
                 ),
             };
             let problem = format!("h2c (from {h2c}) does not work with {other}");
-            Finding::new(rule, ORIGIN_H2C.field(), problem, format!("set {}: \"false\", or {remedy}", ORIGIN_H2C.key))
+            let fix = format!("set {}: \"false\", or {remedy}", ORIGIN_H2C.key);
+            let is_dependent = !self.h2c_clashes(None).contains(&clash);
+            Finding { is_dependent, ..Finding::new(rule, ORIGIN_H2C.field(), problem, fix) }
         };
         let mut faults: Vec<Finding> =
             self.h2c_clashes(tunnel.map(|tunnel| &tunnel.spec)).into_iter().map(describe).collect();
         if self.request.ca_pool.is_some() && tunnel.is_some_and(|tunnel| tunnel.spec.ca_pool().is_none()) {
-            faults.push(Finding::new(
-                Rule::OriginClash,
-                ORIGIN_CA_POOL.field(),
-                format!("{CA_POOL_FILE} does not exist in the connectors of CloudflareTunnel {}", name()),
-                "set spec.originDefaults.caPoolSecretRef on the tunnel, or remove the annotation",
-            ));
+            faults.push(
+                Finding::new(
+                    Rule::OriginClash,
+                    ORIGIN_CA_POOL.field(),
+                    format!("{CA_POOL_FILE} does not exist in the connectors of CloudflareTunnel {}", name()),
+                    "set spec.originDefaults.caPoolSecretRef on the tunnel, or remove the annotation",
+                )
+                .dependent(),
+            );
         }
         faults
     }

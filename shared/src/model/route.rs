@@ -167,7 +167,7 @@ impl Route {
     /// What the route asks for that only the proxy can do.
     pub fn proxy_features(&self) -> Vec<Finding> {
         if self.kind == Kind::GrpcRoute {
-            return vec![beyond_cloudflared("kind".to_owned(), "serve a GRPCRoute")];
+            return vec![beyond_cloudflared("kind".to_owned(), "serve a GRPCRoute").dependent()];
         }
         self.rules.iter().enumerate().flat_map(|(index, rule)| rule.proxy_features(index)).collect()
     }
@@ -269,8 +269,8 @@ impl RouteRule {
                 found.push(beyond_cloudflared(field, &format!("apply the filter {}", quoted(&filter.name))));
             }
         }
-        found.extend(self.timeouts.map(|_| beyond_cloudflared(field(".timeouts"), "time requests out")));
-        found.extend(self.retry.as_ref().map(|_| beyond_cloudflared(field(".retry"), "retry requests")));
+        found.extend(self.timeouts.map(|_| beyond_cloudflared(field(".timeouts"), "time requests out").dependent()));
+        found.extend(self.retry.as_ref().map(|_| beyond_cloudflared(field(".retry"), "retry requests").dependent()));
         found
     }
 }
@@ -290,6 +290,8 @@ impl BackendRef {
     }
 }
 
+/// Matches, filters and weights are never marked as dependent on the tunnel. They are the usual mistake on a tunnel
+/// without the proxy, and a route that is admitted with one goes out of service.
 pub(crate) fn beyond_cloudflared(field: String, feature: &str) -> Finding {
     Finding::new(
         Rule::RouteFeature,

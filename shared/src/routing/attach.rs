@@ -8,6 +8,7 @@ use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::{Gateway, Listener};
 use crate::model::object::by_seniority;
+use crate::model::origin::Origin;
 use crate::model::route::{Parent, Route};
 use crate::snapshot::Topic;
 use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
@@ -65,7 +66,10 @@ impl<'a> Binding<'a> {
 
     /// Why the route's origin settings do not work on `tunnel`.
     pub fn origin_faults(&self, tunnel: Option<&CloudflareTunnel>) -> Vec<Finding> {
-        self.route.origin.as_ref().map_or_else(Clone::clone, |origin| origin.faults_on(tunnel))
+        match &self.route.origin {
+            Ok(origin) => origin.faults_on(tunnel),
+            Err(faults) => [faults.clone(), Origin::lenient(&self.route.metadata).0.faults_on(tunnel)].concat(),
+        }
     }
 
     /// The verdict behind the `Accepted` condition for one parent.
@@ -108,6 +112,7 @@ impl<'a> Binding<'a> {
         (self.route.kind == Kind::GrpcRoute && protocol == TunnelProtocol::Quic).then(|| {
             let problem = format!("{} uses QUIC, over which cloudflared drops the trailers of gRPC", plane.id());
             Finding::new(Rule::GrpcOverQuic, "kind", problem, "set its spec.cloudflared.protocol to auto or http2")
+                .dependent()
         })
     }
 

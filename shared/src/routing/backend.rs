@@ -48,7 +48,7 @@ pub fn rule_backend(
         let finding = Finding {
             fix: "set spec.proxy.enabled: true on the CloudflareTunnel, keep one backend, or give the others weight: 0"
                 .to_owned(),
-            ..beyond_cloudflared(format!("spec.rules[{index}].backendRefs"), &feature)
+            ..beyond_cloudflared(format!("spec.rules[{index}].backendRefs"), &feature).about("weights")
         };
         faults.insert(0, Reason::UnsupportedValue.because(finding));
         return (None, faults);
@@ -57,8 +57,9 @@ pub fn rule_backend(
 }
 
 fn dial(route: &Route, backend: &BackendRef, snapshot: &Snapshot) -> Result<Backend, Rejection> {
-    let external =
-        || Reason::InvalidKind.because(beyond_cloudflared(backend.field.clone(), "reach an ExternalBackend"));
+    let external = || {
+        Reason::InvalidKind.because(beyond_cloudflared(backend.field.clone(), "reach an ExternalBackend").dependent())
+    };
     if matches!(backend.target, Ok((Kind::ExternalBackend, _))) {
         return Err(external());
     }
@@ -124,7 +125,7 @@ fn service_port<'a>(
     snapshot: &Snapshot,
 ) -> Result<Resolved<'a>, Rejection> {
     let fault = |reason: Reason, rule: Rule, problem: String, fix: &str| {
-        reason.because(Finding::new(rule, &backend.field, format!("Service {key} {problem}"), fix))
+        reason.because(Finding::new(rule, &backend.field, format!("Service {key} {problem}"), fix).dependent())
     };
     let number = backend.port.unwrap_or(DEFAULT_PORT);
     let numbered = || service.ports.iter().filter(|port| i64::from(port.number) == number);

@@ -42,7 +42,7 @@ impl<'a> Reach<'a> {
         };
         let blame = |kind: Kind, key: &Key, fault: Finding| {
             let problem = format!("{kind} {key} cannot be used ({}: {})", fault.field, fault.problem);
-            Reason::UnsupportedValue.because(Finding { field: backend.field.clone(), problem, ..fault })
+            Reason::UnsupportedValue.because(Finding { field: backend.field.clone(), problem, ..fault }.dependent())
         };
         let restricted = !snapshot.settings().local;
 

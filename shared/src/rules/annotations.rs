@@ -18,8 +18,8 @@ pub(super) fn check(kind: Kind, metadata: &ObjectMeta, snapshot: &Snapshot, find
     let ours = keys.filter(|key| key.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX)));
     findings.extend(ours.filter_map(|key| placement(kind, key, snapshot)));
 
+    findings.extend(annotations::orphans(metadata).err());
     if kind.finalizer().is_some() {
-        findings.extend(annotations::orphans(metadata).err());
         findings.extend(ADOPT_EXISTING.opted_in(metadata).err());
     }
 }

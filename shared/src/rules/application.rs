@@ -1,10 +1,11 @@
 //! Rules for CloudflareAccessApplication.
 
 use super::{Rule, account};
-use crate::access::{Target, application_credentials, policy_references, target_references, targets};
+use crate::access::{Target, application_credentials, policy_references, resolve_targets, target_references, targets};
 use crate::api::{ApplicationSettings, CloudflareAccessApplication, SELF_HOSTED, given};
 use crate::credentials::{Account, Credentials};
 use crate::finding::{OrReport, quoted};
+use crate::model::route::Route;
 use crate::{Finding, Key, Kind, Snapshot};
 
 pub(super) fn check(application: &CloudflareAccessApplication, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -36,7 +37,21 @@ pub(super) fn check_update(new: &CloudflareAccessApplication, old: &CloudflareAc
     )
 }
 
-fn established_account(application: &CloudflareAccessApplication) -> Option<&str> {
+/// The applications whose targets resolve to the old version of a route and not to the new one.
+pub(super) fn broken_by(new: &Route, old: &Route, snapshot: &Snapshot) -> Vec<Finding> {
+    let broken = snapshot.applications_targeting(&new.key).filter_map(|application| {
+        let [before, after] = [old, new].map(|route| resolve_targets(application, Some(route), snapshot).1);
+        let is_new =
+            |fault: &Finding| !before.iter().any(|known| (known.rule, &known.field) == (fault.rule, &fault.field));
+        let Finding { problem: why, .. } = after.into_iter().find(is_new)?;
+        let key = Key::of(&application.metadata);
+        let problem = format!("CloudflareAccessApplication {key} could no longer follow this route: {why}");
+        Some(Finding::new(Rule::TargetBroken, "spec", problem, "change that application along with the route"))
+    });
+    broken.collect()
+}
+
+pub(super) fn established_account(application: &CloudflareAccessApplication) -> Option<&str> {
     given(&application.status.as_ref()?.account_id)
 }
 
@@ -96,6 +111,12 @@ fn check_policies(
 }
 
 fn check_settings(settings: &ApplicationSettings, findings: &mut Vec<Finding>) {
+    findings.extend(super::policy::check_session(&settings.session_duration, "spec.application.sessionDuration"));
+    if settings.auto_redirect_to_identity == Some(true) && settings.allowed_idps.len() != 1 {
+        let problem = format!("it is true, and allowedIdps has {} entries", settings.allowed_idps.len());
+        let (field, fix) = ("spec.application.autoRedirectToIdentity", "list exactly one provider in allowedIdps");
+        findings.push(Finding::new(Rule::ApplicationSetting, field, problem, fix).about("count"));
+    }
     let mut report = |rule: Rule, name: &str, problem: String, fix: &str| {
         findings.push(Finding::new(rule, format!("spec.application.{name}"), problem, fix));
     };
@@ -111,10 +132,6 @@ fn check_settings(settings: &ApplicationSettings, findings: &mut Vec<Finding>) {
             problem,
             "keep it for the origin to answer preflights, or corsHeaders for Access to",
         );
-    }
-    if settings.auto_redirect_to_identity == Some(true) && settings.allowed_idps.len() != 1 {
-        let problem = format!("it is true, and allowedIdps has {} entries", settings.allowed_idps.len());
-        report(Rule::ApplicationSetting, "autoRedirectToIdentity", problem, "list exactly one provider in allowedIdps");
     }
     if let Some(header) = given(&settings.read_service_tokens_from_header)
         && axum::http::HeaderName::try_from(header).is_err()

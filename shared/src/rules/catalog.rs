@@ -65,7 +65,7 @@ rules! {
     "CloudflareTunnel" {
         OriginClash = "origin-clash", Refuse, "h2c is combined with HTTP/2 or https, or a route asks for a CA pool that its tunnel lacks. Routes are judged once merged with the tunnel's defaults.";
         FallbackTarget = "fallback-target", Refuse, "cloudflared would reject `fallbackTarget`.";
-        ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, a resource that is no quantity or above its limit, or an argument that would expose the token or break the probes.";
+        ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, a resource that is unknown, no quantity or above its limit, an image, toleration, spread constraint, priority class or CA pool Secret that no pod can have, or an argument that would expose the token or break the probes.";
         SharedTunnel = "shared-tunnel", Warn, "Another CloudflareTunnel has the same name in the same account. The first keeps the tunnel.";
         TunnelIdentityChanged = "tunnel-identity-changed", Warn, "The name or account of an existing tunnel is edited.";
         OpenFallback = "open-fallback", Warn, "`fallbackTarget` lets visitors choose the destination.";
@@ -78,8 +78,9 @@ rules! {
         BypassWithIdentity = "bypass-with-identity", Refuse, "A `bypass` policy has a rule that needs a login.";
         ServiceAuthWithoutToken = "service-auth-without-token", Refuse, "A `non_identity` policy includes no service token.";
         ServiceToken = "service-token", Refuse, "Two service tokens share a name or a Secret, or a duration is out of range.";
-        ApprovalGroup = "approval-group", Refuse, "An approval group has no approvers, or fewer than it needs.";
-        AccountChanged = "account-changed", Refuse, "A policy or application names another account than the one that it was created in.";
+        ApprovalGroup = "approval-group", Refuse, "An approval group has no approvers, fewer than it needs, or one that is no email address.";
+        SessionDuration = "session-duration", Refuse, "The `sessionDuration` of a policy or application is out of range.";
+        AccountChanged = "account-changed", Refuse, "A policy or application names or inherits another account than the one that it was created in.";
         AllowEveryone = "allow-everyone", Warn, "An `allow` policy includes everyone.";
         NeverMatches = "never-matches", Warn, "A rule cannot have its intended effect: several values under `require`, or a service token in an `allow` policy.";
     }
@@ -120,13 +121,16 @@ rules! {
         ExternalNameService = "external-name-service", Refuse, "A backend is an ExternalName Service, and those are not allowed. With a parent that is not ours, a warning.";
         H2cOnStockImage = "h2c-on-stock-image", Refuse, "A route needs h2c, and its tunnel runs the stock cloudflared image.";
         AccessRequiredWildcard = "access-required-wildcard", Refuse, "An Access-required route has a wildcard hostname.";
-        TunnelOverload = "tunnel-overload", Refuse, "A route would push its tunnel over the rule or size limit, where all of it answers 503.";
+        TunnelOverload = "tunnel-overload", Refuse, "A route or Gateway would push its tunnel over the rule or size limit, where all of it answers 503.";
         GatewayWithoutTunnel = "gateway-without-tunnel", Warn, "A Gateway has no `cfgate.io/tunnel-ref`.";
         IdleListener = "idle-listener", Warn, "A listener admits no route, because of its protocol, kinds or selector, or a conflict.";
         RouteNotAttached = "route-not-attached", Warn, "No listener admits the route, or its Gateway has no tunnel to use.";
         RouteWithoutHostname = "route-without-hostname", Warn, "Neither the route nor its listeners name a hostname, so nothing is published.";
         BackendPort = "backend-port", Warn, "A backend's Service has no such TCP port, or none that can be dialled.";
         RouteShadowed = "route-shadowed", Warn, "Two routes have the same hostname and match, so one loses on precedence.";
+        RoutesDisagree = "routes-disagree", Warn, "Two routes ask for different proxying or TTLs for one hostname, so its record is left as it is.";
+        RouteOutsideZones = "route-outside-zones", Warn, "A route's hostname is outside the zones of every CloudflareDNS that discovers the route.";
+        TargetBroken = "target-broken", Warn, "An edit to a route leaves an application's target unresolved, as when the targeted rule is renamed or becomes a regular expression.";
         AccessRequiredUnmet = "access-required-unmet", Warn, "The required application, as it is written, cannot vouch for the route, which will answer 503.";
     }
 }

@@ -15,6 +15,10 @@ pub(super) fn check(dns: &CloudflareDns, snapshot: &Snapshot, findings: &mut Vec
     let spec = &dns.spec;
     let publication = Publication::lenient(dns, None, findings);
     let wanted = publication.explicit(findings);
+    // A hostname may be meant for the very zone that is misspelt.
+    if spec.zones.iter().any(|zone| Hostname::exact(&zone.name).is_err()) {
+        findings.retain(|finding| finding.rule != Rule::HostnameOutsideZones);
+    }
     for (index, entry) in spec.explicit().iter().enumerate() {
         let Ok(hostname) = entry.hostname.parse() else { continue };
         if let Some(Ok(record)) = wanted.records.get(&hostname) {

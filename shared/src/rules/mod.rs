@@ -10,7 +10,9 @@ mod catalog;
 mod dns;
 mod gateway;
 mod plane;
+mod pod;
 mod policy;
+mod records;
 mod route;
 mod tunnel;
 
@@ -20,13 +22,30 @@ use crate::routing::backend_tls::policy_faults;
 use crate::routing::external_address;
 use crate::{Finding, Object, Snapshot};
 
-/// Judges a create or an update. An update is refused only for what it introduces; older faults become warnings.
+/// The version that an update replaces.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    pub object: &'a Object,
+    /// The objects that it stood among.
+    pub snapshot: &'a Snapshot,
+    /// A file has no status to say what was done at Cloudflare, so what it asks for counts as done.
+    pub is_file: bool,
+}
+
+/// Judges a create or an update in a cluster.
 pub fn review(object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Vec<Finding> {
+    review_after(object, old.map(|object| Previous { object, snapshot, is_file: false }), snapshot)
+}
+
+/// An update is refused only for what it introduces; older faults become warnings.
+pub fn review_after(object: &Object, previous: Option<Previous<'_>>, snapshot: &Snapshot) -> Vec<Finding> {
     let mut findings = check(object, snapshot);
-    let Some(old) = old else { return findings };
+    findings.extend(gateway::overload(object, previous.map(|previous| previous.object), snapshot));
+    let Some(previous) = previous else { return findings };
+    let old = previous.object;
 
     if findings.iter().any(Finding::refuses) {
-        let mut inherited: Vec<_> = check(old, snapshot).iter().filter(|found| found.refuses()).map(identity).collect();
+        let mut inherited: Vec<_> = refusals(old, previous.snapshot).iter().map(identity).collect();
         for finding in findings.iter_mut().filter(|finding| finding.refuses()) {
             let own = identity(finding);
             if let Some(position) = inherited.iter().position(|earlier| *earlier == own) {
@@ -42,7 +61,13 @@ pub fn review(object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Vec
         (Object::AccessApplication(new), Object::AccessApplication(old)) => {
             findings.extend(application::check_update(new, old))
         }
+        (Object::Route(new), Object::Route(old)) if snapshot.is_ours(object) => {
+            findings.extend(application::broken_by(new, old, snapshot))
+        }
         _ => {}
+    }
+    if !findings.iter().any(|finding| finding.rule == Rule::AccountChanged) {
+        findings.extend(account::check_moved(object, previous, snapshot));
     }
     findings
 }
@@ -99,5 +124,5 @@ fn identity(finding: &Finding) -> (Rule, String, String) {
         parts.collect()
     }
     let field = if finding.grant.is_some() { String::new() } else { without_positions(&finding.field) };
-    (finding.rule, field, without_positions(&finding.problem))
+    (finding.rule, field, without_positions(finding.subject.as_deref().unwrap_or(&finding.problem)))
 }

@@ -1,10 +1,11 @@
 //! Rules for CloudflareAccessPolicy.
 
 use super::{Rule, account};
-use crate::access::{Selector, selectors, token_lifetime};
+use crate::access::{Selector, is_email, selectors, token_lifetime};
 use crate::api::{CloudflareAccessPolicy, CloudflareAccessPolicySpec, Decision, given};
 use crate::credentials::Credentials;
 use crate::finding::{OrReport, quoted};
+use crate::model::duration;
 use crate::{Finding, Key, Kind, Snapshot};
 
 pub(super) fn check(policy: &CloudflareAccessPolicy, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -15,13 +16,21 @@ pub(super) fn check(policy: &CloudflareAccessPolicy, snapshot: &Snapshot, findin
     check_rules(&policy.spec, findings);
     check_tokens(&policy.spec, findings);
     check_approvals(&policy.spec, findings);
+    findings.extend(given(&policy.spec.session_duration).and_then(|time| check_session(time, "spec.sessionDuration")));
+}
+
+pub(super) fn check_session(written: &str, field: &str) -> Option<Finding> {
+    (!written.is_empty() && duration::parse(written).is_err()).then(|| {
+        let problem = format!("{} is out of range", quoted(written));
+        Finding::new(Rule::SessionDuration, field, problem, "give a time such as 24h")
+    })
 }
 
 pub(super) fn check_update(new: &CloudflareAccessPolicy, old: &CloudflareAccessPolicy) -> Option<Finding> {
     account::check_renamed(&new.spec.cloudflare_ref, &old.spec.cloudflare_ref, established_account(old))
 }
 
-fn established_account(policy: &CloudflareAccessPolicy) -> Option<&str> {
+pub(super) fn established_account(policy: &CloudflareAccessPolicy) -> Option<&str> {
     given(&policy.status.as_ref()?.account_id)
 }
 
@@ -105,7 +114,14 @@ fn check_approvals(spec: &CloudflareAccessPolicySpec, findings: &mut Vec<Finding
         if !enough && given(&group.email_list_uuid).is_none() {
             let problem = format!("it lists {} approvers and needs {}", group.emails.len(), group.approvals_needed);
             let field = format!("spec.approvalGroups[{index}]");
-            findings.push(Finding::new(Rule::ApprovalGroup, field, problem, "add emails, or set emailListUuid"));
+            findings.push(
+                Finding::new(Rule::ApprovalGroup, field, problem, "add emails, or set emailListUuid").about("count"),
+            );
+        }
+        for (position, email) in group.emails.iter().enumerate().filter(|(_, email)| !is_email(email.trim())) {
+            let field = format!("spec.approvalGroups[{index}].emails[{position}]");
+            let problem = format!("{} is no email address", quoted(email));
+            findings.push(Finding::new(Rule::ApprovalGroup, field, problem, "write one whole address"));
         }
     }
     if spec.approval_required && spec.approval_groups.is_empty() {

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 
 use super::Rule;
 use crate::access::{required_application, requirement_reference};
-use crate::dns::{Publication, discovers, tunnel_reference};
 use crate::finding::OrReport;
-use crate::model::annotations::{ACCESS_POLICY, ACCESS_REQUIRED, HOSTNAME};
+use crate::model::annotations::{ACCESS_POLICY, ACCESS_REQUIRED};
 use crate::model::route::Route;
 use crate::routing::{Binding, Document, Entry, Load, Plane, PlaneId};
 use crate::snapshot::Topic;
@@ -60,7 +59,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         findings
             .extend(entries.iter().filter_map(|entry| shadowing(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS));
     }
-    check_records(&binding, snapshot, findings);
+    super::records::check(&binding, snapshot, findings);
 }
 
 fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -127,11 +126,8 @@ fn check_requirement(
         let fix = "attach the route to the Gateway of a CloudflareTunnel with spec.proxy";
         return findings.push(Finding::new(Rule::AccessRequiredUnmet, ACCESS_REQUIRED.field(), problem, fix));
     }
-    // The application's targets are read from the snapshot, which must hold this version of the route to be right.
-    let is_stored = snapshot.route_of(route.kind, &route.key).is_some_and(|stored| stored.hostnames == route.hostnames);
     let first_matches = entries.iter().filter(|entry| entry.position.1 == 0);
-    let faults = first_matches.filter_map(|entry| required_application(&reference, entry, snapshot).err());
-    findings.extend(faults.filter(|fault| is_stored || fault.refuses()));
+    findings.extend(first_matches.filter_map(|entry| required_application(&reference, entry, snapshot).err()));
 }
 
 fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {
@@ -187,25 +183,4 @@ fn shadowing(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) -> Option
         problem,
         "change one of the two matches, or delete one route",
     ))
-}
-
-/// Advice about the records that the route will get.
-fn check_records(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
-    let route = binding.route;
-    let tunnels = binding.tunnels();
-    for (_, dns) in snapshot.all_dns().filter(|(_, dns)| discovers(dns, route, snapshot)) {
-        let tunnel = tunnel_reference(dns).map(|reference| reference.target);
-        if tunnel.as_ref().is_some_and(|tunnel| !tunnels.contains(tunnel)) {
-            continue;
-        }
-        let Ok(publication) = Publication::new(dns, None) else { continue };
-        let field =
-            if HOSTNAME.get(&route.metadata).is_some() { HOSTNAME.field() } else { "spec.hostnames".to_owned() };
-        for hostname in binding.accepted_hostnames(tunnel.as_ref()) {
-            let listed = dns.spec.explicit().iter().any(|entry| entry.hostname.parse().as_ref() == Ok(hostname));
-            if let Some(Ok(record)) = publication.route_record(route, hostname).filter(|_| !listed) {
-                findings.extend(super::dns::record_advice(dns, hostname, &record, &field));
-            }
-        }
-    }
 }

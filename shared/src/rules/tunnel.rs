@@ -20,6 +20,7 @@ pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &m
     Credentials::tunnel_fallback(tunnel).and_then(|fallback| fallback.authorize(snapshot).or_report(findings));
     check_origin_defaults(tunnel, findings);
     check_fallback(tunnel, findings);
+    super::pod::check(&tunnel.spec, findings);
     if let Some(cloudflared) = &tunnel.spec.cloudflared {
         check_pod_labels(cloudflared, findings);
         check_resources("spec.cloudflared", cloudflared.resources.as_ref(), findings);
@@ -65,6 +66,12 @@ fn check_origin_defaults(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>)
             problem,
             "give a time such as 30s",
         ));
+    }
+    if duration::parse(&defaults.connect_timeout).is_ok_and(|time| time.is_zero()) {
+        let problem =
+            format!("{} is ignored, so the connector's own default applies", quoted(&defaults.connect_timeout));
+        let field = "spec.originDefaults.connectTimeout";
+        findings.push(Finding::new(Rule::NoEffect, field, problem, "give a time above zero, such as 30s"));
     }
     let field = "spec.originDefaults.h2cOrigin";
     findings.extend(Origin::default().h2c_clashes(Some(&tunnel.spec)).into_iter().map(|clash| match clash {
@@ -143,6 +150,10 @@ pub(super) fn check_resources(parent: &str, resources: Option<&ResourceRequireme
             let limit = resources.limits.as_ref().and_then(|limits| limits.get(name));
             let limit = limit.and_then(|limit| Some((quoted(&limit.0), quantity::parse_milli(&limit.0)?)));
             let (problem, fix) = match (quantity::parse_milli(&written.0), limit) {
+                _ if !super::pod::is_resource_name(name) => (
+                    format!("is given for {}, which is no resource", quoted(name)),
+                    "use cpu, memory, ephemeral-storage, hugepages-SIZE or DOMAIN/NAME",
+                ),
                 (None, _) => ("is no quantity".to_owned(), "write an amount such as 500m or 256Mi"),
                 (Some(amount), Some((limit, most))) if amount > most => {
                     (format!("is above the limit of {limit}"), "lower the request, or raise the limit")
@@ -150,12 +161,10 @@ pub(super) fn check_resources(parent: &str, resources: Option<&ResourceRequireme
                 _ => continue,
             };
             let field = format!("{parent}.resources.{list}[{}]", name.escape_debug());
-            findings.push(Finding::new(
-                Rule::ConnectorSetting,
-                field,
-                format!("{} {problem}", quoted(&written.0)),
-                fix,
-            ));
+            findings.push(
+                Finding::new(Rule::ConnectorSetting, field, format!("{} {problem}", quoted(&written.0)), fix)
+                    .about(fix),
+            );
         }
     }
 }

@@ -17,7 +17,9 @@ pub enum Topic<'a> {
     Service(&'a Key),
     ExternalBackend(&'a Key),
     RequiredApplication(&'a Key),
-    /// A path with a hostname as the route declares it, before any listener narrows it.
+    /// A hostname as the route declares it, before any listener narrows it.
+    Hostname(Option<&'a Hostname>),
+    /// A path with such a hostname.
     Match(Option<&'a Hostname>, &'a PathMatch),
 }
 
@@ -63,8 +65,11 @@ impl<'a> Topic<'a> {
 
 fn topics(route: &Route) -> impl Iterator<Item = Topic<'_>> {
     let hostnames = route.hostnames.iter().map(Some).chain(route.hostnames.is_empty().then_some(None));
-    let matches = hostnames.flat_map(|hostname| route.paths().map(move |path| Topic::Match(hostname, path)));
+    let matches = hostnames.clone().flat_map(|hostname| route.paths().map(move |path| Topic::Match(hostname, path)));
     let references = route.parent_keys().chain(route.backend_keys()).map(Topic::of);
     let references = references.chain(route.parent_keys().map(|parent| Topic::ParentOf(route.kind, parent)));
-    references.chain(route.required_application().map(Topic::RequiredApplication)).chain(matches)
+    references
+        .chain(route.required_application().map(Topic::RequiredApplication))
+        .chain(matches)
+        .chain(hostnames.map(Topic::Hostname))
 }

@@ -35,6 +35,8 @@ pub struct Snapshot {
     route_index: RouteIndex,
     /// The EndpointSlices of each Service.
     slices: BTreeSet<(Key, Key)>,
+    /// The applications that target each HTTPRoute.
+    targeted: BTreeSet<(Key, Key)>,
     /// A memo of what each tunnel's routes add up to, so that judging one more does not recount them all.
     loads: Mutex<HashMap<Key, Load>>,
 }
@@ -96,6 +98,10 @@ impl Snapshot {
             self.slices.remove(&entry);
         }
         self.slices.extend(slice_entry(new));
+        for entry in targeted_routes(old) {
+            self.targeted.remove(&entry);
+        }
+        self.targeted.extend(targeted_routes(new));
         if let Some(Object::Route(route)) = old {
             self.route_index.remove(route);
             self.adjust_loads(&mut loads, route, Load::minus);
@@ -179,6 +185,14 @@ impl Snapshot {
             Object::EndpointSlice(slice) => Some(&**slice),
             _ => None,
         })
+    }
+
+    pub fn applications_targeting<'a>(
+        &'a self,
+        route: &'a Key,
+    ) -> impl Iterator<Item = &'a Arc<CloudflareAccessApplication>> {
+        let entries = self.targeted.range((route.clone(), Key::default())..).take_while(move |(of, _)| of == route);
+        entries.filter_map(|(_, key)| self.application(key))
     }
 
     pub fn tls_policies_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a BackendTlsPolicy> + use<'a> {
@@ -305,11 +319,17 @@ impl Snapshot {
             }
             Object::Dns(dns) => dns::hostnames(dns, self),
             Object::AccessApplication(application) => {
-                access::targets(application, self).into_iter().flatten().map(|target| target.hostname).collect()
+                access::resolve_targets(application, None, self).0.into_iter().map(|target| target.hostname).collect()
             }
             _ => BTreeSet::new(),
         }
     }
+}
+
+fn targeted_routes(object: Option<&Object>) -> Vec<(Key, Key)> {
+    let Some(Object::AccessApplication(application)) = object else { return Vec::new() };
+    let routes = access::target_references(application).into_iter().filter(|(_, target)| target.to == Kind::HttpRoute);
+    routes.map(|(_, route)| (route.target, Key::of(&application.metadata))).collect()
 }
 
 impl Clone for Snapshot {
@@ -318,6 +338,7 @@ impl Clone for Snapshot {
             objects: self.objects.clone(),
             route_index: self.route_index.clone(),
             slices: self.slices.clone(),
+            targeted: self.targeted.clone(),
             ..Self::new(self.settings.clone())
         }
     }

@@ -1,4 +1,4 @@
-//! Whether a ReferenceGrant that the cache lacks is really a reason to refuse.
+//! Whether a fault that rests on another object, such as a ReferenceGrant that the cache lacks, is a reason to refuse.
 
 use std::collections::BTreeSet;
 
@@ -19,6 +19,9 @@ pub enum MissingGrant {
 
 /// Drops the faults whose grant exists after all, and makes warnings of those to which an exception applies.
 pub async fn settle(faults: &mut Vec<Fault>, object: &ObjectMeta, mode: MissingGrant, live: &Live) {
+    if is_applied_as_a_set(object) {
+        faults.iter_mut().filter(|fault| fault.is_dependent).for_each(|fault| fault.severity = Severity::Warn);
+    }
     let references = faults.iter().filter_map(|fault| fault.grant.as_ref());
     let homes: BTreeSet<_> = references.map(|reference| reference.target.namespace.clone()).collect();
     if homes.is_empty() {
@@ -41,7 +44,8 @@ fn is_lenient(metadata: &ObjectMeta) -> bool {
     label(metadata, LENIENCY_LABEL) == Some("warn")
 }
 
-/// Flux, Helm and Argo CD send a route before its grant and stop at a refusal, which would keep the grant out for ever.
+/// Flux, Helm and Argo CD may send an object before the one that cures its fault. They stop at a refusal, which would
+/// keep the cure out for ever.
 fn is_applied_as_a_set(metadata: &ObjectMeta) -> bool {
     label(metadata, "kustomize.toolkit.fluxcd.io/name").is_some()
         || label(metadata, "app.kubernetes.io/managed-by") == Some("Helm")

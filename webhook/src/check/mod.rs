@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use flaregate_shared::rules::Previous;
 use flaregate_shared::{Key, Kind, Object, Settings, Snapshot, rules};
 use kube::api::ObjectMeta;
 use serde_json::json;
@@ -56,6 +57,7 @@ impl Check {
         let mut reader = Reader::new(&self.namespace)?;
         let mut judge = Judge {
             policies: policy_file.map(load_policies).transpose()?.unwrap_or_default(),
+            before: Snapshot::new(settings.clone()),
             snapshot: Snapshot::new(settings),
             previous: HashMap::new(),
         };
@@ -66,6 +68,9 @@ impl Check {
         let mut unusable = context.iter().filter(|item| item.admitted.is_none());
         if let Some((item, fault)) = unusable.find_map(|item| Some((item, item.faults.first()?))) {
             anyhow::bail!("--context {}:{}: {fault}", item.file, item.document.locate(&fault.field).0);
+        }
+        for admitted in context.iter().filter_map(|item| item.admitted.as_ref()).chain(judge.previous.values()) {
+            judge.before.insert(admitted.object.clone());
         }
         let items = reader.read(&self.paths, &|identity| judge.previous.contains_key(identity))?;
         let all = || context.iter().chain(&items).filter_map(|item| item.admitted.as_ref());
@@ -99,6 +104,8 @@ struct Judge {
     policies: Policies,
     snapshot: Snapshot,
     previous: HashMap<(Kind, Key), Admitted>,
+    /// The context and the previous manifests. A fault is old only if the old object had it among these.
+    before: Snapshot,
 }
 
 impl Judge {
@@ -128,7 +135,8 @@ impl Judge {
         let old = self.previous.get(&(kind, key.clone()));
         // A cluster holds the old version during an update. Overlays may also define one object several times.
         let displaced = self.snapshot.insert(old.unwrap_or(new).object.clone());
-        let findings = rules::review(&new.object, old.map(|old| &old.object), &self.snapshot);
+        let previous = old.map(|old| Previous { object: &old.object, snapshot: &self.before, is_file: true });
+        let findings = rules::review_after(&new.object, previous, &self.snapshot);
         if let Some(displaced) = displaced {
             self.snapshot.insert(displaced);
         }

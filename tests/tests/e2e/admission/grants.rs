@@ -20,6 +20,7 @@ async fn a_missing_grant_refuses_unless_that_could_keep_the_grant_out() {
     the_grant_in_a_warning_can_be_applied(&sandbox).await;
     a_grant_that_the_cache_lacks_is_found_by_a_live_read(&sandbox).await;
     release_tools_and_labels_get_a_warning(&sandbox).await;
+    release_tools_are_excused_only_what_another_object_can_cure(&sandbox).await;
     a9_a_helm_release_may_hold_a_route_and_its_grant(&sandbox).await;
     the_flag_makes_it_a_warning_for_all(&sandbox).await;
 }
@@ -85,6 +86,23 @@ async fn release_tools_and_labels_get_a_warning(sandbox: &Sandbox) {
     let by_helm = route.clone().label("app.kubernetes.io/managed-by", "Helm");
     sandbox.dry_run(by_helm.annotation("cfgate.io/ttl", "5")).await.refused_with(&["cfgate.io/ttl"]);
     sandbox.dry_run(route.label("app.kubernetes.io/managed-by", "kustomize")).await.refused_with(&["[missing-grant]"]);
+}
+
+async fn release_tools_are_excused_only_what_another_object_can_cure(sandbox: &Sandbox) {
+    let by_flux = |route: Manifest| route.label("kustomize.toolkit.fluxcd.io/name", "apps");
+    let route = fixture::route_for("set", "set.example.com");
+    let needs_pool = route.clone().annotation("cfgate.io/origin-ca-pool", "/etc/cfgate/origin-ca-pool/ca.pem");
+    sandbox
+        .dry_run(needs_pool.clone().label("cfgate.io/missing-grant", "warn"))
+        .await
+        .refused_with(&["[origin-clash]"]);
+    sandbox.dry_run(by_flux(needs_pool)).await.warned_with(&["[origin-clash]"]);
+
+    let clashes =
+        route.clone().annotation("cfgate.io/origin-h2c", "true").annotation("cfgate.io/origin-protocol", "https");
+    sandbox.dry_run(by_flux(clashes)).await.refused_with(&["[origin-clash]"]);
+    let by_header = route.spec("rules: [{matches: [{headers: [{name: a, value: b}]}]}]");
+    sandbox.dry_run(by_flux(by_header)).await.refused_with(&["[route-feature]"]);
 }
 
 async fn a9_a_helm_release_may_hold_a_route_and_its_grant(sandbox: &Sandbox) {

@@ -126,3 +126,19 @@ cases:
     patch:
       spec:
         application: {domain: app.example.com}
+  - name: the very same entry twice
+    expect: refused
+    patch:
+      spec:
+        policyRefs: [{name: staff}, {name: staff}]
+  - name: a target whose tunnel is in another account
+    update: admin
+    expect: refused
+    patch:
+      spec:
+        targetRef: {kind: Gateway, name: stock}
+  - name: a session that overflows
+    expect: refused
+    patch:
+      spec:
+        application: {sessionDuration: 99999999999999999999h}

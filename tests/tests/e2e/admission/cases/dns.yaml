@@ -242,3 +242,8 @@ cases:
         policy: always
         zones: []
         defaults: {ttl: "300"}
+  - name: a misspelt zone that the hostname is meant for
+    expect: refused
+    patch:
+      spec:
+        zones: [{name: example..dev}]

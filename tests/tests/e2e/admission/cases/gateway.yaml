@@ -43,3 +43,18 @@ cases:
     patch:
       spec:
         listeners: [{name: ssh, protocol: TCP, port: 22}]
+  - name: a misspelt deletion policy
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/deletion-policy: orphn
+  - name: more routes than its new tunnel may have
+    update: foreign
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/tunnel-ref: t
+      spec:
+        gatewayClassName: cfgate

@@ -93,3 +93,13 @@ cases:
     patch:
       spec:
         include: [{everyone: true}]
+  - name: addresses that are none, and a session that overflows
+    expect: refused
+    patch:
+      spec:
+        include:
+          - gsuiteGroup: {identityProviderId: google, email: staff}
+          - email: {addresses: ["a@example.com,b@example.com"]}
+        approvalRequired: true
+        approvalGroups: [{emails: [boss]}]
+        sessionDuration: 99999999999999999999h

@@ -257,3 +257,75 @@ cases:
       metadata:
         annotations:
           cfgate.io/cloudflare-proxied: "false"
+  - name: a bad origin annotation beside a clash
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/origin-protocol: https
+          cfgate.io/origin-h2c: "true"
+          cfgate.io/origin-connect-timeout: "5"
+  - name: a wildcard and a missing grant
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/access-required: vault/admin
+      spec:
+        hostnames: ["*.example.com"]
+  - name: a misspelt deletion policy
+    expect: refused
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/deletion-policy: orphn
+  - name: a deletion policy, which no route reads
+    expect: warned
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/deletion-policy: orphan
+  - name: a new route whose application protects only a path
+    expect: warned
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/access-required: default/early
+        name: awaited
+  - name: a new hostname, which its application follows
+    update: admin
+    expect: admitted
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/access-required: default/admin
+      spec:
+        hostnames: [root.example.com]
+  - name: other DNS settings than a route of the same host
+    expect: warned
+    patch:
+      metadata:
+        annotations:
+          cfgate.io/cloudflare-proxied: "false"
+      spec:
+        hostnames: [shop.example.com]
+  - name: a hostname outside the zones
+    expect: warned
+    patch:
+      spec:
+        hostnames: [x.example.io]
+  - name: a new name for a targeted rule
+    update: shop
+    expect: warned
+    patch:
+      spec:
+        rules: [{name: desk, matches: [{path: {value: /till}}], backendRefs: [{name: web, port: 80}]}]
+  - name: a regex in a targeted rule
+    update: shop
+    expect: warned
+    patch:
+      spec:
+        rules:
+          - name: till
+            matches: [{path: {type: RegularExpression, value: ^/till}}]
+            backendRefs: [{name: web, port: 80}]

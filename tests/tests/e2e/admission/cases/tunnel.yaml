@@ -106,3 +106,32 @@ cases:
       metadata:
         annotations:
           cfgate.io/adopt-existing: true
+  - name: settings that no pod can have
+    expect: refused
+    patch:
+      spec:
+        originDefaults: {caPoolSecretRef: {name: My_CA, key: a b}}
+        cloudflared:
+          image: "cloudflare/cloudflared: 2026.9.3"
+          priorityClassName: High
+          resources: {limits: {memroy: 1Gi}}
+          tolerations:
+            - {key: a, operator: exists, effect: Noschedule}
+            - {key: a, operator: Exists, value: b, tolerationSeconds: 5}
+            - {value: b}
+          topologySpreadConstraints: [{maxSkew: 0, topologyKey: zone, whenUnsatisfiable: Never}]
+  - name: settings that a pod can have
+    expect: admitted
+    patch:
+      spec:
+        originDefaults: {caPoolSecretRef: {name: origin-ca, key: CA_bundle.pem}}
+        cloudflared:
+          priorityClassName: system-cluster-critical
+          resources: {limits: {ephemeral-storage: 1Gi, hugepages-2Mi: 2Mi, example.com/nic: "1", memory: 1Gi}}
+          tolerations: [{operator: Exists}, {key: a, value: b, effect: NoExecute, tolerationSeconds: 5}]
+          topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway}]
+  - name: a connect timeout of zero
+    expect: warned
+    patch:
+      spec:
+        originDefaults: {connectTimeout: 0s}

@@ -150,3 +150,26 @@ spec:
   targetRef: {kind: HTTPRoute, name: admin}
   policyRefs: [{name: staff}]
 status: {accountId: 0123456789abcdef0123456789abcdef}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: shop, namespace: default}
+spec:
+  parentRefs: [{name: gw}]
+  hostnames: [shop.example.com]
+  rules: [{name: till, matches: [{path: {value: /till}}], backendRefs: [{name: web, port: 80}]}]
+---
+apiVersion: cfgate.io/v1alpha1
+kind: CloudflareAccessApplication
+metadata: {name: till, namespace: default}
+spec:
+  targetRef: {kind: HTTPRoute, name: shop, sectionName: till}
+  policyRefs: [{name: staff}]
+---
+apiVersion: cfgate.io/v1alpha1
+kind: CloudflareAccessApplication
+metadata: {name: early, namespace: default}
+spec:
+  targetRef: {kind: HTTPRoute, name: awaited}
+  application: {path: /admin}
+  policyRefs: [{name: staff}]
