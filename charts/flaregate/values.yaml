@@ -132,6 +132,20 @@ metrics:
     namespace: ""
     interval: 30s
     labels: {}
+  # The alerts of monitoring/alerts.yaml. Needs the Prometheus Operator's CRDs.
+  prometheusRule:
+    enabled: false
+    # Defaults to the namespace of the Pods.
+    namespace: ""
+    labels: {}
+  # monitoring/dashboard.json in a ConfigMap, for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    # Defaults to the namespace of the Pods.
+    namespace: ""
+    labels:
+      grafana_dashboard: "1"
+    annotations: {}
 
 podDisruptionBudget:
   enabled: true

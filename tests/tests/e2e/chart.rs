@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 const CONFIGURATIONS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 const CERT_MANAGER_KINDS: [&str; 2] = ["Issuer", "Certificate"];
 
-async fn template(values: Value) -> Output {
+pub async fn template(values: Value) -> Output {
     let mut helm = std::process::Command::new(Tools::find().await.unwrap().helm);
     helm.args(["template", RELEASE, "--namespace", NAMESPACE, "--values=-"]).arg(repository("charts/flaregate"));
     Output::of(helm, &values.to_string()).await.unwrap()

@@ -4,4 +4,5 @@
 mod admission;
 mod chart;
 mod failover;
+mod monitoring;
 mod tunnel;
