@@ -1,9 +1,12 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo sandbox test lint check-cert-manager bench crds dist
+.PHONY: help build demo sandbox test test-images test-cluster lint check-cert-manager bench crds dist
 
 HOST = $(shell rustc --print host-tuple)
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
 CA_ROOTS ?= /etc/ssl/certs/ca-certificates.crt
+# Takes an image archive's path, and puts the image on the cluster's nodes.
+LOAD_IMAGE ?= kind load image-archive --name $(DISPOSABLE_CONTEXT:kind-%=%)
+STATIC = RUSTC_WORKSPACE_WRAPPER='$(CURDIR)/tests/images/static-rustc.sh'
 SANDBOX = cargo run --quiet --bin sandbox --
 
 help: ## List these targets
@@ -21,11 +24,25 @@ sandbox: build ## Run the demo, and stay up for your own kubectl
 test: build ## Run every test
 	cargo test --workspace
 
-lint: ## Run rustfmt, clippy, shellcheck and helm lint
+test-images: ## Build the product's and the stand-ins' images from debug binaries (Linux, with Docker or Buildah)
+	tests/images/build.sh
+
+test-cluster: ## Test the chart with real pods, in the current context, which DISPOSABLE_CONTEXT must name
+	@test "$$(kubectl config current-context)" = '$(DISPOSABLE_CONTEXT)' -a -n '$(DISPOSABLE_CONTEXT)' || { \
+		echo "This replaces flaregate and its objects in the current context. If that cluster is disposable, run"; \
+		echo "  make test-cluster DISPOSABLE_CONTEXT=NAME_OF_THAT_CONTEXT"; exit 2; } >&2
+	$(MAKE) test-images
+	for image in $(TARGET_DIR)/images/*.tar; do $(LOAD_IMAGE) "$$image" || exit; done
+	$(STATIC) cargo test --workspace --test cluster -- --test-threads=1 --show-output
+
+lint: ## Run rustfmt, clippy, shellcheck, helm lint and the alert rules' tests
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- --deny warnings
-	shellcheck .ci/run certs/*.sh
+	cargo clippy --workspace --test cluster -- --deny warnings
+	shellcheck .ci/run certs/*.sh tests/images/*.sh
 	helm lint --strict charts/flaregate
+	promtool check rules charts/flaregate/monitoring/alerts.yaml
+	promtool test rules tests/alerts/*.yaml
 
 check-cert-manager: build ## Check the chart and certs/ against the CRDs in the folder CERT_MANAGER_CRDS
 	@$(SANDBOX) check-cert-manager

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::release::service_host;
 use super::{ACCOUNT_ID, ACCOUNT_NAME, API_TOKEN, Cluster, Component, OrPanic, Port, Sandbox, ZONE};
-use crate::cloudflare::{Cloudflare, Plan, Token};
+use crate::cloudflare::{Account, Cloudflare, Plan, Token, Zone};
 
 #[derive(Debug, Default)]
 #[must_use]
@@ -70,10 +70,7 @@ impl Builder {
     }
 
     async fn install(mut self, cluster: Arc<Cluster>) -> Result<Sandbox> {
-        let cloudflare = Cloudflare::new();
-        let account = cloudflare.add_account_with_id(ACCOUNT_NAME, ACCOUNT_ID);
-        let zone = account.add_zone(ZONE, Plan::Pro);
-        account.add_token(Token::user().secret(API_TOKEN));
+        let (cloudflare, account, zone) = example_cloudflare();
         let cloudflare_server = cloudflare.serve()?;
 
         let webhook_port = Port::reserve()?;
@@ -97,6 +94,15 @@ impl Builder {
         let values = Mutex::new(self.values);
         Ok(Sandbox { operator, webhook, webhook_port, cluster, values, cloudflare_server, cloudflare, account, zone })
     }
+}
+
+/// A Cloudflare with the account, the zone and the token that the examples and the fixtures name.
+pub fn example_cloudflare() -> (Cloudflare, Account, Zone) {
+    let cloudflare = Cloudflare::new();
+    let account = cloudflare.add_account_with_id(ACCOUNT_NAME, ACCOUNT_ID);
+    let zone = account.add_zone(ZONE, Plan::Pro);
+    account.add_token(Token::user().secret(API_TOKEN));
+    (cloudflare, account, zone)
 }
 
 impl Launch {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use flaregate_shared::runtime::install_crypto_provider;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::ServiceAccount;
@@ -46,17 +46,22 @@ pub(super) const API_SERVER_FLAGS: [&str; 11] = [
 ];
 
 /// A control plane with no controller manager and no kubelet: nothing collects garbage, and no Pod runs.
+/// [`Cluster::disposable`] gives the same methods on a whole cluster.
 pub struct Cluster {
-    api_server: Process,
-    etcd: Process,
+    control_plane: Option<ControlPlane>,
     pub(super) scope: Scope,
     tools: Tools,
     authority: Authority,
     client: Client,
     kubeconfig: PathBuf,
+    _slot: Option<SemaphorePermit<'static>>,
+}
+
+struct ControlPlane {
+    api_server: Process,
+    etcd: Process,
     api_port: Port,
     _etcd_ports: [Port; 2],
-    _slot: Option<SemaphorePermit<'static>>,
 }
 
 impl Cluster {
@@ -120,25 +125,25 @@ impl Cluster {
             Ok(())
         });
         ready.await.map_err(|error| scope.explain(error))?;
-        Ok(Self {
-            api_server,
-            etcd,
-            scope,
-            tools,
-            authority,
-            client,
-            kubeconfig,
-            api_port,
-            _etcd_ports: etcd_ports,
-            _slot: None,
-        })
+        let control_plane = Some(ControlPlane { api_server, etcd, api_port, _etcd_ports: etcd_ports });
+        Ok(Self { control_plane, scope, tools, authority, client, kubeconfig, _slot: None })
+    }
+
+    pub(super) fn attached(scope: Scope, tools: Tools, client: Client, kubeconfig: PathBuf) -> Result<Self> {
+        Ok(Self { control_plane: None, scope, tools, authority: Authority::new()?, client, kubeconfig, _slot: None })
+    }
+
+    #[track_caller]
+    fn control_plane(&self) -> &ControlPlane {
+        self.control_plane.as_ref().context("this cluster's control plane is not ours").or_panic()
     }
 
     /// Stops the control plane in good order, and returns etcd's data folder.
     pub(super) async fn shut_down(&self) -> Result<PathBuf> {
-        self.api_server.signal(Signal::KILL);
-        self.etcd.signal(Signal::TERM);
-        poll("etcd to stop", async || self.etcd.exit_status().ok_or_else(|| anyhow::anyhow!("it runs"))).await?;
+        let ControlPlane { api_server, etcd, .. } = self.control_plane();
+        api_server.signal(Signal::KILL);
+        etcd.signal(Signal::TERM);
+        poll("etcd to stop", async || etcd.exit_status().ok_or_else(|| anyhow::anyhow!("it runs"))).await?;
         Ok(self.folder().join("etcd"))
     }
 
@@ -153,7 +158,7 @@ impl Cluster {
     }
 
     pub fn api_server_address(&self) -> std::net::SocketAddr {
-        self.api_port.address()
+        self.control_plane().api_port.address()
     }
 
     /// The CA of the API server and of the webhook.
@@ -219,7 +224,7 @@ impl Cluster {
         let accounts = Api::<ServiceAccount>::namespaced(self.client(), namespace);
         let issued = json!(accounts.create_token_request(account, &PostParams::default(), &request).await?);
         let token = issued["status"]["token"].as_str().unwrap_or_default();
-        write_kubeconfig(&self.scope, &format!("{account}.kubeconfig"), &self.api_port, token)
+        write_kubeconfig(&self.scope, &format!("{account}.kubeconfig"), &self.control_plane().api_port, token)
     }
 }
 

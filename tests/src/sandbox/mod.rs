@@ -22,6 +22,7 @@
 mod builder;
 mod cluster;
 mod component;
+mod disposable;
 pub mod fixture;
 mod manifest;
 mod objects;
@@ -44,9 +45,10 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-pub use self::builder::Builder;
+pub use self::builder::{Builder, example_cloudflare};
 pub use self::cluster::Cluster;
 pub use self::component::Component;
+pub use self::disposable::Forward;
 pub use self::manifest::{Manifest, Yaml};
 pub use self::objects::condition;
 pub use self::output::Output;
@@ -157,7 +159,7 @@ impl Deref for Sandbox {
 }
 
 /// `unwrap` that prints an error's causes as text.
-trait OrPanic<T> {
+pub(crate) trait OrPanic<T> {
     fn or_panic(self) -> T;
 }
 

@@ -37,6 +37,12 @@ impl Tools {
             helm: find("helm")?,
         })
     }
+
+    /// Bare names, each looked up on the `PATH` if it is ever run.
+    pub(super) fn on_the_path() -> Self {
+        let [etcd, api_server, kubectl, helm] = ["etcd", "kube-apiserver", "kubectl", "helm"].map(PathBuf::from);
+        Self { etcd, api_server, kubectl, helm }
+    }
 }
 
 async fn install() -> Result<PathBuf> {

@@ -1,0 +1,205 @@
+//! flaregate installed on a cluster that runs pods, such as kind, beside stand-ins for Cloudflare and cloudflared.
+//!
+//! ```text
+//! let installation = Installation::start().await;
+//! installation.apply(pods::site("shop")).await.ok();
+//! let seen = eventually("an answer", async || installation.visitor().get("http://shop.example.com/").await).await;
+//! ```
+//!
+//! The cluster is `KUBECONFIG`'s current context, which `DISPOSABLE_CONTEXT` must name, and it has the images of
+//! `make test-images`. One [`Installation`] exists at a time. The first in a process removes what earlier runs left.
+
+mod manifests;
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, MutexGuard};
+
+pub use self::manifests::{namespace, origin, site};
+use crate::connector::Visitor;
+use crate::sandbox::{
+    ACCOUNT_ID, API_TOKEN, Authority, Cluster, Forward, KeyAndCertificate, NAMESPACE, OrPanic, Output, RELEASE,
+    gateway_api_crds, repository,
+};
+
+/// The product's image, whose tag is `test`.
+pub const REPOSITORY: &str = "localhost/flaregate";
+/// The stand-ins' image. Its entry point takes cloudflared's arguments.
+pub const STAND_IN_IMAGE: &str = "localhost/flaregate-stand-in:test";
+/// Holds the Deployment and the Service `cloudflare`.
+pub const STAND_IN_NAMESPACE: &str = "flaregate-stand-in";
+/// The stand-in's API.
+pub const API_PORT: u16 = 8787;
+/// The edge's port for visitors, and an origin's.
+pub const HTTP_PORT: u16 = 8080;
+/// The name of the webhook's Deployment, Service, configurations and Certificate.
+pub const WEBHOOK: &str = "flaregate-webhook";
+/// The Secret with its certificate.
+pub const WEBHOOK_SECRET: &str = "flaregate-webhook-tls";
+
+/// Whether this process has prepared the cluster.
+static PREPARED: Mutex<bool> = Mutex::const_new(false);
+/// Signs the webhook's certificates where there is no cert-manager.
+static AUTHORITY: LazyLock<Authority> = LazyLock::new(|| Authority::new().or_panic());
+
+/// The chart, installed with `--wait` in a namespace that enforces restricted Pod Security.
+pub struct Installation {
+    api: Forward,
+    edge: Forward,
+    cluster: Cluster,
+    /// If so, the chart is in its default mode.
+    pub has_cert_manager: bool,
+    _turn: MutexGuard<'static, bool>,
+}
+
+impl Installation {
+    pub async fn start() -> Self {
+        Self::with_values(json!({})).await
+    }
+
+    pub async fn with_values(values: Value) -> Self {
+        let mut prepared = PREPARED.lock().await;
+        let cluster = Cluster::disposable().await.or_panic();
+        let has_cert_manager = cluster.find("CustomResourceDefinition", "certificates.cert-manager.io").await.is_some();
+        if !*prepared {
+            prepare(&cluster, has_cert_manager).await.or_panic();
+            *prepared = true;
+        }
+        let forward = async |port| cluster.forward(STAND_IN_NAMESPACE, "service/cloudflare", port).await.or_panic();
+        let (api, edge) = tokio::join!(forward(API_PORT), forward(HTTP_PORT));
+        let installation = Self { api, edge, cluster, has_cert_manager, _turn: prepared };
+        installation.install(values).await.ok();
+        installation
+    }
+
+    /// `helm upgrade --install --wait`, with `values` over those that this cluster needs.
+    pub async fn install(&self, values: Value) -> Output {
+        let api = format!("--cloudflare-api-url=http://cloudflare.{STAND_IN_NAMESPACE}.svc:{API_PORT}/client/v4");
+        let mut merged = json!({"image": {"repository": REPOSITORY, "tag": "test"}, "log": {"format": "text"}});
+        if !self.has_cert_manager {
+            merged["webhook"] = json!({"tls": {"existingSecret": WEBHOOK_SECRET, "caBundle": AUTHORITY.pem()}});
+        }
+        json_patch::merge(&mut merged, &values);
+        // Last, so that no values can leave the operator with Cloudflare's real address.
+        let extra = merged["controller"]["extraArgs"].as_array().cloned().unwrap_or_default();
+        merged["controller"]["extraArgs"] = extra.into_iter().chain([api.into()]).collect();
+        let (chart, file) = (repository("charts/flaregate"), self.write_file("values.json", merged.to_string()));
+        let [chart, file] = [&chart, &file].map(|path| path.to_str().unwrap_or_default());
+        self.helm(&["upgrade", "--install", RELEASE, chart, "-n", NAMESPACE, "--values", file, "--wait"]).await
+    }
+
+    /// Sends requests to the edge, which follows the zone's records to a connector.
+    pub fn visitor(&self) -> Visitor {
+        Visitor(self.edge.address())
+    }
+
+    pub fn api_address(&self) -> SocketAddr {
+        self.api.address()
+    }
+
+    /// The `result` of a `GET` to Cloudflare's API. `{account}` in `path` stands for the account's id.
+    pub async fn cloudflare(&self, path: &str) -> Result<Value> {
+        let url = format!("http://{}/client/v4{}", self.api_address(), path.replace("{account}", ACCOUNT_ID));
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        let answer: Value = http.get(url).bearer_auth(API_TOKEN).send().await?.error_for_status()?.json().await?;
+        answer.get("result").cloned().context("no result")
+    }
+
+    /// The pods of a namespace that have a label's value, those that are stopping included.
+    pub async fn pods(&self, namespace: &str, label: &str, value: &str) -> Vec<Value> {
+        let mut pods = self.list("Pod").await;
+        pods.retain(|pod| pod["metadata"]["namespace"] == namespace && pod["metadata"]["labels"][label] == value);
+        pods
+    }
+
+    /// Replaces the webhook's certificate as its user would: by cert-manager's `renew`, or with a new Secret.
+    pub async fn renew_certificate(&self, name: &str) {
+        if !self.has_cert_manager {
+            return issue_certificate(self).await.or_panic();
+        }
+        let issuing = json!({
+            "type": "Issuing",
+            "status": "True",
+            "reason": "ManuallyTriggered",
+            "lastTransitionTime": jiff::Timestamp::now().strftime("%FT%TZ").to_string(),
+        });
+        let patch = json!([{"op": "add", "path": "/status/conditions/-", "value": issuing}]).to_string();
+        let target =
+            ["patch", "certificate", name, "-n", NAMESPACE, "--subresource=status", "--type=json", "-p", &patch];
+        self.kubectl(&target).await.ok();
+    }
+}
+
+impl Deref for Installation {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Drop for Installation {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            return;
+        }
+        let logs = ["logs", "-n", NAMESPACE, "--selector=app.kubernetes.io/name=flaregate", "--prefix", "--tail=30"];
+        for args in [&["get", "pods", "--all-namespaces"][..], &logs] {
+            if let Ok(output) = self.command(&self.tools().kubectl).args(args).output() {
+                eprintln!("{}", String::from_utf8_lossy(&output.stdout));
+            }
+        }
+    }
+}
+
+async fn prepare(cluster: &Cluster, has_cert_manager: bool) -> Result<()> {
+    remove_earlier_runs(cluster).await?;
+    // Gateway API's CRDs may be the cluster's own, and newer.
+    if cluster.find("CustomResourceDefinition", "gateways.gateway.networking.k8s.io").await.is_none() {
+        cluster.kubectl_with(&["create", "-f", "-"], gateway_api_crds()?).await.into_result()?;
+    }
+    cluster.apply((namespace(NAMESPACE), manifests::cloudflare())).await.into_result()?;
+    if !has_cert_manager {
+        issue_certificate(cluster).await?;
+    }
+    let rollout = ["rollout", "status", "deployment/cloudflare", "-n", STAND_IN_NAMESPACE, "--timeout=3m"];
+    cluster.kubectl(&rollout).await.into_result().map(drop)
+}
+
+/// The stand-in forgets everything with its pod, so nothing is left that a finalizer would have to clean up.
+async fn remove_earlier_runs(cluster: &Cluster) -> Result<()> {
+    let uninstall = ["uninstall", RELEASE, "-n", NAMESPACE, "--ignore-not-found", "--cascade=foreground", "--wait"];
+    cluster.helm(&uninstall).await.into_result()?;
+    for crd in cluster.list("CustomResourceDefinition").await {
+        if crd["spec"]["group"] != "cfgate.io" {
+            continue;
+        }
+        let kind = crd["spec"]["names"]["kind"].as_str().unwrap_or_default();
+        for object in cluster.list(kind).await {
+            let [namespace, name] =
+                ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
+            cluster.patch(kind, &format!("{namespace}/{name}"), json!({"metadata": {"finalizers": null}})).await;
+        }
+    }
+    cluster
+        .kubectl(&["delete", "namespaces", "--selector", manifests::MARK, "--timeout=3m"])
+        .await
+        .into_result()
+        .map(drop)
+}
+
+async fn issue_certificate(cluster: &Cluster) -> Result<()> {
+    let KeyAndCertificate { certificate, key } = AUTHORITY.issue(&format!("{WEBHOOK}.{NAMESPACE}.svc"))?;
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": WEBHOOK_SECRET, "namespace": NAMESPACE},
+        "type": "kubernetes.io/tls",
+        "stringData": {"tls.crt": certificate, "tls.key": key},
+    });
+    cluster.apply(secret).await.into_result().map(drop)
+}

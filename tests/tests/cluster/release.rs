@@ -1,0 +1,180 @@
+//! The life of the Helm release: install, upgrade, certificate renewal and uninstall.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flaregate_tests::pods::{self, Installation, WEBHOOK, WEBHOOK_SECRET};
+use flaregate_tests::sandbox::{NAMESPACE, RELEASE, eventually, eventually_within, fixture};
+use kube::api::{Patch, PatchParams};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
+use rustls::{ClientConfig, RootCertStore};
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use crate::{name, publish, wait_for_origin};
+
+const CONFIGURATIONS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+
+async fn pods_of(installation: &Installation, component: &str) -> Vec<Value> {
+    installation.pods(NAMESPACE, "app.kubernetes.io/component", component).await
+}
+
+/// The component's pods, once those of earlier rollouts are gone. All are ready, and none has restarted.
+async fn settled(installation: &Installation, component: &str) -> Vec<String> {
+    let pods = eventually(&format!("two {component} pods"), async || {
+        let pods = pods_of(installation, component).await;
+        ensure!(pods.len() == 2, "there are {}", pods.len());
+        Ok(pods)
+    })
+    .await;
+    for status in pods.iter().map(|pod| &pod["status"]["containerStatuses"][0]) {
+        assert!(status["ready"] == true && status["restartCount"] == 0, "{status:#}");
+    }
+    pods.iter().map(|pod| name(pod).to_owned()).collect()
+}
+
+/// Runs `action` while objects are applied through both webhooks, and fails at the first apply that fails.
+async fn while_applying(installation: &Installation, action: impl Future<Output = ()>) {
+    let (api, is_done) = (installation.api("CloudflareTunnel", "default"), Cell::new(false));
+    let (options, tunnel) = (PatchParams::apply("test").dry_run(), Patch::Apply(fixture::tunnel_named("probe").0));
+    let applies = async {
+        while !is_done.get() {
+            let applied = api.patch("probe", &options, &tunnel).await.unwrap();
+            assert!(applied.metadata.finalizers.is_some(), "the webhook was not asked");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::join!(applies, async {
+        action.await;
+        is_done.set(true);
+    });
+}
+
+fn certificate(base64: &Value) -> CertificateDer<'static> {
+    CertificateDer::from_pem_slice(&BASE64_STANDARD.decode(base64.as_str().unwrap()).unwrap()).unwrap()
+}
+
+async fn stored_certificate(installation: &Installation, secret: &str) -> CertificateDer<'static> {
+    certificate(&installation.get("Secret", &format!("{NAMESPACE}/{secret}")).await["data"]["tls.crt"])
+}
+
+async fn trusted_ca(installation: &Installation, configuration: &str) -> CertificateDer<'static> {
+    certificate(&installation.get(configuration, WEBHOOK).await["webhooks"][0]["clientConfig"]["caBundle"])
+}
+
+/// What a pod serves, verified as the API server verifies it.
+async fn served_certificate(installation: &Installation, pod: &str) -> Result<CertificateDer<'static>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(trusted_ca(installation, CONFIGURATIONS[1]).await)?;
+    let builder = ClientConfig::builder_with_provider(Arc::clone(CryptoProvider::get_default().unwrap()));
+    let tls = TlsConnector::from(Arc::new(
+        builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth(),
+    ));
+    let forward = installation.forward(NAMESPACE, &format!("pod/{pod}"), 9443).await?;
+    let host = ServerName::try_from(format!("{WEBHOOK}.{NAMESPACE}.svc"))?;
+    let stream = tls.connect(host, TcpStream::connect(forward.address()).await?).await?;
+    Ok(stream.get_ref().1.peer_certificates().unwrap()[0].clone())
+}
+
+/// Renews a certificate, and returns the new one once it is in its Secret.
+async fn renew(installation: &Installation, name: &str, secret: &str) -> CertificateDer<'static> {
+    let old = stored_certificate(installation, secret).await;
+    installation.renew_certificate(name).await;
+    eventually(&format!("a new certificate in {secret}"), async || {
+        let new = stored_certificate(installation, secret).await;
+        ensure!(new != old, "it has the old one");
+        Ok(new)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_install_that_has_waited_refuses_a_mistake_through_the_webhooks_service() {
+    let installation = Installation::start().await;
+    installation
+        .dry_run(fixture::dns().spec("{tunnelRef: null}"))
+        .await
+        .refused_with(&["denied the request", "tunnelRef"]);
+    for component in ["operator", "webhook"] {
+        settled(&installation, component).await;
+    }
+}
+
+#[tokio::test]
+async fn no_apply_fails_during_an_upgrade_and_the_new_leader_carries_on() {
+    let installation = Installation::start().await;
+    let url = publish(&installation, "upgraded").await;
+    let old = [settled(&installation, "operator").await, settled(&installation, "webhook").await].concat();
+    while_applying(&installation, async {
+        installation.install(json!({"podAnnotations": {"upgraded": "yes"}})).await.ok();
+        let new = [settled(&installation, "operator").await, settled(&installation, "webhook").await].concat();
+        assert!(new.iter().all(|pod| !old.contains(pod)), "{old:?} became {new:?}");
+    })
+    .await;
+
+    assert_eq!(installation.visitor().get(&url).await.unwrap()["name"], "web");
+    installation.patch("HTTPRoute", "upgraded/web", json!({"spec": {"hostnames": ["renamed.example.com"]}})).await;
+    wait_for_origin(&installation, "http://renamed.example.com", "web").await;
+}
+
+#[tokio::test]
+async fn a_renewed_certificate_is_served_with_no_restart_and_no_failed_apply() {
+    let installation = Installation::start().await;
+    println!("The certificate comes from {}.", if installation.has_cert_manager { "cert-manager" } else { "a Secret" });
+    let pods = settled(&installation, "webhook").await;
+    while_applying(&installation, async {
+        if installation.has_cert_manager {
+            let ca = format!("{WEBHOOK}-ca");
+            renew(&installation, &ca, &ca).await;
+        }
+        let renewed = renew(&installation, WEBHOOK, WEBHOOK_SECRET).await;
+        for pod in &pods {
+            // Any change to a pod has the kubelet refresh its volumes now, and not within a minute or two.
+            let nudge = json!({"metadata": {"annotations": {"renewed": "yes"}}});
+            installation.patch("Pod", &format!("{NAMESPACE}/{pod}"), nudge).await;
+            eventually_within(Duration::from_secs(240), &format!("{pod} to serve the new certificate"), async || {
+                ensure!(served_certificate(&installation, pod).await? == renewed, "it serves the old one");
+                Ok(())
+            })
+            .await;
+        }
+    })
+    .await;
+    assert_eq!(settled(&installation, "webhook").await, pods);
+    if installation.has_cert_manager {
+        let ca = stored_certificate(&installation, &format!("{WEBHOOK}-ca")).await;
+        for configuration in CONFIGURATIONS {
+            assert_eq!(trusted_ca(&installation, configuration).await, ca, "{configuration}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn traffic_outlasts_an_uninstall_and_a_new_install_takes_over() {
+    let installation = Installation::start().await;
+    let url = publish(&installation, "kept").await;
+    let id = installation.get("CloudflareTunnel", "kept/t").await["status"]["tunnelId"].take();
+
+    installation.helm(&["uninstall", RELEASE, "--namespace", NAMESPACE, "--wait"]).await.ok();
+    eventually("the release's pods to stop", async || {
+        ensure!(installation.pods(NAMESPACE, "app.kubernetes.io/instance", RELEASE).await.is_empty(), "some run");
+        Ok(())
+    })
+    .await;
+    for configuration in CONFIGURATIONS {
+        assert_eq!(installation.find(configuration, WEBHOOK).await, None);
+    }
+    assert_eq!(installation.visitor().get(&url).await.unwrap()["name"], "web");
+
+    installation.install(json!({})).await.ok();
+    installation.apply(pods::origin("next").map(|object| object.namespace("kept"))).await.ok();
+    let rules = json!([{"backendRefs": [{"name": "next", "port": 80}]}]);
+    installation.patch("HTTPRoute", "kept/web", json!({"spec": {"rules": rules}})).await;
+    wait_for_origin(&installation, &url, "next").await;
+    assert_eq!(installation.get("CloudflareTunnel", "kept/t").await["status"]["tunnelId"], id);
+}
