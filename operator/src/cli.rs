@@ -8,11 +8,16 @@ use flaregate_shared::runtime::{ProcessArgs, parse_duration};
 use url::Url;
 
 use crate::control::Intervals;
+use crate::inspect::{explain, plan};
 
 /// Publishes Gateway API routes through Cloudflare Tunnel, DNS and Access
 #[derive(Debug, Parser)]
 #[command(name = "flaregate-operator", version)]
 pub struct Cli {
+    /// With none, the controllers run
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
     /// Base address of the Cloudflare API
     #[arg(long, global = true, value_name = "URL", default_value = "https://api.cloudflare.com/client/v4", value_parser = api_url)]
     pub cloudflare_api_url: Url,
@@ -38,6 +43,14 @@ pub struct Cli {
 
     #[command(flatten)]
     pub process: ProcessArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Print what the operator would create, change and delete at Cloudflare now, and write nothing
+    Plan(plan::Args),
+    /// Follow a request from its DNS record to its backend, and say where it stops
+    Explain(explain::Args),
 }
 
 impl Cli {

@@ -10,6 +10,7 @@ pub mod cluster;
 pub mod control;
 pub mod dns;
 pub mod gateway;
+pub mod inspect;
 pub mod serve;
 pub mod tunnel;
 

@@ -39,7 +39,8 @@ pub async fn run(cli: Cli) -> anyhow::Result<()> {
     });
 
     let fence = if cli.leader_elect { Fence::closed() } else { Fence::open() };
-    let (context, client) = connect(&cli, fence.clone()).await?;
+    let (wiring, client) = wire(&cli, fence.clone()).await?;
+    let context = Arc::new(Context::new(wiring));
     let cache = context.cache.clone();
     cli.process.serve(context.metrics.registry(), move || cache.is_synced()).await?;
     for resource in [Secret::resource(), Deployment::resource(), PodDisruptionBudget::resource()] {
@@ -72,7 +73,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<()> {
 }
 
 /// Checks the cluster's APIs and starts the watches that fill the snapshot.
-pub async fn connect(cli: &Cli, fence: Fence) -> anyhow::Result<(Arc<Context>, Client)> {
+pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
     ensure!(
         cli.settings.installation_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty()),
         "set POD_NAMESPACE or --installation-namespace: that namespace holds the claims, and its UID marks what is ours"
@@ -85,7 +86,7 @@ pub async fn connect(cli: &Cli, fence: Fence) -> anyhow::Result<(Arc<Context>, C
         let queues = queues.clone();
         move |snapshot, change| queues.notice(change, snapshot)
     });
-    let context = Context::new(Wiring {
+    let wiring = Wiring {
         cache,
         queues,
         store: Arc::new(client.clone()),
@@ -95,8 +96,8 @@ pub async fn connect(cli: &Cli, fence: Fence) -> anyhow::Result<(Arc<Context>, C
         intervals: cli.intervals(),
         fence,
         clock: Box::new(jiff::Timestamp::now),
-    });
-    Ok((Arc::new(context), client))
+    };
+    Ok((wiring, client))
 }
 
 async fn lead(context: &Arc<Context>, mut election: Option<Election>, stop: &CancellationToken) -> anyhow::Result<()> {

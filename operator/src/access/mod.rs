@@ -34,7 +34,7 @@ mod inventory;
 mod locks;
 mod owner;
 pub mod policy;
-mod reach;
+pub mod reach;
 pub mod receipts;
 mod schedule;
 mod scope;

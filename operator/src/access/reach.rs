@@ -25,7 +25,7 @@ pub fn forwarding_rules(document: &Value, host: &str) -> Vec<Fields> {
     reachable
 }
 
-fn matches_host(rule: &Value, host: &str) -> bool {
+pub fn matches_host(rule: &Value, host: &str) -> bool {
     match rule.get("hostname").and_then(Value::as_str).unwrap_or_default() {
         "" | "*" => true,
         wildcard if wildcard.starts_with("*.") => host.ends_with(wildcard.trim_start_matches('*')),

@@ -19,7 +19,7 @@ mod testing;
 use std::sync::Arc;
 
 use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
-use flaregate_shared::dns::{adopts_from, deep_subdomain};
+use flaregate_shared::dns::{Zone, adopts_from, deep_subdomain};
 use flaregate_shared::{Kind, Object};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 pub use memory::Memory;
@@ -29,7 +29,7 @@ use tokio::time::Instant;
 use self::desired::{Desired, INVALID_SPEC};
 use self::memory::Freshness;
 use self::observe::{Observer, Survey};
-use crate::cloudflare::Priority;
+use crate::cloudflare::{DnsRecord, Priority};
 use crate::control::{CREDENTIALS_VALID, ConditionType, Failure, Managed, Next, Pass, Session};
 
 const ZONES_RESOLVED: ConditionType = ConditionType::new("ZonesResolved", "ZoneResolutionFailed");
@@ -113,6 +113,16 @@ pub async fn preview(pass: &DnsPass<'_>) -> Result<Plan, Failure> {
     let desired = Desired::of(&pass.object, &pass.context.cache.read(), &installation)?;
     let session = connect(pass).await?;
     observe_and_plan(pass, &session, &desired, Freshness::Fresh).await.map(|(_, plan)| plan)
+}
+
+/// Every record in one of the object's zones, whoever owns it.
+pub async fn zone_records(pass: &DnsPass<'_>, zone: &Zone) -> Result<Vec<DnsRecord>, Failure> {
+    let Session { api, account_id, .. } = connect(pass).await?;
+    let id = match &zone.id {
+        Some(pinned) => pinned.clone(),
+        None => observe::choose(api.zones_named(&zone.name).await?, &account_id)?.id,
+    };
+    Ok(api.dns_records(&id).await?)
 }
 
 async fn connect(pass: &DnsPass<'_>) -> Result<Session, Failure> {

@@ -153,7 +153,7 @@ impl Observer<'_> {
 }
 
 /// Of the zones with one name, the one in our account, or else the active one.
-fn choose(mut zones: Vec<RemoteZone>, account_id: &str) -> Result<RemoteZone, Error> {
+pub fn choose(mut zones: Vec<RemoteZone>, account_id: &str) -> Result<RemoteZone, Error> {
     let rank = |zone: &RemoteZone| (zone.is_in(account_id), zone.is_active());
     zones.sort_by_key(rank);
     match (zones.pop(), zones.last()) {

@@ -8,21 +8,15 @@ use flaregate_shared::credentials::Credentials;
 use super::TunnelPass;
 use super::connector::Connector;
 use super::identity::{self, Plan};
+use crate::cloudflare::RemoteTunnel;
 use crate::cluster::claims::Holder;
 use crate::control::{Failure, Session};
 
 const DRAIN_POLL: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(pass: &mut TunnelPass<'_>) -> Result<(), Failure> {
-    let pending = pass.status.pending_creation.as_ref();
-    if given(&pass.status.tunnel_id).is_none() && pending.is_none() {
-        return Ok(());
-    }
     // Credentials and ownership come first: traffic is not cut off for a deletion that could not go on anyway.
-    let account = pending.map(|pending| pending.account_id.as_str()).or(given(&pass.status.account_id));
-    let candidates =
-        [Credentials::of_tunnel(&pass.object)].into_iter().chain(Credentials::tunnel_fallback(&pass.object));
-    let session = pass.connect_any(candidates.collect(), account).await?;
+    let Some(session) = connect(pass).await? else { return Ok(()) };
     let doomed = doomed_tunnel(pass, &session).await?;
 
     let connector = Connector::observe(pass).await?;
@@ -59,12 +53,38 @@ async fn doomed_tunnel(pass: &mut TunnelPass<'_>, session: &Session) -> Result<O
     {
         return Ok(recorded);
     }
+    match own_tunnel(pass, session).await? {
+        Some(tunnel) => identity::settle(pass, account, tunnel).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// The tunnel that a cleanup would delete. This writes nothing.
+pub async fn preview(pass: &TunnelPass<'_>) -> Result<Option<RemoteTunnel>, Failure> {
+    match connect(pass).await? {
+        Some(session) => own_tunnel(pass, &session).await,
+        None => Ok(None),
+    }
+}
+
+/// None if the object never began to make a tunnel.
+async fn connect(pass: &TunnelPass<'_>) -> Result<Option<Session>, Failure> {
+    let pending = pass.status.pending_creation.as_ref();
+    if given(&pass.status.tunnel_id).is_none() && pending.is_none() {
+        return Ok(None);
+    }
+    let account = pending.map(|pending| pending.account_id.as_str()).or(given(&pass.status.account_id));
+    let candidates =
+        [Credentials::of_tunnel(&pass.object)].into_iter().chain(Credentials::tunnel_fallback(&pass.object));
+    pass.connect_any(candidates.collect(), account).await.map(Some)
+}
+
+async fn own_tunnel(pass: &TunnelPass<'_>, session: &Session) -> Result<Option<RemoteTunnel>, Failure> {
+    let is_recorded = |tunnel: &RemoteTunnel| identity::recorded_id(pass, &session.account_id) == Some(&tunnel.id);
     match identity::preview(pass, session).await? {
-        Plan::Keep(tunnel) | Plan::Recover(tunnel) => identity::settle(pass, account, tunnel).await.map(Some),
-        Plan::Adopt(tunnel) if Some(&tunnel.id) == recorded.as_ref() => {
-            identity::settle(pass, account, tunnel).await.map(Some)
-        }
-        Plan::Refuse(refusal) if Some(&refusal.tunnel.id) == recorded.as_ref() => Err(refusal.explain(pass, account)),
+        Plan::Keep(tunnel) | Plan::Recover(tunnel) => Ok(Some(tunnel)),
+        Plan::Adopt(tunnel) if is_recorded(&tunnel) => Ok(Some(tunnel)),
+        Plan::Refuse(refusal) if is_recorded(&refusal.tunnel) => Err(refusal.explain(pass, &session.account_id)),
         // What merely has the same name was never ours.
         Plan::Create | Plan::Adopt(_) | Plan::Refuse(_) => Ok(None),
     }

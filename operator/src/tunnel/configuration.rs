@@ -208,12 +208,13 @@ fn keeps_every_rule(old: &Document, new: &Document) -> bool {
     kept.len() >= old.ingress.len() && added.iter().all(|rule| !rule.service.starts_with("http_status:"))
 }
 
-/// Compares the keys that we manage. Cloudflare adds others, and respells absence and durations.
-pub fn is_same(remote: &Value, document: &Document) -> bool {
-    let managed = |config: &Value| {
-        normalize("", &json!({"ingress": config.get("ingress"), "originRequest": config.get("originRequest")}))
-    };
+fn is_same(remote: &Value, document: &Document) -> bool {
     managed(remote) == managed(&json!(document))
+}
+
+/// The keys of a document that we manage. Cloudflare adds others, and respells absence and durations.
+pub fn managed(config: &Value) -> Option<Value> {
+    normalize("", &json!({"ingress": config.get("ingress"), "originRequest": config.get("originRequest")}))
 }
 
 fn normalize(name: &str, value: &Value) -> Option<Value> {

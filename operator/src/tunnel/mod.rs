@@ -3,7 +3,7 @@
 //! A full pass checks all three. Between full passes, and while nothing that they read has changed, a cheap pass only
 //! keeps the document current, which is all that a change of routes needs.
 
-mod cleanup;
+pub mod cleanup;
 pub mod configuration;
 pub mod connector;
 pub mod identity;
@@ -63,11 +63,7 @@ impl Managed for CloudflareTunnel {
     }
 
     async fn sync(pass: &mut TunnelPass<'_>) -> Result<Next, Failure> {
-        let credentials = Credentials::of_tunnel(&pass.object);
-        let session = match credentials.require_account() {
-            Ok(_) => pass.connect(&credentials).await,
-            Err(finding) => Err(finding.into()),
-        };
+        let session = connect(pass).await;
         let session = pass.record(CREDENTIALS_VALID, session)?;
 
         let mut connector = Connector::observe(pass).await?;
@@ -108,6 +104,12 @@ impl Managed for CloudflareTunnel {
         context.tunnels.forget(key);
         access::guard::forget(context, key);
     }
+}
+
+pub async fn connect(pass: &TunnelPass<'_>) -> Result<Session, Failure> {
+    let credentials = Credentials::of_tunnel(&pass.object);
+    credentials.require_account()?;
+    pass.connect(&credentials).await
 }
 
 /// The tunnel's id, if the last full pass still vouches for it.

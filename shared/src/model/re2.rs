@@ -6,6 +6,8 @@
 use std::fmt::Write;
 
 const MOST_REPEATS: u32 = 1000;
+/// Go compiles a copy for each repeat, in every connector, so a short pattern could otherwise exhaust their memory.
+const LARGEST_EXPANSION: u32 = 2000;
 const DEEPEST_NESTING: usize = 50;
 const POSIX_CLASSES: &str = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
 const UNICODE_CLASSES: &str = "Any C Cc Cf Co L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm \
@@ -24,6 +26,8 @@ pub enum SyntaxError {
     Repetition,
     #[error("a repeat count runs backwards or exceeds {MOST_REPEATS}")]
     RepeatCount,
+    #[error("its repeat counts expand it to more than {LARGEST_EXPANSION} items")]
+    TooLarge,
     #[error("\"[\" is not closed")]
     Bracket,
     #[error("a character range runs backwards")]
@@ -58,6 +62,16 @@ struct Parser<'a> {
     output: String,
 }
 
+/// What a part of a pattern comes to once its repeat counts are multiplied out.
+#[derive(Clone, Copy)]
+struct Expansion {
+    /// The most copies that are made of any one item in it.
+    copies: u32,
+    items: u32,
+}
+
+const ONE: Expansion = Expansion { copies: 1, items: 1 };
+
 impl Parser<'_> {
     fn eat(&mut self, prefix: &str) -> bool {
         self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
@@ -75,23 +89,28 @@ impl Parser<'_> {
         let _ = write!(self.output, "\\x{{{:x}}}", u32::from(c));
     }
 
-    /// Reads up to a closing parenthesis. Returns the most copies that nested repeat counts make of any part.
-    fn sequence(&mut self, depth: usize) -> Result<u32, SyntaxError> {
-        let mut most = 1;
-        // The copies in the last item, while that item may still be repeated.
-        let mut repeatable = None;
+    /// Reads up to a closing parenthesis.
+    fn sequence(&mut self, depth: usize) -> Result<Expansion, SyntaxError> {
+        let mut whole = Expansion { copies: 1, items: 0 };
+        // The last item, while it may still be repeated.
+        let mut repeatable: Option<Expansion> = None;
         while !self.rest.is_empty() && !self.rest.starts_with(')') {
-            if let Some(count) = self.repetition()? {
-                most = most.max(count * repeatable.take().ok_or(SyntaxError::Repetition)?);
+            let added = if let Some(count) = self.repetition()? {
+                let last = repeatable.take().ok_or(SyntaxError::Repetition)?;
+                Expansion { copies: last.copies * count, items: last.items * (count - 1) }
             } else {
                 repeatable = self.item(depth)?;
-                most = most.max(repeatable.unwrap_or(1));
-            }
-            if most > MOST_REPEATS {
+                repeatable.unwrap_or(ONE)
+            };
+            whole = Expansion { copies: whole.copies.max(added.copies), items: whole.items + added.items };
+            if whole.copies > MOST_REPEATS {
                 return Err(SyntaxError::RepeatCount);
             }
+            if whole.items > LARGEST_EXPANSION {
+                return Err(SyntaxError::TooLarge);
+            }
         }
-        Ok(most)
+        Ok(Expansion { items: whole.items.max(1), ..whole })
     }
 
     fn repetition(&mut self) -> Result<Option<u32>, SyntaxError> {
@@ -112,12 +131,15 @@ impl Parser<'_> {
         Ok(Some(count))
     }
 
-    fn item(&mut self, depth: usize) -> Result<Option<u32>, SyntaxError> {
+    fn item(&mut self, depth: usize) -> Result<Option<Expansion>, SyntaxError> {
         if self.eat("\\Q") {
             let (text, rest) = self.rest.split_once("\\E").unwrap_or((self.rest, ""));
             text.chars().for_each(|c| self.literal(c));
             self.rest = rest;
-            return Ok((!text.is_empty()).then_some(1));
+            return Ok(u32::try_from(text.len())
+                .ok()
+                .filter(|items| *items > 0)
+                .map(|items| Expansion { items, ..ONE }));
         }
         let anchors = [("\\A", "\\A"), ("\\z", "\\z"), ("\\b", "(?-u:\\b)"), ("\\B", "(?-u:\\B)")];
         if let Some((_, anchor)) = anchors.iter().find(|(go, _)| self.eat(go)) {
@@ -135,10 +157,10 @@ impl Parser<'_> {
             let c = self.character()?;
             self.literal(c);
         }
-        Ok(Some(1))
+        Ok(Some(ONE))
     }
 
-    fn group(&mut self, depth: usize) -> Result<Option<u32>, SyntaxError> {
+    fn group(&mut self, depth: usize) -> Result<Option<Expansion>, SyntaxError> {
         if depth > DEEPEST_NESTING {
             return Err(SyntaxError::TooDeep);
         }
@@ -160,9 +182,9 @@ impl Parser<'_> {
             }
         }
         self.output.push_str(&format!("(?{flags}:"));
-        let copies = self.sequence(depth)?;
+        let inside = self.sequence(depth)?;
         self.output.push(')');
-        if self.eat(")") { Ok(Some(copies)) } else { Err(SyntaxError::Parentheses) }
+        if self.eat(")") { Ok(Some(inside)) } else { Err(SyntaxError::Parentheses) }
     }
 
     /// Reads flags such as `is-m`, and gives them with each letter once.
@@ -318,6 +340,7 @@ mod tests {
             assert!(to_rust(pattern).is_err(), "{pattern}");
         }
         assert_eq!(to_rust(&"(".repeat(1000)), Err(SyntaxError::TooDeep));
+        assert_eq!(to_rust("(abc){1000}"), Err(SyntaxError::TooLarge));
     }
 
     #[test]

@@ -4,5 +4,6 @@
 mod admission;
 mod chart;
 mod failover;
+mod inspect;
 mod monitoring;
 mod tunnel;

@@ -19,7 +19,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 pub use self::desired::Desired;
 use self::desired::Link;
-pub use self::plan::{Plan, Step};
+pub use self::plan::{Plan, Step, domain_of};
 use super::owner::SHARED_TAG;
 use super::policy::linkable_id;
 use super::scope::{AccessKind, Home, Scope, refuse};

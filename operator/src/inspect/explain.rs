@@ -1,0 +1,317 @@
+//! `flaregate-operator explain URL`: what a request meets on its way, and where it stops.
+//!
+//! Record, application and rule are read from Cloudflare, since those are what a request meets. The cluster says why.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use flaregate_shared::api::{CloudflareDns, CloudflareTunnel};
+use flaregate_shared::dns::{self as wanted_dns, Zone, zone_of};
+use flaregate_shared::finding::summarize;
+use flaregate_shared::model::route::Route;
+use flaregate_shared::routing::{Action, Binding, Table, rule_backend};
+use flaregate_shared::{Hostname, Key, Object, Snapshot};
+use percent_encoding::percent_decode_str;
+use serde::Serialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::report::describe_rule;
+use super::{Format, coverage};
+use crate::access::application::domain_of;
+use crate::access::guard::{self, Protection, Verdicts};
+use crate::cli::Cli;
+use crate::cloudflare::{Fields, RemoteApplication};
+use crate::control::{Context, Failure, Pass};
+use crate::tunnel::Remote;
+use crate::{dns, tunnel};
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Such as https://app.example.com/admin; the scheme may be left out
+    #[arg(value_name = "URL", value_parser = Request::parse)]
+    pub request: Request,
+
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    host: Hostname,
+    /// Decoded, as cloudflared compares it.
+    path: String,
+}
+
+impl Request {
+    fn parse(text: &str) -> Result<Self, String> {
+        let has_scheme = text.split('/').next().is_some_and(|start| start.ends_with(':'));
+        let url = Url::parse(&if has_scheme { text.to_owned() } else { format!("https://{text}") })
+            .map_err(|error| error.to_string())?;
+        let host = Hostname::exact(url.host_str().unwrap_or_default())
+            .map_err(|why| format!("its host is no DNS name: {why}"))?;
+        Ok(Self { host, path: percent_decode_str(url.path()).decode_utf8_lossy().into_owned() })
+    }
+}
+
+#[derive(Serialize)]
+struct Step {
+    stage: &'static str,
+    found: String,
+    stops: bool,
+}
+
+/// The steps so far. One that stops the request is returned as an error, which ends the walk.
+#[derive(Default)]
+struct Trail(Vec<Step>);
+
+impl Trail {
+    fn pass(&mut self, stage: &'static str, found: String) {
+        self.0.push(Step { stage, found, stops: false });
+    }
+}
+
+fn stop(stage: &'static str, why: impl ToString) -> Step {
+    Step { stage, found: why.to_string(), stops: true }
+}
+
+fn unknown(stage: &'static str) -> impl Fn(Failure) -> Step {
+    move |failure| stop(stage, format!("cannot tell: {failure}"))
+}
+
+pub async fn run(cli: &Cli, args: &Args) -> anyhow::Result<ExitCode> {
+    let context = super::context(cli, Vec::new()).await?;
+    let mut trail = Trail::default();
+    let stopped = walk(&context, &args.request, &mut trail).await.err();
+    let steps: Vec<Step> = trail.0.into_iter().chain(stopped).collect();
+    let arrives = !steps.iter().any(|step| step.stops);
+
+    let mut out = std::io::stdout().lock();
+    match args.output {
+        Format::Json => writeln!(out, "{:#}", json!({"arrives": arrives, "steps": steps}))?,
+        Format::Text => {
+            for Step { stage, found, stops } in steps {
+                writeln!(out, "{stage:<8} {}{found}", if stops { "STOPS HERE: " } else { "" })?;
+            }
+        }
+    }
+    Ok(if arrives { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn walk(context: &Context, request: &Request, trail: &mut Trail) -> Result<(), Step> {
+    let Some(tunnel) = find_tunnel(context, &request.host, trail).await? else { return Ok(()) };
+    let pass = Pass::new(context, tunnel);
+    let id = pass
+        .object
+        .tunnel_id()
+        .ok_or_else(|| stop("Tunnel", format!("CloudflareTunnel {} has no tunnel yet", pass.key)))?;
+    let session = tunnel::connect(&pass).await.map_err(unknown("Tunnel"))?;
+    let remote = Remote { api: session.api, account: session.account_id, id: id.to_owned() };
+    trail.pass("Access", describe_access(&remote, request, context).await);
+
+    let found = remote.api.tunnel(&remote.account, id).await.map_err(Failure::from).map_err(unknown("Tunnel"))?;
+    let subject = format!("CloudflareTunnel {} ({id})", pass.key);
+    found.ok_or_else(|| stop("Tunnel", format!("{subject} is deleted at Cloudflare")))?;
+    // The rest of the way is still worth knowing while the connectors are down.
+    trail.0.push(match pass.status.ready_replicas.unwrap_or_default() {
+        0 => stop("Tunnel", format!("{subject} has no connector that is ready")),
+        ready => Step { stage: "Tunnel", found: format!("{subject}, with {ready} connectors ready"), stops: false },
+    });
+
+    let document =
+        remote.api.tunnel_document(&remote.account, id).await.map_err(Failure::from).map_err(unknown("Rule"))?;
+    let (index, rule) = coverage::rule(&document, &request.host, &request.path)
+        .ok_or_else(|| stop("Rule", "the tunnel has no configuration, and answers 503"))?;
+    trail.pass("Rule", format!("{}: {}", index + 1, describe_rule(rule)));
+    let verdicts = guard::check(&pass, &remote).await.verdicts;
+    follow_rule(&pass, rule, &verdicts, request, trail)
+}
+
+/// None if the name leads somewhere other than a tunnel.
+async fn find_tunnel(
+    context: &Context,
+    host: &Hostname,
+    trail: &mut Trail,
+) -> Result<Option<Arc<CloudflareTunnel>>, Step> {
+    let managers = managers_of(host, &context.cache.read());
+    let Some((manager, zone)) = managers.first() else {
+        let snapshot = context.cache.read();
+        let mut serving = routes_for(host, &snapshot).flat_map(|route| Binding::of(route, &snapshot).tunnels());
+        let tunnel = serving
+            .next()
+            .and_then(|key| snapshot.tunnel(key))
+            .ok_or_else(|| stop("DNS", why_unrouted(host, &snapshot)))?;
+        trail.pass(
+            "DNS",
+            format!("no CloudflareDNS lists a zone of {host}; taking it that the name leads to its route's tunnel"),
+        );
+        return Ok(Some(tunnel.clone()));
+    };
+    let records = dns::zone_records(&Pass::new(context, manager.clone()), zone).await.map_err(unknown("DNS"))?;
+    let snapshot = context.cache.read();
+    let record =
+        coverage::record(&records, host).ok_or_else(|| stop("DNS", why_unpublished(host, &managers, &snapshot)))?;
+
+    let lists_it = |dns: &CloudflareDns| {
+        dns.status.iter().flat_map(|status| &status.records).any(|entry| entry.record_id.as_ref() == Some(&record.id))
+    };
+    let owner = snapshot.all_dns().find(|(_, dns)| lists_it(dns));
+    let owner = owner.map_or_else(|| "not managed here".to_owned(), |(key, _)| format!("of CloudflareDNS {key}"));
+    let proxied = if record.proxied { "proxied" } else { "not proxied" };
+    let found = format!("{} {} -> {}, {proxied}, {owner}", record.kind, record.name, record.content);
+    let target = record.content.parse::<Hostname>().ok();
+    match snapshot
+        .tunnels()
+        .find(|(_, tunnel)| target.is_some() && tunnel.tunnel_domain() == target.as_ref().map(Hostname::as_str))
+    {
+        Some(_) if !record.proxied => {
+            Err(stop("DNS", format!("{found}; a tunnel is reachable only through a proxied record")))
+        }
+        None if routes_for(host, &snapshot).next().is_some() => {
+            Err(stop("DNS", format!("{found}; that is not the tunnel of this name's route")))
+        }
+        tunnel => {
+            trail.pass("DNS", found);
+            Ok(tunnel.map(|(_, tunnel)| tunnel.clone()))
+        }
+    }
+}
+
+/// The CloudflareDNS objects with a zone for `host`: the most specific zone first, and there those that want the name.
+fn managers_of(host: &Hostname, snapshot: &Snapshot) -> Vec<(Arc<CloudflareDns>, Zone)> {
+    let with_zone = |dns: &Arc<CloudflareDns>| {
+        Some((dns.clone(), zone_of(&wanted_dns::zones(&dns.spec, &mut Vec::new()), host)?.clone()))
+    };
+    let mut managers: Vec<_> = snapshot.all_dns().filter_map(|(_, dns)| with_zone(dns)).collect();
+    managers.sort_by_cached_key(|(dns, zone)| (host.depth_in(&zone.name), !wants(dns, host, snapshot)));
+    managers
+}
+
+fn wants(dns: &Arc<CloudflareDns>, host: &Hostname, snapshot: &Snapshot) -> bool {
+    snapshot.hostnames(&Object::Dns(dns.clone())).iter().any(|name| name.covers(host))
+}
+
+fn why_unpublished(host: &Hostname, managers: &[(Arc<CloudflareDns>, Zone)], snapshot: &Snapshot) -> String {
+    let cause = match managers.iter().find(|(dns, _)| wants(dns, host, snapshot)) {
+        Some((dns, _)) => {
+            let mut entries = dns.status.iter().flat_map(|status| &status.records);
+            let error = entries.find(|entry| entry.hostname == host.as_str()).and_then(|entry| entry.error.as_deref());
+            format!(
+                "CloudflareDNS {} wants one: {}",
+                Key::of(&dns.metadata),
+                error.unwrap_or("its conditions say why it is not written")
+            )
+        }
+        None => why_unrouted(host, snapshot),
+    };
+    format!("{host} has no record; {cause}")
+}
+
+/// Our routes that ask for `host`, accepted or not.
+fn routes_for<'a>(host: &'a Hostname, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Route>> {
+    let asks = move |object: &Object| {
+        snapshot.is_ours(object) && snapshot.hostnames(object).iter().any(|name| name.covers(host))
+    };
+    snapshot.routes().map(|(_, route)| route).filter(move |route| asks(&Object::Route((*route).clone())))
+}
+
+fn why_unrouted(host: &Hostname, snapshot: &Snapshot) -> String {
+    let reasons = routes_for(host, snapshot).map(|route| {
+        let binding = Binding::of(route, snapshot);
+        match binding.attachments.iter().find_map(|attachment| binding.accepted(attachment).err()) {
+            Some(rejection) => format!("HTTPRoute {} is not accepted: {}", route.key, rejection.finding),
+            None => format!(
+                "HTTPRoute {} is accepted for this name, but its paths or a CloudflareDNS's filters leave it out",
+                route.key
+            ),
+        }
+    });
+    let reasons: Vec<String> = reasons.collect();
+    if reasons.is_empty() {
+        format!("no route on a flaregate Gateway has the hostname {host}")
+    } else {
+        reasons.join("; ")
+    }
+}
+
+async fn describe_access(remote: &Remote, request: &Request, context: &Context) -> String {
+    let applications: Vec<RemoteApplication> = match remote.api.list_access(&remote.account).await {
+        Ok(applications) => applications,
+        Err(error) => return format!("cannot tell with the tunnel's token: {error}"),
+    };
+    let Some((application, _)) = coverage::application(&applications, &request.host, &request.path) else {
+        return "none: the request is public".to_owned();
+    };
+    let snapshot = context.cache.read();
+    let owner = snapshot.applications().find(|(_, object)| {
+        object
+            .status
+            .iter()
+            .flat_map(|status| &status.applications)
+            .any(|listed| listed.id.as_ref() == Some(&application.id))
+    });
+    let owner =
+        owner.map_or_else(|| "not managed here".to_owned(), |(key, _)| format!("of CloudflareAccessApplication {key}"));
+    let policies = application.fields.list("policies").iter().map(Fields::of);
+    let policies: Vec<String> =
+        policies.map(|policy| format!("{} {:?}", policy.text("decision"), policy.text("name"))).collect();
+    format!("application {}, {owner}; policies: {}", domain_of(application), policies.join(", "))
+}
+
+/// From the published rule to the route and backend behind it.
+fn follow_rule(
+    pass: &Pass<'_, CloudflareTunnel>,
+    rule: &Value,
+    verdicts: &Verdicts,
+    request: &Request,
+    trail: &mut Trail,
+) -> Result<(), Step> {
+    let snapshot = pass.context.cache.read();
+    let table = Table::build(&pass.key, &snapshot, |entry| verdicts.guard(entry));
+    let document = table.document(&pass.object.spec);
+    if let Some(excess) = document.load().excess(snapshot.settings()) {
+        return Err(stop("Route", format!("the whole tunnel answers 503, because it needs {excess}")));
+    }
+    let wanted = json!(document);
+    let (index, wanted_rule) =
+        coverage::rule(&wanted, &request.host, &request.path).unwrap_or((usize::MAX, &Value::Null));
+    if wanted_rule.get("service") != rule.get("service") {
+        return Err(stop(
+            "Route",
+            format!("the routes ask for {}, which is not published yet; see `plan`", describe_rule(wanted_rule)),
+        ));
+    }
+    let Some((entry, _)) = table.entries.get(index) else {
+        return Err(stop(
+            "Route",
+            format!("none matches, so the tunnel's fallback answers; {}", why_unrouted(&request.host, &snapshot)),
+        ));
+    };
+    let route = entry.route;
+    trail.pass("Route", format!("HTTPRoute {} {}: {} with {}", route.key, entry.field(), entry.hostname, entry.path));
+
+    match &entry.action {
+        Action::Forward(backend) => {
+            trail.pass("Backend", format!("Service {}, at {}", backend.service, backend.address));
+            Ok(())
+        }
+        Action::NoBackend => {
+            let rule = route.rules.iter().enumerate().nth(entry.position.0);
+            let faults = rule.map(|rule| rule_backend(route, rule, &snapshot).1).unwrap_or_default();
+            let why = if faults.is_empty() {
+                "the rule has no backend with a weight".to_owned()
+            } else {
+                summarize(faults.iter().map(|fault| &fault.finding))
+            };
+            Err(stop("Backend", format!("500: {why}")))
+        }
+        _ => Err(stop(
+            "Backend",
+            match verdicts.0.get(&(route.key.clone(), entry.hostname.clone())) {
+                Some(Protection::Denied(why)) => format!("503, as its Access protection is not in place: {why}"),
+                _ => format!("503: {}", why_unrouted(&request.host, &snapshot)),
+            },
+        )),
+    }
+}
