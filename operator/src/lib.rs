@@ -1,7 +1,8 @@
 //! The flaregate operator: it makes Cloudflare match what the cluster asks for.
 //!
-//! [`control`] runs passes. Each of [`tunnel`], [`dns`] and [`gateway`] works out what is desired, observes, plans with a pure
-//! function and applies the plan. All their I/O goes through [`cloudflare`] and [`cluster`].
+//! [`control`] runs passes. Each of [`tunnel`], [`dns`], [`access`], [`planes`] and [`gateway`] works out what is
+//! desired, observes, plans with a pure function and applies the plan. Their I/O goes through [`cloudflare`] and
+//! [`cluster`], but for the tables that are pushed to the proxy.
 
 pub mod access;
 pub mod cli;
@@ -11,6 +12,7 @@ pub mod control;
 pub mod dns;
 pub mod gateway;
 pub mod inspect;
+pub mod planes;
 pub mod serve;
 pub mod tunnel;
 

@@ -132,8 +132,8 @@ fn are_paired(route: &Route, (key, application): (&Key, &CloudflareAccessApplica
     is_required
         && target_references(application).iter().any(|(_, target)| {
             let is_named = match target.to {
-                Kind::Gateway => route.gateways().any(|gateway| *gateway == target.target),
-                _ => route.key == target.target,
+                Kind::Gateway => snapshot.gateways_of(route).any(|gateway| gateway.key == target.target),
+                kind => (route.kind, &route.key) == (kind, &target.target),
             };
             is_named && target.authorize(snapshot).is_ok()
         })

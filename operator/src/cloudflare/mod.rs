@@ -18,4 +18,4 @@ pub use client::{Api, Call, Cloudflare, Identified};
 pub use dns::{Batch, Deletion, DnsRecord, RemoteZone, SMALL_BATCH};
 pub use error::{Error, OptionalResult};
 pub use transport::{HttpTransport, Transport};
-pub use tunnels::RemoteTunnel;
+pub use tunnels::{ConnectorToken, RemoteTunnel};

@@ -13,7 +13,7 @@ use url::Url;
 use super::{Failure, Fence, Metrics, Queues};
 use crate::cloudflare::{Cloudflare, Transport};
 use crate::cluster::{Cluster, Events, Store};
-use crate::{access, dns, tunnel};
+use crate::{access, dns, planes, tunnel};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Intervals {
@@ -47,6 +47,7 @@ pub struct Context {
     pub metrics: Metrics,
     pub intervals: Intervals,
     pub tunnels: tunnel::Memory,
+    pub planes: planes::Memory,
     pub dns: dns::Memory,
     pub access: access::Memory,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
@@ -68,6 +69,7 @@ impl Context {
             metrics,
             intervals,
             tunnels: tunnel::Memory::default(),
+            planes: planes::Memory::default(),
             dns: dns::Memory::default(),
             access: access::Memory::default(),
             clock,

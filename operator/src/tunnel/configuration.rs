@@ -17,6 +17,7 @@ use crate::access::guard::{self, Clearance, Verdicts};
 use crate::access::receipts;
 use crate::cloudflare::{Api, Priority};
 use crate::control::Failure;
+use crate::planes::sidecar;
 
 /// Every new version makes each connector rebuild all its connection pools.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
@@ -83,7 +84,7 @@ pub fn desired(tunnel: &CloudflareTunnel, table: &Table<'_>, has_ca_pool: bool, 
     let clashes = clashes.chain(Fallback::of(&tunnel.spec).map(|fallback| fallback.h2c_clashes));
     let load = document.load();
     let excess = load.excess(snapshot.settings());
-    let routes: BTreeSet<&Key> = table.entries.iter().map(|(entry, _)| &entry.route.key).collect();
+    let routes: BTreeSet<_> = table.entries.iter().map(|(entry, _)| (entry.route.kind, &entry.route.key)).collect();
     Desired {
         routes: if excess.is_some() { 0 } else { routes.len() },
         document: if excess.is_some() { Document::overloaded() } else { document },
@@ -116,7 +117,9 @@ pub async fn preview(pass: &TunnelPass<'_>, remote: &Remote, has_ca_pool: bool) 
 async fn plan(pass: &TunnelPass<'_>, remote: &Remote, has_ca_pool: bool) -> (Desired, Clearance) {
     let mut clearance = guard::check(pass, remote).await;
     let snapshot = pass.context.cache.read();
-    let table = Table::build(&pass.key, &snapshot, |entry| clearance.verdicts.guard(entry));
+    let table = Table::of_tunnel(&pass.key, sidecar::is_routing(pass, remote), &snapshot, |entry| {
+        clearance.verdicts.guard(entry)
+    });
     let mut desired = desired(&pass.object, &table, has_ca_pool, &snapshot);
     // The old receipts stay beside the new until the write is confirmed. The single 503 needs none, which makes room.
     let receipts = receipts::during_write(&pass.status.access_dependencies, &clearance.receipts);

@@ -25,6 +25,7 @@ use crate::cloudflare::{Error, RemoteApplication};
 use crate::cluster::Verb;
 use crate::control::conditions::{READY, is_current};
 use crate::control::{Context, Managed, Pass};
+use crate::planes::sidecar;
 use crate::tunnel::Remote;
 
 /// The reason of a denied route's condition, and of the event.
@@ -51,7 +52,7 @@ pub struct Clearance {
 
 /// Judges the Access-required routes of a tunnel. This writes nothing, and without such routes it reads nothing.
 pub async fn check(pass: &TunnelPass<'_>, tunnel: &Remote) -> Clearance {
-    let needs = needs(&pass.key, &pass.context.cache.read());
+    let needs = needs(&pass.key, sidecar::is_routing(pass, tunnel), &pass.context.cache.read());
     let mut clearance = Clearance::default();
     let mut candidates = Vec::new();
     for (place, need) in needs {
@@ -173,7 +174,7 @@ impl Clearance {
             format!("HTTPRoute {route} answers 503 on {host}: {why}{others}")
         });
         for route in pass.context.access.verdicts.replace(&pass.key, verdicts) {
-            pass.context.queues.wake(Kind::HttpRoute, &route);
+            Kind::ROUTES.into_iter().for_each(|kind| pass.context.queues.wake(kind, &route));
         }
         if let Some(note) = note {
             pass.warn(UNAVAILABLE, &note).await;

@@ -7,7 +7,7 @@ use flaregate_shared::access::{required_application, requirement_reference};
 use flaregate_shared::api::{
     AccessDependency, AccessPolicyDependency, CloudflareAccessApplication, CloudflareAccessPolicy, given,
 };
-use flaregate_shared::routing::{Action, Binding, Entry};
+use flaregate_shared::routing::{Action, Binding, Entry, PlaneId};
 use flaregate_shared::{Hostname, Key, Kind, Snapshot};
 
 use super::Place;
@@ -32,10 +32,14 @@ pub struct Expectation {
 }
 
 /// If one match of a route is outside what Access can check, the whole route is denied on that host.
-pub fn needs(tunnel: &Key, snapshot: &Snapshot) -> BTreeMap<Place, Result<Need, String>> {
+pub fn needs(tunnel: &Key, is_proxied: bool, snapshot: &Snapshot) -> BTreeMap<Place, Result<Need, String>> {
     let routes = snapshot.routes_through(tunnel).filter(|route| route.access_required.is_some());
     let mut needs = BTreeMap::new();
-    for entry in routes.flat_map(|route| Binding::of(route, snapshot).entries(tunnel)) {
+    let planes = [PlaneId::Tunnel(tunnel.clone())];
+    let entries = routes
+        .map(|route| Binding::of(route, snapshot))
+        .flat_map(|binding| if is_proxied { binding.proxy_entries(&planes) } else { binding.entries(tunnel) });
+    for entry in entries {
         let place = (entry.route.key.clone(), entry.hostname.clone());
         if !matches!(needs.get(&place), Some(Err(_))) {
             needs.insert(place, need(&entry, snapshot));

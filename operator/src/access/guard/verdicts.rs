@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use flaregate_shared::model::origin::JwtCheck;
-use flaregate_shared::routing::{Action, Entry, Guard};
-use flaregate_shared::{Hostname, Key};
+use flaregate_shared::routing::{Entry, Guard};
+use flaregate_shared::{Hostname, Key, Kind};
 use parking_lot::Mutex;
 
 /// A route and one of its hostnames.
@@ -29,7 +29,7 @@ pub struct Verdicts(pub BTreeMap<Place, Protection>);
 impl Verdicts {
     /// For [`flaregate_shared::routing::Table::build`]. An entry that has changed since it was judged is denied.
     pub fn guard(&self, entry: &Entry<'_>) -> Guard {
-        let is_grpc = matches!(&entry.action, Action::Forward(backend) if backend.grpc);
+        let is_grpc = entry.route.kind == Kind::GrpcRoute || entry.action.grpc_service().is_some();
         match self.0.get(&(entry.route.key.clone(), entry.hostname.clone())) {
             Some(Protection::Protected { application, jwt_check })
                 if entry.route.required_application() == Some(application) && !is_grpc =>
