@@ -104,12 +104,16 @@ pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
 }
 
 async fn lead(context: &Arc<Context>, mut election: Option<Election>, stop: &CancellationToken) -> anyhow::Result<()> {
-    context.queues.activate(&context.cache.read());
-    context.metrics.leading();
-    let workers = workers::spawn(context, stop);
-    info!(version = env!("CARGO_PKG_VERSION"), "controllers started");
-
+    let has_waited = election.as_ref().is_some_and(|election| election.has_waited);
     let drained = async {
+        // What was current when a standby started may be older than what its predecessor has published.
+        if has_waited && stop.run_until_cancelled(context.cache.relist()).await.is_none() {
+            return true;
+        }
+        context.queues.activate(&context.cache.read());
+        context.metrics.leading();
+        let workers = workers::spawn(context, stop);
+        info!(version = env!("CARGO_PKG_VERSION"), "controllers started");
         stop.cancelled().await;
         info!("stopping");
         tokio::time::timeout(DRAIN, workers.wait()).await.is_ok()

@@ -1,6 +1,6 @@
 //! Keeps a snapshot current from the API server's watches.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -33,8 +33,10 @@ type Listener = dyn Fn(&Snapshot, &Change) + Send + Sync;
 #[derive(Clone)]
 pub struct Cache {
     snapshot: Arc<RwLock<Snapshot>>,
-    /// The kinds whose first list is not complete.
-    unsynced: watch::Sender<HashSet<Kind>>,
+    /// How many relists have been asked for.
+    round: watch::Sender<u64>,
+    /// The last round in which each kind was listed whole.
+    listed_in: watch::Sender<HashMap<Kind, Option<u64>>>,
 }
 
 impl Cache {
@@ -47,7 +49,8 @@ impl Cache {
     ) -> Self {
         let cache = Self {
             snapshot: Arc::new(RwLock::new(Snapshot::new(settings))),
-            unsynced: watch::Sender::new(kinds.iter().copied().collect()),
+            round: watch::Sender::default(),
+            listed_in: watch::Sender::new(kinds.iter().map(|kind| (*kind, None)).collect()),
         };
         let on_change: Arc<Listener> = Arc::new(on_change);
         for &kind in kinds {
@@ -58,7 +61,7 @@ impl Cache {
 
     /// A cache that no watch feeds: it holds `snapshot`, and what is put in through [`Self::write`].
     pub fn detached(snapshot: Snapshot) -> Self {
-        Self { snapshot: Arc::new(RwLock::new(snapshot)), unsynced: watch::Sender::default() }
+        Self { snapshot: Arc::new(RwLock::new(snapshot)), round: watch::Sender::default(), listed_in: watch::Sender::default() }
     }
 
     /// The guard holds up every watch, so it must not live across an `await`.
@@ -71,16 +74,34 @@ impl Cache {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.unsynced.borrow().is_empty()
+        self.listed_in.borrow().values().all(Option::is_some)
     }
 
     /// Returns once every kind has been listed whole.
     pub async fn synced(&self) {
+        let wanted = Some(*self.round.borrow());
         // This cache holds the sender, so the channel cannot close.
-        let _ = self.unsynced.subscribe().wait_for(HashSet::is_empty).await;
+        let _ = self.listed_in.subscribe().wait_for(|kinds| kinds.values().all(|round| *round >= wanted)).await;
+    }
+
+    /// Lists everything again. A watch that is backing off after an outage may be far behind, and nothing shows it.
+    pub async fn relist(&self) {
+        self.round.send_modify(|round| *round += 1);
+        self.synced().await;
     }
 
     async fn follow(self, client: Client, kind: Kind, on_change: Arc<Listener>) {
+        let mut rounds = self.round.subscribe();
+        loop {
+            let round = *rounds.borrow_and_update();
+            tokio::select! {
+                _ = rounds.changed() => {}
+                () = self.list_and_watch(client.clone(), kind, round, &*on_change) => return,
+            }
+        }
+    }
+
+    async fn list_and_watch(&self, client: Client, kind: Kind, round: u64, on_change: &Listener) {
         let api = Api::<DynamicObject>::all_with(client, &kind.resource());
         let mut events =
             watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff().boxed();
@@ -90,7 +111,7 @@ impl Cache {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => {
                     listed.insert(Key::of(&object.metadata));
-                    self.store(kind, object, &*on_change);
+                    self.store(kind, object, on_change);
                 }
                 Ok(Event::InitDone) => {
                     // What was deleted while the watch was broken gets no event of its own.
@@ -102,11 +123,11 @@ impl Cache {
                         .filter(|key| !listed.contains(*key))
                         .cloned()
                         .collect();
-                    vanished.into_iter().for_each(|key| self.apply(kind, key, Ok(None), &*on_change));
-                    self.unsynced.send_modify(|kinds| _ = kinds.remove(&kind));
+                    vanished.into_iter().for_each(|key| self.apply(kind, key, Ok(None), on_change));
+                    self.listed_in.send_modify(|kinds| _ = kinds.insert(kind, Some(round)));
                 }
-                Ok(Event::Apply(object)) => self.store(kind, object, &*on_change),
-                Ok(Event::Delete(object)) => self.apply(kind, Key::of(&object.metadata), Ok(None), &*on_change),
+                Ok(Event::Apply(object)) => self.store(kind, object, on_change),
+                Ok(Event::Delete(object)) => self.apply(kind, Key::of(&object.metadata), Ok(None), on_change),
                 Err(error) => warn!(%kind, %error, "watch failed; retrying"),
             }
         }

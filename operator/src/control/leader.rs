@@ -33,6 +33,8 @@ pub struct Election {
     deadline: Instant,
     /// The previous leader did not hand over, so calls of its own may still be on their way.
     pub was_seized: bool,
+    /// The Lease was not to be had at the first attempt.
+    pub has_waited: bool,
 }
 
 impl Election {
@@ -46,7 +48,7 @@ impl Election {
             identity,
             observed: None,
             deadline: Instant::now(),
-            was_seized: false,
+            was_seized: false, has_waited: false,
         }
     }
 
@@ -54,6 +56,7 @@ impl Election {
     pub async fn acquire(&mut self) {
         info!(lease = %self.key, identity = self.identity, "waiting to lead");
         while self.attempt().await != Some(true) {
+            self.has_waited = true;
             sleep(RETRY_PERIOD).await;
         }
         info!("leading");

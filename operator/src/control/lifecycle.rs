@@ -106,11 +106,12 @@ async fn read(context: &Context, kind: Kind, key: &Key) -> Result<Option<Object>
         Ok(object) => Ok(Some(object)),
         Err(error) => {
             let metadata = json.get("metadata").and_then(|metadata| serde_json::from_value(metadata.clone()).ok());
+            let metadata: ObjectMeta = metadata.unwrap_or_default();
+            if metadata.deletion_timestamp.is_some() && annotations::orphans(&metadata) == Ok(true) {
+                set_finalizer(context, kind, &metadata, false).await?;
+            }
             let note = format!("the object is ignored until this is corrected: {error}");
-            context
-                .events
-                .emit((kind, &metadata.unwrap_or_default()), cluster::EventType::Warning, "Undecodable", &note)
-                .await;
+            context.events.emit((kind, &metadata), cluster::EventType::Warning, "Undecodable", &note).await;
             Ok(None)
         }
     }
@@ -130,7 +131,13 @@ async fn clean_up<K: Managed>(pass: &mut Pass<'_, K>) -> Result<(), Failure> {
             Ok(()) => return Ok(()),
             Err(failure) => failure,
         },
-        Err(misspelt) => misspelt.into(),
+        Err(misspelt) => {
+            // Its connectors run on meanwhile, so what is withdrawn from their routes must still take effect.
+            if K::KIND == Kind::Tunnel {
+                let _ = within_deadline(K::sync(pass)).await;
+            }
+            misspelt.into()
+        }
     };
     let pending =
         pass.object.meta().deletion_timestamp.as_ref().map(|since| pass.context.now().duration_since(since.0));

@@ -65,6 +65,12 @@ impl<'a, K: Managed> Pass<'a, K> {
         Ok(self.context.cluster.get(key).await?)
     }
 
+    /// Like [`Self::read`], for all objects of a kind in this object's namespace, and for those yet to come.
+    pub async fn read_all<T: Typed>(&self) -> Result<Vec<T>, Failure> {
+        self.context.note_read(&T::kind(&()), &self.key.resolve(None, ""), (K::KIND, self.key.clone()));
+        Ok(self.context.cluster.list(&self.key.namespace, "").await?)
+    }
+
     pub async fn inform(&self, reason: &str, note: &str) {
         self.context.events.emit((K::KIND, self.object.meta()), EventType::Normal, reason, note).await;
     }

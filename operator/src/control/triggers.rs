@@ -138,6 +138,10 @@ impl Spread<'_> {
     /// Our own status writes end here, unless they say something that another controller reads.
     fn status_changed(&mut self, old: &Object, new: &Object) {
         let key = new.key();
+        // `kubectl replace` drops the finalizer, and a deletion would then leave everything behind.
+        if new.kind().finalizer().is_some() && old.metadata().finalizers != new.metadata().finalizers {
+            self.wake(new.kind(), &key);
+        }
         match (old, new) {
             (Object::Gateway(old), Object::Gateway(new)) if standing(old) != standing(new) => {
                 self.touch_gateway(new);

@@ -80,17 +80,14 @@ pub fn spawn(context: &Arc<Context>, stop: &CancellationToken) -> TaskTracker {
 pub async fn run_pass(context: &Context, kind: Kind, queue: &Queue, key: &Key) {
     let started = Instant::now();
     let outcome = reconcile(context, kind, key).instrument(info_span!("pass", %kind, object = %key)).await;
-    context.metrics.pass_ended(
-        kind,
-        outcome.as_ref().map_or_else(|failure| failure.is_wait, |_| true),
-        started.elapsed(),
-    );
+    let succeeded = outcome.as_ref().err().is_none_or(|failure| failure.is_wait);
+    context.metrics.pass_ended(kind, succeeded, started.elapsed());
     debug!(%kind, object = %key, ?outcome, "pass ended");
     reschedule(context, queue, key, outcome);
 }
 
 fn reschedule(context: &Context, queue: &Queue, key: &Key, outcome: Result<Next, Failure>) {
-    let failures = queue.finish(key, outcome.is_ok());
+    let failures = queue.finish(key, succeeded);
     let resync = context.intervals.resync;
     let delay = match outcome {
         Ok(Next::OnChange) => None,

@@ -5,11 +5,10 @@ use std::time::Duration;
 use flaregate_shared::api::given;
 use flaregate_shared::credentials::Credentials;
 
-use super::TunnelPass;
+use super::{TunnelPass, claimed_id};
 use super::connector::Connector;
 use super::identity::{self, Plan};
 use crate::cloudflare::RemoteTunnel;
-use crate::cluster::claims::Holder;
 use crate::control::{Failure, Session};
 
 const DRAIN_POLL: Duration = Duration::from_secs(2);
@@ -46,12 +45,11 @@ pub(super) async fn run(pass: &mut TunnelPass<'_>) -> Result<(), Failure> {
 /// The id of the tunnel to delete, if this object has one that still exists.
 async fn doomed_tunnel(pass: &mut TunnelPass<'_>, session: &Session) -> Result<Option<String>, Failure> {
     let account = &session.account_id;
-    let recorded = identity::recorded_id(pass, account).map(str::to_owned);
     // The usual case asks Cloudflare nothing, as it is repeated for as long as the connectors drain.
-    if let Some(id) = recorded.as_ref().filter(|_| pass.status.pending_creation.is_none())
-        && identity::claim(pass, account, id).holder(&pass.context.cluster).await? == Holder::Us
+    if pass.status.pending_creation.is_none()
+        && let Some(id) = claimed_id(pass, session).await?
     {
-        return Ok(recorded);
+        return Ok(Some(id));
     }
     match own_tunnel(pass, session).await? {
         Some(tunnel) => identity::settle(pass, account, tunnel).await.map(Some),

@@ -1,64 +1,27 @@
 //! Keeps a tunnel's ingress document equal to what its routes ask for.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use flaregate_shared::api::{AccessDependency, CloudflareTunnel};
 use flaregate_shared::model::origin::H2cClash;
 use flaregate_shared::routing::{Document, Fallback, Load, Table};
-use flaregate_shared::{Key, Snapshot};
-use parking_lot::Mutex;
+use flaregate_shared::Snapshot;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Remote, TunnelPass};
 use crate::access::guard::{self, Clearance, Verdicts};
 use crate::access::receipts;
-use crate::cloudflare::{Api, Priority};
+use crate::cloudflare::{Api, Error, Priority};
 use crate::control::Failure;
 use crate::planes::sidecar;
 
 /// Every new version makes each connector rebuild all its connection pools.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
-
-/// What is known of each tunnel's remote document, which spares most passes a read.
-#[derive(Default)]
-pub struct Memory(Mutex<HashMap<Key, Remembered>>);
-
-#[derive(Clone, Default)]
-struct Remembered {
-    /// The document that was last read or written, and when.
-    known: Option<(Arc<Document>, Instant)>,
-    last_write: Option<Instant>,
-}
-
-impl Memory {
-    pub(super) fn knows(&self, tunnel: &Key) -> bool {
-        self.get(tunnel).known.is_some()
-    }
-
-    /// Makes the next pass read the document from Cloudflare.
-    pub(super) fn distrust(&self, tunnel: &Key) {
-        self.update(tunnel, |remembered| remembered.known = None);
-    }
-
-    pub fn distrust_all(&self) {
-        self.0.lock().values_mut().for_each(|remembered| remembered.known = None);
-    }
-
-    pub(super) fn forget(&self, tunnel: &Key) {
-        self.0.lock().remove(tunnel);
-    }
-
-    fn get(&self, tunnel: &Key) -> Remembered {
-        self.0.lock().get(tunnel).cloned().unwrap_or_default()
-    }
-
-    fn update(&self, tunnel: &Key, change: impl FnOnce(&mut Remembered)) {
-        change(self.0.lock().entry(tunnel.clone()).or_default());
-    }
-}
+/// How long after we gave up on a write it is taken to be able to land.
+const LONGEST_FLIGHT: Duration = Duration::from_secs(30);
 
 pub struct Desired {
     pub document: Document,
@@ -136,6 +99,10 @@ pub(super) async fn sync(pass: &mut TunnelPass<'_>, remote: &Remote, has_ca_pool
     if let Some(last_write) = pass.context.tunnels.get(&pass.key).last_write {
         sleep_until(last_write + WRITE_INTERVAL).await;
     }
+    // Routes find their tunnel in the snapshot. Without it there, the document would lose them all.
+    if pass.context.cache.read().tunnel(&pass.key).is_none_or(|cached| cached.metadata.uid != pass.object.metadata.uid) {
+        return Err(Failure::waiting("waiting for the operator's cache to hold this object", WRITE_INTERVAL));
+    }
     let (Desired { document, load, excess, routes, lacking_h2c }, clearance) = plan(pass, remote, has_ca_pool).await;
     pass.context.metrics.ingress_rules(&pass.key, load.rules);
     publish(pass, remote, document, &clearance.receipts).await?;
@@ -162,8 +129,9 @@ async fn publish(
     receipts: &[AccessDependency],
 ) -> Result<(), Failure> {
     let (memory, key) = (&pass.context.tunnels, pass.key.clone());
-    let resync = pass.context.intervals.resync;
-    let known = memory.get(&key).known.filter(|(_, since)| resync.is_none_or(|resync| since.elapsed() < resync));
+    let remembered = memory.get(&key);
+    let is_fresh = remembered.expiry(pass.context.intervals.resync).is_none_or(|expiry| Instant::now() < expiry);
+    let known = remembered.known.filter(|_| is_fresh);
     let is_known_same = known.as_ref().map(|(known, _)| **known == document);
     // Receipts change only on Cloudflare's word, never on what we remember.
     if is_known_same == Some(true) && pass.status.access_dependencies == receipts {
@@ -186,7 +154,13 @@ async fn publish(
             pass.checkpoint().await?;
         }
         let written = api.put_tunnel_document(&remote.account, &remote.id, &document).await;
-        memory.update(&key, |remembered| remembered.last_write = Some(Instant::now()));
+        memory.update(&key, |remembered| match &written {
+            Err(Error::Throttled { .. }) => remembered.known = known,
+            Err(Error::Unanswered { .. }) => {
+                (remembered.last_write, remembered.doubt_until) = (Some(Instant::now()), Some(Instant::now() + LONGEST_FLIGHT));
+            }
+            _ => remembered.last_write = Some(Instant::now()),
+        });
         written?;
         tracing::info!(rules = document.ingress.len(), "wrote the tunnel's configuration");
         if is_guarded && !is_stored(&api.with_priority(Priority::Withdrawal)).await? {

@@ -135,6 +135,9 @@ pub(super) async fn settle(pass: &mut TunnelPass<'_>, account: &str, tunnel: Rem
         pass.warn("TunnelReplaced", &format!("tunnel {deleted} was deleted at Cloudflare; {} replaces it", tunnel.id))
             .await;
     }
+    if let Some(left) = given(&pass.status.tunnel_id).filter(|_| recorded_id(pass, account).is_none()) {
+        pass.warn("TunnelReplaced", &format!("the account has changed; tunnel {left} and its claim stay behind")).await;
+    }
     let status = &mut pass.status;
     status.tunnel_domain = Some(domain(&tunnel.id));
     (status.tunnel_id, status.tunnel_name) = (Some(tunnel.id.clone()), Some(tunnel.name));

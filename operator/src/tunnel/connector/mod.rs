@@ -4,10 +4,10 @@ pub mod desired;
 pub mod plan;
 
 use flaregate_shared::finding::quoted;
-use flaregate_shared::model::labels::LONGEST_LABEL;
+use flaregate_shared::model::labels::{LONGEST_LABEL, is_object_name};
 use flaregate_shared::{Key, Object, Rule, rules};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::core::v1::{Pod, PodSpec, Secret};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::core::{Selector, SelectorExt};
 use rustls::pki_types::CertificateDer;
@@ -33,25 +33,33 @@ pub struct Connector {
     proxy_secret: Option<Secret>,
     deployment: Option<Deployment>,
     budget: Option<PodDisruptionBudget>,
+    /// A budget that is not ours has our name or selects our pods.
+    has_other_budget: bool,
 }
 
 impl Connector {
     pub async fn observe(pass: &TunnelPass<'_>) -> Result<Self, Failure> {
         let names = names(pass).await?;
         let ca_secret = async {
-            match pass.object.spec.ca_pool() {
+            match pass.object.spec.ca_pool().filter(|ca| is_object_name(&ca.name)) {
                 Some(ca) => pass.read(&pass.key.resolve(None, &ca.name)).await,
                 None => Ok(None),
             }
         };
-        let (secret, ca_secret, proxy_secret, deployment, budget) = tokio::try_join!(
+        let (secret, ca_secret, proxy_secret, deployment, budgets) = tokio::try_join!(
             pass.read(&names.secret),
             ca_secret,
             sidecar::auth_secret(pass),
             pass.read(&names.deployment),
-            pass.read(&names.deployment)
+            pass.read_all::<PodDisruptionBudget>()
         )?;
-        Ok(Self { names, secret, ca_secret, proxy_secret, deployment, budget })
+        let (own, others): (Vec<_>, Vec<_>) = budgets.into_iter().partition(|budget| is_controlled_by(&budget.metadata, &pass.object.metadata));
+        let labels = desired::pod_labels(&pass.object, &names);
+        let has_other_budget = others.into_iter().any(|budget| {
+            let selector = budget.spec.and_then(|spec| Selector::try_from(spec.selector?).ok());
+            Key::of(&budget.metadata) == names.deployment || selector.is_some_and(|selector| selector.matches(&labels))
+        });
+        Ok(Self { names, secret, ca_secret, proxy_secret, deployment, budget: own.into_iter().next(), has_other_budget })
     }
 
     /// Differs after any change to these objects that could call for a write. A Deployment's status is none.
@@ -59,7 +67,7 @@ impl Connector {
         let secrets = [&self.secret, &self.ca_secret, &self.proxy_secret]
             .map(|found| found.as_ref().map(|secret| (&secret.metadata.uid, &secret.metadata.resource_version)));
         let deployment = self.deployment.as_ref().map(|found| (&found.metadata.uid, found.metadata.generation));
-        json!([secrets, deployment, self.budget.as_ref().map(|found| (&found.metadata.uid, found.metadata.generation))])
+        json!([secrets, deployment, self.has_other_budget, self.budget.as_ref().map(|found| (&found.metadata.uid, found.metadata.generation))])
     }
 
     pub fn rollout(&self) -> Rollout {
@@ -70,9 +78,15 @@ impl Connector {
         sidecar::switch_on(pass, self.deployment.as_ref(), &self.names.selector_text()).await
     }
 
-    pub fn mounts_ca_pool(&self) -> bool {
-        let pod = self.deployment.as_ref().and_then(|found| found.spec.as_ref()?.template.spec.as_ref());
-        pod.into_iter().flat_map(|pod| pod.volumes.iter().flatten()).any(|volume| volume.name == CA_VOLUME)
+    /// Whether every connector has the CA file, the old pods of a rollout included.
+    pub async fn has_ca_pool(&self, pass: &TunnelPass<'_>) -> Result<bool, Failure> {
+        let mounts = |pod: &PodSpec| pod.volumes.iter().flatten().any(|volume| volume.name == CA_VOLUME);
+        if !self.deployment.as_ref().and_then(|found| found.spec.as_ref()?.template.spec.as_ref()).is_some_and(mounts) {
+            return Ok(false);
+        }
+        let pods: Vec<Pod> = pass.context.cluster.list(&pass.key.namespace, &self.names.selector_text()).await?;
+        let mut serving = pods.iter().filter(|pod| !has_ended(pod) && pod.metadata.deletion_timestamp.is_none());
+        Ok(serving.all(|pod| pod.spec.as_ref().is_some_and(mounts)))
     }
 
     /// Writes what differs. The Secret goes first, so that a failed write starts no rollout.
@@ -114,16 +128,8 @@ impl Connector {
 
     async fn apply_budget(&mut self, pass: &TunnelPass<'_>) -> Result<(), Failure> {
         let (tunnel, cluster) = (&*pass.object, &pass.context.cluster);
-        let is_ours = |budget: &PodDisruptionBudget| is_controlled_by(&budget.metadata, &tunnel.metadata);
-        if self.budget.as_ref().is_some_and(|namesake| !is_ours(namesake)) {
-            return Ok(());
-        }
         // A pod under two budgets cannot be evicted at all, so ours gives way to one that the user made.
-        let labels = desired::pod_labels(tunnel, &self.names);
-        let budgets: Vec<PodDisruptionBudget> = cluster.list(&pass.key.namespace, "").await?;
-        let mut selectors =
-            budgets.into_iter().filter(|budget| !is_ours(budget)).filter_map(|budget| budget.spec?.selector);
-        if selectors.any(|selector| Selector::try_from(selector).is_ok_and(|selector| selector.matches(&labels))) {
+        if self.has_other_budget {
             if let Some(own) = self.budget.take() {
                 cluster.delete(&own).await?;
             }
