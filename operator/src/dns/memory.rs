@@ -15,6 +15,7 @@ use crate::control::Memo;
 /// After a read a zone is left alone for a time that grows with its size. The passes that come meanwhile share the
 /// next read, so reading takes a fixed share of the time however large the zone is and however many objects use it.
 const REST_PER_RECORD: Duration = Duration::from_micros(250);
+const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(5);
 /// Longer than a pass may take, so no listing that is still in use is older.
 const WRITES_MATTER_FOR: Duration = Duration::from_secs(180);
@@ -91,7 +92,11 @@ impl Memory {
         let began = Instant::now();
         let listing = Arc::new(Listing::new(api.dns_records(zone_id).await?));
         let rest = REST_PER_RECORD.saturating_mul(listing.record_count().try_into().unwrap_or(u32::MAX));
-        Ok((last.insert(Read { listing, began, rested: Instant::now() + rest.min(LONGEST_REST) }).clone(), true))
+        Ok((
+            last.insert(Read { listing, began, rested: Instant::now() + rest.clamp(SHORTEST_REST, LONGEST_REST) })
+                .clone(),
+            true,
+        ))
     }
 
     /// One pass at a time writes in a zone.

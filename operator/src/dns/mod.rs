@@ -83,7 +83,7 @@ impl Managed for CloudflareDns {
 
         let applied = apply::apply(pass, &session.api, &destinations, &mut plan).await;
         let synced = pass.record(RECORDS_SYNCED, applied.and_then(|()| status::completion(&plan)));
-        pass.set(status::ownership(&plan, desired.permits.claims));
+        pass.set(status::ownership(&plan, desired.permits.claims, resolved.is_ok()));
         if synced.is_ok() && pass.status.last_sync_time.is_none() {
             pass.status.last_sync_time = Some(pass.time());
         }

@@ -73,10 +73,11 @@ pub fn completion(plan: &Plan) -> Result<(), Failure> {
     }
 }
 
-pub fn ownership(plan: &Plan, creates_claims: bool) -> Verdict {
+pub fn ownership(plan: &Plan, creates_claims: bool, has_read_all_zones: bool) -> Verdict {
     let contested: Vec<&Item> = plan.items.iter().filter(|item| item.is_contested).collect();
     let disabled = || (!creates_claims).then(|| "TXT claims are off, so only comments are checked".to_owned());
-    match summary(&contested).or_else(disabled) {
+    let unread = || (!has_read_all_zones).then(|| "some zones could not be read".to_owned());
+    match summary(&contested).or_else(unread).or_else(disabled) {
         Some(message) => Verdict::fails(OWNERSHIP_VERIFIED, "OwnershipFailed", message),
         None => Verdict::holds(OWNERSHIP_VERIFIED, OWNERSHIP_VERIFIED),
     }
