@@ -31,7 +31,7 @@ use flaregate_shared::{Kind, Settings};
 use http::Method;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 pub use self::cluster::Cluster;
 pub use self::network::Chaos;
@@ -129,9 +129,16 @@ impl Simulation {
     /// Lets this much simulated time pass.
     pub async fn run_for(&mut self, period: Duration) {
         let end = Instant::now() + period;
-        while timeout_at(end, self.operator().crashed()).await.is_ok() {
+        while self.run_until_crash(end - Instant::now()).await {}
+    }
+
+    /// Returns true, with the operator down, if it crashes within `period`.
+    pub async fn run_until_crash(&mut self, period: Duration) -> bool {
+        let has_crashed = timeout(period, self.operator().crashed()).await.is_ok();
+        if has_crashed {
             self.crash();
         }
+        has_crashed
     }
 
     /// Runs until nothing has changed in the cluster or at Cloudflare for longer than any back-off.

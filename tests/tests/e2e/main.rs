@@ -3,6 +3,7 @@
 
 mod admission;
 mod chart;
+mod dns;
 mod failover;
 mod inspect;
 mod monitoring;

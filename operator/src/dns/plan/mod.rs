@@ -5,6 +5,8 @@
 mod change;
 mod publish;
 mod site;
+#[cfg(test)]
+mod tests;
 mod withdraw;
 
 use std::collections::{BTreeMap, HashSet};

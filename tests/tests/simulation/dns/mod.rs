@@ -1,6 +1,10 @@
 //! CloudflareDNS, and what its scenarios share.
 
+mod budget;
+mod cleanup;
+mod ownership;
 mod records;
+mod schedules;
 
 use flaregate_shared::Kind;
 use flaregate_tests::cloudflare::Zone;
@@ -42,6 +46,19 @@ fn external(kind: &str, value: &str) -> Manifest {
     let cloudflare = json!({"secretRef": {"name": "cloudflare"}});
     let spec = json!({"tunnelRef": null, "externalTarget": {"type": kind, "value": value}, "cloudflare": cloudflare});
     fixture::dns().merge(json!({"spec": spec}))
+}
+
+/// Routes for `h0.example.com` and so on, a hundred hostnames each.
+fn many_routes(hostnames: std::ops::Range<usize>) -> Vec<Manifest> {
+    let names: Vec<String> = hostnames.map(|index| format!("h{index}.example.com")).collect();
+    let route = |names: &[String]| fixture::route_for(&names[0], APP).set("/spec/hostnames", names);
+    names.chunks(100).map(route).collect()
+}
+
+/// The synced, pending and failed records of `d`.
+fn counts(simulation: &Simulation) -> [i64; 3] {
+    let status = status(simulation, "d");
+    ["syncedRecords", "pendingRecords", "failedRecords"].map(|field| status[field].as_i64().unwrap())
 }
 
 fn status(simulation: &Simulation, name: &str) -> Value {

@@ -1,0 +1,109 @@
+//! Deleting an object: what it takes with it, and what holds it.
+
+use std::time::Duration;
+
+use flaregate_tests::cloudflare::Fault;
+use flaregate_tests::simulation::{for_each_seed, simulate};
+use http::Method;
+use rand::Rng;
+use rand::seq::SliceRandom;
+
+use super::*;
+
+#[test]
+fn d8_with_a_fallback_tunnel_and_dns_finish_in_any_order() {
+    for_each_seed(0..24, async |mut simulation| {
+        let fallback = "fallbackCredentialsRef: {name: spare}";
+        simulation.cluster.apply(fixture::standard());
+        let spare = fixture::secret().name("spare");
+        apply(&mut simulation, [spare, fixture::tunnel().spec(fallback), fixture::dns().spec(fallback)]).await;
+        assert_eq!(simulation.zone.record_count(), 2);
+
+        let mut doomed = [("Secret", "cloudflare"), ("CloudflareTunnel", "t"), (DNS, "d")];
+        doomed.shuffle(&mut simulation.rng);
+        for (kind, name) in doomed {
+            simulation.cluster.delete(kind, name);
+            let pause = Duration::from_millis(simulation.rng.random_range(0..1000));
+            simulation.run_for(pause).await;
+        }
+        simulation.settle().await;
+        assert!(doomed.iter().all(|(kind, name)| simulation.cluster.find(kind, name).is_none()));
+        assert_eq!(simulation.zone.record_count(), 0);
+    });
+}
+
+#[test]
+fn d8_without_credentials_the_finalizer_holds_and_says_why_until_they_return() {
+    simulate(async |mut simulation| {
+        publish_app(&mut simulation, fixture::dns()).await;
+        simulation.cluster.delete("Secret", "cloudflare");
+        simulation.cluster.delete(DNS, "d");
+        simulation.run_for(Duration::from_secs(50)).await;
+        assert_not_ready(&simulation, "CleanupFailed", &["Secret default/cloudflare does not exist"]);
+        simulation.run_for(Duration::from_secs(30)).await;
+        let events = simulation.cluster.events(DNS, "d");
+        assert!(
+            ["CleanupFailed", "CleanupBlocked"]
+                .iter()
+                .all(|reason| events.iter().any(|event| event["reason"] == *reason))
+        );
+
+        apply(&mut simulation, [fixture::secret()]).await;
+        assert_eq!((simulation.zone.record_count(), simulation.cluster.find(DNS, "d")), (0, None));
+    });
+}
+
+#[test]
+fn orphaning_releases_a_held_object_and_keeps_its_records() {
+    simulate(async |mut simulation| {
+        publish_app(&mut simulation, fixture::dns()).await;
+        simulation.cluster.delete("CloudflareTunnel", "t");
+        delete(&mut simulation, DNS, "d").await;
+        assert_not_ready(&simulation, "CleanupBlocked", &["default/t is gone", "fallbackCredentialsRef"]);
+        apply(&mut simulation, [fixture::dns().annotation("cfgate.io/deletion-policy", "orphan")]).await;
+        assert_eq!((simulation.zone.record_count(), simulation.cluster.find(DNS, "d")), (2, None));
+    });
+}
+
+#[test]
+fn an_object_that_never_wrote_is_not_held() {
+    let unreadable = format!("zones: [{{name: example.com, id: '{}'}}]", "f".repeat(32));
+    for spec in ["tunnelRef: {name: missing}", "zones: [{name: missing.example}]", &unreadable] {
+        simulate(async |mut simulation| {
+            publish_app(&mut simulation, fixture::dns().spec(spec)).await;
+            assert_ne!(verdict(&simulation, "Ready").0, "ReconcileSuccess");
+            delete(&mut simulation, DNS, "d").await;
+            assert_eq!(simulation.cluster.find(DNS, "d"), None, "{spec}");
+        });
+    }
+}
+
+#[test]
+fn records_that_the_status_lacks_are_found_once_the_zone_can_be_read() {
+    simulate(async |mut simulation| {
+        publish_app(&mut simulation, fixture::dns()).await;
+        simulation.cluster.patch_status(DNS, "d", json!({"records": null}));
+        let outage = simulation.cloudflare.when(Method::GET, "dns_records").always(Fault::Status(500));
+        simulation.cluster.apply([fixture::dns().spec("ownership: {txtRecord: {enabled: false}}")]);
+        delete(&mut simulation, DNS, "d").await;
+        assert_not_ready(&simulation, "CleanupBlocked", &["reading the zone's records"]);
+        outage.clear();
+        simulation.settle().await;
+        assert_eq!((simulation.zone.record_count(), simulation.cluster.find(DNS, "d")), (0, None));
+    });
+}
+
+#[test]
+fn an_entry_with_no_zone_blocks_cleanup_until_its_zone_is_listed_again() {
+    simulate(async |mut simulation| {
+        publish_app(&mut simulation, fixture::dns()).await;
+        let mut entries = status(&simulation, "d")["records"].take();
+        entries[0].as_object_mut().unwrap().remove("zoneId");
+        simulation.cluster.patch_status(DNS, "d", json!({"records": entries}));
+        simulation.cluster.apply([fixture::dns().spec("zones: [{name: example.org}]")]);
+        delete(&mut simulation, DNS, "d").await;
+        assert_not_ready(&simulation, "CleanupBlocked", &["list that zone in spec.zones again"]);
+        apply(&mut simulation, [fixture::dns()]).await;
+        assert_eq!((simulation.zone.record_count(), simulation.cluster.find(DNS, "d")), (0, None));
+    });
+}
