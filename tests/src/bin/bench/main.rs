@@ -1,6 +1,7 @@
 //! The benchmarks, a module for each. `bench NAME...` runs those named, and `bench` all of them.
 
 mod admission;
+mod dns;
 mod routes;
 mod scorecard;
 mod usage;
@@ -30,6 +31,8 @@ enum Benchmark {
     RouteLatency,
     /// The operator's CPU time for one route change, as other tunnels gain routes
     RouteIsolation,
+    /// The operator's memory and CPU time for DNS, with 1,000 hostnames and with 10,000
+    Dns,
 }
 
 #[tokio::main]
@@ -44,6 +47,7 @@ async fn main() -> Result<ExitCode> {
             Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
             Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,
             Benchmark::RouteIsolation => routes::isolation(&mut scorecard).await?,
+            Benchmark::Dns => dns::run(&mut scorecard).await?,
         }
     }
     Ok(scorecard.finish())

@@ -47,7 +47,7 @@ pub async fn isolation(scorecard: &mut Scorecard) -> Result<()> {
     Ok(())
 }
 
-async fn start(builder: flaregate_tests::sandbox::Builder, tunnels: usize) -> Result<Sandbox> {
+pub async fn start(builder: flaregate_tests::sandbox::Builder, tunnels: usize) -> Result<Sandbox> {
     let sandbox = builder.operator_flag("--resync-interval=0s").try_start().await?;
     sandbox.cloudflare.set_rate_limit(flaregate_tests::cloudflare::RateLimit::UNLIMITED);
     let mut platform = vec![fixture::secret(), fixture::class(), fixture::service()];
@@ -67,7 +67,7 @@ fn route(tunnel: usize, index: usize) -> Manifest {
 }
 
 /// Creates routes, and waits until the operator has dealt with them and is idle.
-async fn populate(sandbox: &Sandbox, routes: impl Iterator<Item = Manifest>) -> Result<()> {
+pub async fn populate(sandbox: &Sandbox, routes: impl Iterator<Item = Manifest>) -> Result<()> {
     let api = sandbox.api("HTTPRoute", "default");
     let create = async |route: Manifest| {
         anyhow::Ok(api.create(&PostParams::default(), &serde_json::from_value(route.0)?).await.map(drop)?)
