@@ -27,6 +27,12 @@ pub struct ProcessArgs {
     #[arg(long, global = true, value_name = "ADDRESS", default_value = ":8080")]
     pub metrics_bind_address: BindAddress,
 
+    #[command(flatten)]
+    pub log: LogArgs,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct LogArgs {
     /// How log lines are written, to standard error
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
@@ -42,7 +48,7 @@ pub enum LogFormat {
     Json,
 }
 
-impl ProcessArgs {
+impl LogArgs {
     /// Sets up logging and TLS. Call it first in `main`.
     pub fn init(&self) {
         install_crypto_provider();
@@ -54,6 +60,13 @@ impl ProcessArgs {
             LogFormat::Json => logger.json().flatten_event(true).with_span_list(false).init(),
         }
     }
+}
+
+impl ProcessArgs {
+    /// Sets up logging and TLS. Call it first in `main`.
+    pub fn init(&self) {
+        self.log.init();
+    }
 
     /// Serves the health and metrics endpoints in the background, for as long as the process lives.
     pub async fn serve(
@@ -61,24 +74,9 @@ impl ProcessArgs {
         registry: Registry,
         is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static,
     ) -> Result<(), BindError> {
-        let readiness = async move || {
-            if is_ready() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
-        };
-        let health = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
-
-        let registry = Arc::new(registry);
-        let scrape = async move || {
-            let mut text = String::new();
-            let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
-            encoded
-                .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
-                .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-        };
-        let metrics = Router::new().route("/metrics", get(scrape));
-
         for (flag, address, router) in [
-            ("--health-probe-bind-address", &self.health_probe_bind_address, health),
-            ("--metrics-bind-address", &self.metrics_bind_address, metrics),
+            ("--health-probe-bind-address", &self.health_probe_bind_address, health_routes(is_ready)),
+            ("--metrics-bind-address", &self.metrics_bind_address, metrics_routes(registry)),
         ] {
             if *address != BindAddress::Off {
                 tokio::spawn(axum::serve(address.bind(flag).await?, router).into_future());
@@ -86,6 +84,25 @@ impl ProcessArgs {
         }
         Ok(())
     }
+}
+
+/// `/healthz` and `/readyz`.
+pub fn health_routes(is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static) -> Router {
+    let readiness = async move || {
+        if is_ready() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+    };
+    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness))
+}
+
+/// `/metrics`.
+pub fn metrics_routes(registry: Registry) -> Router {
+    let registry = Arc::new(registry);
+    let scrape = async move || {
+        let mut text = String::new();
+        let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
+        encoded.map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    };
+    Router::new().route("/metrics", get(scrape))
 }
 
 /// Chooses the cryptography behind rustls. Calling it again changes nothing.
