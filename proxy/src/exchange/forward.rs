@@ -1,0 +1,141 @@
+//! Gets a response from a backend within a rule's timeouts and retries, and sends copies to mirrors.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::{Response, StatusCode};
+use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tracing::debug;
+
+use super::meter::Meter;
+use super::{Download, Upload, websocket};
+use crate::message::{Head, hop};
+use crate::routes::{Retry, Rule};
+use crate::server::View;
+use crate::upstream::{self, Failure, Lease, Upstream};
+
+const MIRROR_TIMEOUT: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Forward<'a> {
+    pub view: &'a View,
+    pub rule: &'a Rule,
+    pub meter: &'a Meter,
+}
+
+impl Forward<'_> {
+    pub async fn request(
+        &self,
+        position: usize,
+        head: &mut Head,
+        upload: &mut Upload,
+    ) -> Result<Response<Download>, StatusCode> {
+        let (upstream, endpoints) = self.view.upstream(position).ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
+        upstream.address(head)?;
+        let mut retries = 0;
+        loop {
+            let deadline = self.attempt_deadline();
+            let outcome = match deadline {
+                None => upstream::send(upstream, endpoints, head, upload).await,
+                Some(deadline) => Box::pin(by(deadline, upstream::send(upstream, endpoints, head, upload))).await,
+            };
+            let outcome = outcome.and_then(|(response, lease)| receive(response, Some(lease), deadline));
+            if let Err(failure) = &outcome {
+                self.report(upstream, failure, false);
+            }
+            match self.rule.retry.as_deref() {
+                Some(retry) if retries < retry.retries && calls_for(retry, &outcome) && upload.can_repeat() => {
+                    drop(outcome);
+                    retries += 1;
+                    // Up to half as long again, so that requests that failed together do not come back together.
+                    let resume = Instant::now() + retry.backoff.mul_f64(rand::random_range(1.0..1.5));
+                    let too_late = self.request_deadline().filter(|deadline| *deadline <= resume);
+                    Box::pin(sleep_until(too_late.unwrap_or(resume))).await;
+                    if too_late.is_some() {
+                        return Err(StatusCode::GATEWAY_TIMEOUT);
+                    }
+                }
+                _ => return outcome.map_err(|failure| failure.status()),
+            }
+        }
+    }
+
+    pub async fn websocket(
+        &self,
+        position: usize,
+        head: &mut Head,
+        visitor: OnUpgrade,
+    ) -> Result<Response<Download>, StatusCode> {
+        let (upstream, endpoints) = self.view.upstream(position).ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
+        upstream.address(head)?;
+        let deadline = self.attempt_deadline().unwrap_or(self.meter.started + HANDSHAKE_TIMEOUT);
+        let outcome = by(deadline, upstream::open_websocket(upstream, endpoints, head)).await.and_then(|response| {
+            if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                websocket::accept(response, visitor, self.meter)
+            } else {
+                receive(response, None, Some(deadline))
+            }
+        });
+        outcome.inspect_err(|failure| self.report(upstream, failure, true)).map_err(|failure| failure.status())
+    }
+
+    fn request_deadline(&self) -> Option<Instant> {
+        self.rule.request_timeout.map(|limit| self.meter.started + limit)
+    }
+
+    fn attempt_deadline(&self) -> Option<Instant> {
+        self.rule.attempt_timeout.map(|limit| Instant::now() + limit).into_iter().chain(self.request_deadline()).min()
+    }
+
+    fn report(&self, upstream: &Upstream, failure: &Failure, websocket: bool) {
+        if let Some(reason) = failure.reason(websocket) {
+            self.meter.series.count_error(reason);
+        }
+        self.meter.client.worker.log_failure(upstream, failure);
+    }
+}
+
+fn calls_for(retry: &Retry, outcome: &Result<Response<Download>, Failure>) -> bool {
+    match outcome {
+        Ok(response) => retry.codes.contains(&response.status().as_u16()),
+        Err(failure) => !matches!(failure, Failure::NoEndpoint | Failure::Upload),
+    }
+}
+
+async fn by<T>(deadline: Instant, attempt: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    timeout_at(deadline, attempt).await.unwrap_or(Err(Failure::Timeout))
+}
+
+fn receive(
+    mut response: Response<Incoming>,
+    lease: Option<Lease>,
+    deadline: Option<Instant>,
+) -> Result<Response<Download>, Failure> {
+    if response.status().is_informational() {
+        return Err(Failure::Protocol("it switched protocols unasked"));
+    }
+    hop::strip(response.headers_mut()).map_err(|_| Failure::Protocol("its response has an unknown transfer coding"))?;
+    Ok(response.map(|body| Download::from_backend(body, lease, deadline)))
+}
+
+/// Sends a copy in the background. Whatever becomes of it, the visitor's request does not notice.
+pub fn mirror(view: &Rc<View>, position: usize, mut head: Head, upload: &Upload) {
+    let (Some(mut upload), Some(permit)) = (upload.copy(), view.mirror_permit()) else { return };
+    let view = view.clone();
+    spawn_local(async move {
+        let _permit = permit;
+        let Some((upstream, endpoints)) = view.upstream(position) else { return };
+        let copy = async {
+            upstream.address(&mut head).map_err(|_| Failure::Protocol("the target is too long"))?;
+            let (response, lease) = upstream::send(upstream, endpoints, &head, &mut upload).await?;
+            receive(response, Some(lease), None)?.into_body().discard().await;
+            Ok(())
+        };
+        if let Err(failure) = timeout(MIRROR_TIMEOUT, copy).await.unwrap_or(Err(Failure::Timeout)) {
+            debug!(backend = upstream.name(), %failure, "a mirrored request failed");
+        }
+    });
+}

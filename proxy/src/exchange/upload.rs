@@ -1,0 +1,234 @@
+//! A request's body on its way to backends. It always streams; where retries or mirrors may need it again, its first
+//! [`LONGEST_RECORDING`] bytes are also recorded.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+
+use crate::metrics::Series;
+
+const LONGEST_RECORDING: usize = 1 << 20;
+/// What a frame costs besides its bytes, so that tiny ones cannot outgrow the limit.
+const FRAME_OVERHEAD: usize = 128;
+
+type Polled = Poll<Option<Result<Frame<Bytes>, Broken>>>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the request's body broke off, or is too long to send twice")]
+pub struct Broken;
+
+/// Gives each attempt its body.
+pub enum Upload {
+    Empty,
+    Once(Option<Stream>),
+    /// Only the original may read on past the recording's limit.
+    Recorded {
+        recording: Rc<RefCell<Recording>>,
+        is_original: bool,
+    },
+}
+
+impl Upload {
+    pub fn new(body: Incoming, series: &Arc<Series>, is_needed_again: bool) -> Self {
+        if body.is_end_stream() {
+            return Self::Empty;
+        }
+        let size = body.size_hint();
+        let stream = Stream { body, series: series.clone() };
+        if !is_needed_again || size.lower() > LONGEST_RECORDING as u64 {
+            return Self::Once(Some(stream));
+        }
+        let recording = Recording {
+            stream,
+            size,
+            frames: Vec::new(),
+            bytes: 0,
+            state: State::Open,
+            leader: 0,
+            waiting: Vec::new(),
+        };
+        Self::Recorded { recording: Rc::new(RefCell::new(recording)), is_original: true }
+    }
+
+    /// The body for a mirror, unless it is too long to have twice.
+    pub fn copy(&self) -> Option<Self> {
+        match self {
+            Self::Empty => Some(Self::Empty),
+            Self::Once(_) => None,
+            Self::Recorded { recording, .. } => {
+                Some(Self::Recorded { recording: recording.clone(), is_original: false })
+            }
+        }
+    }
+
+    pub fn can_repeat(&self) -> bool {
+        match self {
+            Self::Empty => true,
+            Self::Once(stream) => stream.is_some(),
+            Self::Recorded { recording, .. } => matches!(recording.borrow().state, State::Open | State::Complete),
+        }
+    }
+
+    pub fn next_attempt(&mut self) -> Option<UploadBody> {
+        match self {
+            Self::Empty => Some(UploadBody::Empty),
+            Self::Once(stream) => stream.take().map(UploadBody::Stream),
+            Self::Recorded { .. } if !self.can_repeat() => None,
+            Self::Recorded { recording, is_original } => {
+                let attempt = is_original.then(|| {
+                    let mut recording = recording.borrow_mut();
+                    recording.leader += 1;
+                    recording.leader
+                });
+                Some(UploadBody::Replay(Replay { recording: recording.clone(), position: 0, attempt }))
+            }
+        }
+    }
+
+    /// Takes back the body of a request that was never sent.
+    pub fn take_back(&mut self, body: UploadBody) {
+        if let UploadBody::Stream(stream) = body {
+            *self = Self::Once(Some(stream));
+        }
+    }
+}
+
+pub struct Stream {
+    body: Incoming,
+    series: Arc<Series>,
+}
+
+impl Stream {
+    fn poll(&mut self, context: &mut Context<'_>) -> Polled {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context)).transpose().map_err(|_| Broken)?;
+        if let Some(data) = frame.as_ref().and_then(Frame::data_ref) {
+            self.series.count_request_bytes(data.len());
+        }
+        Poll::Ready(frame.map(Ok))
+    }
+}
+
+pub struct Recording {
+    stream: Stream,
+    size: SizeHint,
+    frames: Vec<Frame<Bytes>>,
+    bytes: usize,
+    state: State,
+    /// The latest attempt of the original.
+    leader: u32,
+    /// Readers at the recording's end. The stream wakes only the last one to ask, who then wakes the others.
+    waiting: Vec<Waker>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Open,
+    Complete,
+    /// The leader has read on past the limit, and the frames are gone.
+    Outrun,
+    Broken,
+}
+
+impl Recording {
+    fn wake_readers(&mut self) {
+        self.waiting.drain(..).for_each(Waker::wake);
+    }
+
+    fn record_next(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let Poll::Ready(polled) = self.stream.poll(context) else {
+            if !self.waiting.iter().any(|waker| waker.will_wake(context.waker())) {
+                self.waiting.push(context.waker().clone());
+            }
+            return Poll::Pending;
+        };
+        match polled {
+            Some(Ok(frame)) => {
+                self.bytes += frame.data_ref().map_or(0, Bytes::len).max(FRAME_OVERHEAD);
+                if frame.is_trailers() || self.stream.body.is_end_stream() {
+                    self.state = State::Complete;
+                }
+                // A slice would keep the whole read buffer alive.
+                self.frames.push(frame.map_data(|data| Bytes::copy_from_slice(&data)));
+            }
+            Some(Err(Broken)) => self.state = State::Broken,
+            None => self.state = State::Complete,
+        }
+        self.wake_readers();
+        Poll::Ready(())
+    }
+}
+
+pub struct Replay {
+    recording: Rc<RefCell<Recording>>,
+    position: usize,
+    /// None for a mirror.
+    attempt: Option<u32>,
+}
+
+impl Replay {
+    fn poll(&mut self, context: &mut Context<'_>) -> Polled {
+        let mut recording = self.recording.borrow_mut();
+        let leads = self.attempt == Some(recording.leader);
+        loop {
+            if let Some(frame) = recording.frames.get(self.position) {
+                self.position += 1;
+                let data = frame.data_ref().cloned().map(Frame::data);
+                return Poll::Ready(data.or_else(|| frame.trailers_ref().cloned().map(Frame::trailers)).map(Ok));
+            }
+            match recording.state {
+                State::Complete => return Poll::Ready(None),
+                State::Open if recording.bytes <= LONGEST_RECORDING => ready!(recording.record_next(context)),
+                State::Open if leads => (recording.state, recording.frames) = (State::Outrun, Vec::new()),
+                State::Outrun if leads => return recording.stream.poll(context),
+                State::Open | State::Outrun | State::Broken => return Poll::Ready(Some(Err(Broken))),
+            }
+        }
+    }
+}
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        self.recording.borrow_mut().wake_readers();
+    }
+}
+
+pub enum UploadBody {
+    Empty,
+    Stream(Stream),
+    Replay(Replay),
+}
+
+impl Body for UploadBody {
+    type Data = Bytes;
+    type Error = Broken;
+
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
+        match self.get_mut() {
+            Self::Empty => Poll::Ready(None),
+            Self::Stream(stream) => stream.poll(context),
+            Self::Replay(replay) => replay.poll(context),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Empty => true,
+            Self::Stream(stream) => stream.body.is_end_stream(),
+            Self::Replay(_) => false,
+        }
+    }
+
+    /// hyper asks before it reads, so a replay gives the size of the whole.
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Empty => SizeHint::with_exact(0),
+            Self::Stream(stream) => stream.body.size_hint(),
+            Self::Replay(replay) => replay.recording.borrow().size,
+        }
+    }
+}

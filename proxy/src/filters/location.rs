@@ -1,0 +1,77 @@
+//! New paths, and where a redirect points.
+
+use flaregate_shared::proxy::{self as wire, Listener, Scheme};
+use http::header::LOCATION;
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::{Answer, Context, parse_host};
+use crate::message::{Head, path, split_authority};
+
+pub enum PathChange {
+    Full(String),
+    /// Without a final slash.
+    Prefix(String),
+}
+
+impl PathChange {
+    pub fn compile(change: &wire::PathChange) -> Self {
+        match change {
+            wire::PathChange::Full(written) => Self::Full(path::escape(written)),
+            wire::PathChange::Prefix(written) => Self::Prefix(path::escape(written).trim_end_matches('/').to_owned()),
+        }
+    }
+
+    pub fn apply(&self, original: &str, prefix_length: usize) -> String {
+        match self {
+            Self::Full(full) => full.clone(),
+            Self::Prefix(replacement) => path::replace_prefix(original, prefix_length, replacement),
+        }
+    }
+}
+
+pub struct Redirect {
+    scheme: Option<Scheme>,
+    hostname: Option<HeaderValue>,
+    port: Option<u16>,
+    path: Option<PathChange>,
+    status: StatusCode,
+}
+
+impl Redirect {
+    pub fn compile(redirect: &wire::Redirect) -> Result<Self, String> {
+        let code = redirect.status.unwrap_or(302);
+        let status = StatusCode::from_u16(code).ok().filter(StatusCode::is_redirection);
+        Ok(Self {
+            scheme: redirect.scheme,
+            hostname: redirect.hostname.as_deref().map(parse_host).transpose()?,
+            port: redirect.port,
+            path: redirect.path.as_ref().map(PathChange::compile),
+            status: status.ok_or_else(|| format!("{code} is no status of a redirect"))?,
+        })
+    }
+
+    pub fn answer(&self, head: &Head, context: &Context<'_>) -> Answer {
+        match self.location(head, context) {
+            Some(location) => Answer(self.status, Some(Box::new(HeaderMap::from_iter([(LOCATION, location)])))),
+            None => StatusCode::BAD_REQUEST.into(),
+        }
+    }
+
+    fn location(&self, head: &Head, context: &Context<'_>) -> Option<HeaderValue> {
+        let (scheme, port) = self.scheme_and_port(context.visit.scheme, context.listener);
+        let (hostname, _) = split_authority(self.hostname.as_ref().unwrap_or(&context.visit.authority))?;
+        let port = if port == scheme.port() { String::new() } else { format!(":{port}") };
+        let changed = self.path.as_ref().map(|change| context.changed_path(change, head));
+        let path = changed.as_deref().unwrap_or(head.target.path());
+        let query = head.target.query().map(|query| format!("?{query}")).unwrap_or_default();
+        format!("{}://{hostname}{port}{path}{query}", scheme.as_str()).try_into().ok()
+    }
+
+    /// The edge ends TLS, so a visitor may have used another scheme than the listener's. The listener's port then means
+    /// nothing to that visitor.
+    fn scheme_and_port(&self, visitor: Option<Scheme>, listener: Listener) -> (Scheme, u16) {
+        let scheme = self.scheme.or(visitor).unwrap_or(listener.scheme);
+        let implied = if self.scheme.is_none() && scheme == listener.scheme { listener.port } else { scheme.port() };
+        (scheme, self.port.unwrap_or(implied))
+    }
+}

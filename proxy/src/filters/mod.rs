@@ -1,0 +1,134 @@
+//! The filters of a rule or a backend, applied in the order in which they are written.
+
+mod cors;
+mod headers;
+mod location;
+
+use flaregate_shared::proxy::{self as wire, Listener};
+use http::header::ORIGIN;
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use self::cors::Cors;
+use self::headers::HeaderChanges;
+use self::location::{PathChange, Redirect};
+use crate::message::{Head, Visit, split_authority};
+use crate::routes::Spread;
+
+#[derive(Default)]
+pub struct Filters(Box<[Filter]>);
+
+enum Filter {
+    RequestHeaders(HeaderChanges),
+    ResponseHeaders(HeaderChanges),
+    Host(HeaderValue),
+    Path(PathChange),
+    Redirect(Redirect),
+    Mirror(wire::Mirror, Spread),
+    Cors(Box<Cors>),
+}
+
+/// What filters know of one request, and what they leave for later.
+pub struct Context<'a> {
+    visit: &'a Visit,
+    listener: Listener,
+    /// The matched prefix is measured in this path, whatever an earlier filter made of it.
+    prefix_length: usize,
+    path_before_rewrite: Option<String>,
+    origin: Option<HeaderValue>,
+    /// Upstreams that get a copy, each with the request as it was at that filter.
+    pub mirrors: Vec<(usize, Head)>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(visit: &'a Visit, listener: Listener, prefix_length: usize) -> Self {
+        Self { visit, listener, prefix_length, path_before_rewrite: None, origin: None, mirrors: Vec::new() }
+    }
+
+    fn changed_path(&self, change: &PathChange, head: &Head) -> String {
+        change.apply(self.path_before_rewrite.as_deref().unwrap_or(head.target.path()), self.prefix_length)
+    }
+}
+
+/// A response that the proxy gives itself.
+pub struct Answer(pub StatusCode, pub Option<Box<HeaderMap>>);
+
+impl From<StatusCode> for Answer {
+    fn from(status: StatusCode) -> Self {
+        Self(status, None)
+    }
+}
+
+impl Filters {
+    pub fn compile(written: &[wire::Filter]) -> Result<Self, String> {
+        let mut filters = Vec::new();
+        for filter in written {
+            match filter {
+                wire::Filter::RequestHeaders(changes) => {
+                    let mut changes = HeaderChanges::compile(changes)?;
+                    filters.extend(changes.take_host().map(host).transpose()?.map(Filter::Host));
+                    filters.push(Filter::RequestHeaders(changes));
+                }
+                wire::Filter::ResponseHeaders(changes) => {
+                    filters.push(Filter::ResponseHeaders(HeaderChanges::compile(changes)?));
+                }
+                wire::Filter::Rewrite(rewrite) => {
+                    filters.extend(rewrite.hostname.as_deref().map(parse_host).transpose()?.map(Filter::Host));
+                    filters.extend(rewrite.path.as_ref().map(PathChange::compile).map(Filter::Path));
+                }
+                wire::Filter::Redirect(redirect) => filters.push(Filter::Redirect(Redirect::compile(redirect)?)),
+                wire::Filter::Mirror(mirror) => filters.push(Filter::Mirror(*mirror, Spread::default())),
+                wire::Filter::Cors(cors) => filters.push(Filter::Cors(Box::new(Cors::compile(cors)?))),
+            }
+        }
+        // A browser does not follow a redirect of its preflight, so CORS has the first word.
+        filters.sort_by_key(|filter| !matches!(filter, Filter::Cors(_)));
+        Ok(Self(filters.into()))
+    }
+
+    /// An error is the answer of a filter that keeps the request from going further.
+    pub fn on_request(&self, head: &mut Head, context: &mut Context<'_>) -> Result<(), Answer> {
+        for filter in &self.0 {
+            match filter {
+                Filter::RequestHeaders(changes) => changes.apply(&mut head.headers),
+                Filter::ResponseHeaders(_) => {}
+                Filter::Host(host) => head.set_host(host),
+                Filter::Path(change) => {
+                    let path = context.changed_path(change, head);
+                    context.path_before_rewrite.get_or_insert_with(|| head.target.path().to_owned());
+                    head.set_path(path)?;
+                }
+                Filter::Redirect(redirect) => return Err(redirect.answer(head, context)),
+                Filter::Mirror(mirror, spread) => {
+                    if spread.draw(mirror.denominator.into()) < mirror.numerator.into() {
+                        context.mirrors.push((mirror.upstream, head.clone()));
+                    }
+                }
+                Filter::Cors(cors) => {
+                    context.origin = head.headers.get(ORIGIN).cloned();
+                    if let Some(headers) = cors.preflight(head) {
+                        return Err(Answer(StatusCode::NO_CONTENT, Some(Box::new(headers))));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn on_response(&self, headers: &mut HeaderMap, context: &Context<'_>) {
+        for filter in &self.0 {
+            match filter {
+                Filter::ResponseHeaders(changes) => changes.apply(headers),
+                Filter::Cors(cors) => cors.share(headers, context.origin.as_ref()),
+                _ => {}
+            }
+        }
+    }
+}
+
+pub fn parse_host(text: &str) -> Result<HeaderValue, String> {
+    host(text.parse().map_err(|_| format!("{text:?} is no host"))?)
+}
+
+fn host(value: HeaderValue) -> Result<HeaderValue, String> {
+    if split_authority(&value).is_some() { Ok(value) } else { Err(format!("{value:?} is no host")) }
+}

@@ -1,0 +1,46 @@
+//! How gRPC says what HTTP says with a status.
+
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, DATE};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+const STATUS: HeaderName = HeaderName::from_static("grpc-status");
+const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+const DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");
+
+/// gRPC-Web is not: it has its status in the body, and its clients understand HTTP's.
+pub fn is_grpc(content_type: &HeaderValue) -> bool {
+    matches!(content_type.as_bytes().strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
+}
+
+/// The headers of a trailers-only response that stands for `status`.
+pub fn refusal(status: StatusCode) -> HeaderMap {
+    let code: u16 = match status.as_u16() {
+        400 => 13,
+        401 => 16,
+        403 => 7,
+        404 | 501 => 12,
+        // Gateway API wants UNAVAILABLE where an HTTPRoute's invalid backend gives 500.
+        429 | 500 | 502 | 503 => 14,
+        504 => 4,
+        _ => 2,
+    };
+    HeaderMap::from_iter([
+        (CONTENT_TYPE, HeaderValue::from_static("application/grpc")),
+        (STATUS, code.into()),
+        (MESSAGE, HeaderValue::from_static(status.canonical_reason().unwrap_or_default())),
+    ])
+}
+
+/// Takes the trailers out of a trailers-only response. cloudflared would send such a head without ending the stream,
+/// and the client would then miss the status.
+pub fn take_trailers(headers: &mut HeaderMap) -> Option<HeaderMap> {
+    headers.get(STATUS)?;
+    let mut trailers = headers.clone();
+    for name in [CONTENT_TYPE, DATE] {
+        trailers.remove(name);
+    }
+    for name in [STATUS, MESSAGE, DETAILS, CONTENT_LENGTH] {
+        headers.remove(name);
+    }
+    Some(trailers)
+}

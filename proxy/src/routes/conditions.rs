@@ -1,0 +1,126 @@
+//! Whether a request meets one match.
+
+use std::sync::Arc;
+
+use flaregate_shared::model::path::PathMatch;
+use flaregate_shared::model::re2;
+use flaregate_shared::proxy::{Match, Scheme, ValueMatch};
+use foldhash::HashMap;
+use http::{HeaderMap, HeaderName, Method};
+use regex::{Regex, RegexBuilder};
+use url::form_urlencoded;
+
+use crate::message::hop;
+
+/// What one expression may take, compiled and again as a cache. Tenants share the process.
+const REGEX_BYTES: usize = 1 << 20;
+
+/// A request as matches see it.
+pub struct Subject<'a> {
+    /// In lower case, with neither port nor final dot.
+    pub hostname: &'a str,
+    pub scheme: Scheme,
+    pub port: u16,
+    pub method: &'a Method,
+    /// Decoded.
+    pub path: &'a str,
+    pub query: &'a str,
+    pub headers: &'a HeaderMap,
+}
+
+pub enum Pattern {
+    Exact(Box<str>),
+    /// Of whole segments, and without a final slash.
+    Prefix(Box<str>),
+    Regex(Arc<Regex>),
+}
+
+impl Pattern {
+    pub fn matches(&self, text: &str) -> bool {
+        match self {
+            Self::Exact(wanted) => text == &**wanted,
+            Self::Prefix(prefix) => {
+                text.strip_prefix(&**prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            }
+            Self::Regex(regex) => regex.is_match(text),
+        }
+    }
+}
+
+/// One condition besides the path.
+pub enum Condition {
+    Method(Method),
+    Scheme(Scheme),
+    Port(u16),
+    Header(HeaderName, Pattern),
+    Query(Box<str>, Pattern),
+}
+
+impl Condition {
+    pub fn holds(&self, subject: &Subject<'_>) -> bool {
+        match self {
+            Self::Method(method) => subject.method == method,
+            Self::Scheme(scheme) => subject.scheme == *scheme,
+            Self::Port(port) => subject.port == *port,
+            Self::Header(name, pattern) => {
+                let mut values = subject.headers.get_all(name).iter();
+                match (values.next(), values.next()) {
+                    (None, _) => false,
+                    (Some(only), None) => pattern.matches(&String::from_utf8_lossy(only.as_bytes())),
+                    _ => pattern.matches(&String::from_utf8_lossy(&hop::joined(subject.headers, name))),
+                }
+            }
+            Self::Query(name, pattern) => form_urlencoded::parse(subject.query.as_bytes())
+                .find(|(key, _)| *key == **name)
+                .is_some_and(|(_, value)| pattern.matches(&value)),
+        }
+    }
+}
+
+/// Compiles each expression of a table once, however many hostnames its route has.
+#[derive(Default)]
+pub struct Regexes(HashMap<String, Result<Arc<Regex>, String>>);
+
+impl Regexes {
+    pub fn path(&mut self, path: &PathMatch) -> Result<Pattern, String> {
+        match path {
+            PathMatch::Exact(path) => Ok(Pattern::Exact(path.as_str().into())),
+            PathMatch::Prefix(prefix) => Ok(Pattern::Prefix(prefix.trim_end_matches('/').into())),
+            PathMatch::Regex(pattern) => self.regex(pattern),
+        }
+    }
+
+    pub fn conditions(&mut self, matches: &Match) -> Result<Box<[Condition]>, String> {
+        let mut conditions = Vec::new();
+        if let Some(method) = &matches.method {
+            conditions.push(Condition::Method(method.parse().map_err(|_| format!("{method:?} is no method"))?));
+        }
+        conditions.extend(matches.scheme.map(Condition::Scheme));
+        conditions.extend(matches.port.map(Condition::Port));
+        for (name, value) in &matches.headers {
+            let name = name.parse().map_err(|_| format!("{name:?} is no header name"))?;
+            conditions.push(Condition::Header(name, self.value(value)?));
+        }
+        for (name, value) in &matches.query {
+            conditions.push(Condition::Query(name.as_str().into(), self.value(value)?));
+        }
+        Ok(conditions.into())
+    }
+
+    fn value(&mut self, value: &ValueMatch) -> Result<Pattern, String> {
+        match value {
+            ValueMatch::Exact(text) => Ok(Pattern::Exact(text.as_str().into())),
+            ValueMatch::Regex(pattern) => self.regex(pattern),
+        }
+    }
+
+    fn regex(&mut self, pattern: &str) -> Result<Pattern, String> {
+        let compile = || {
+            let translated = re2::to_rust(pattern).map_err(|error| error.to_string())?;
+            let built = RegexBuilder::new(&translated).size_limit(REGEX_BYTES).dfa_size_limit(REGEX_BYTES).build();
+            built.map(Arc::new).map_err(|error| error.to_string())
+        };
+        let compiled = self.0.entry(pattern.to_owned()).or_insert_with(compile).clone();
+        compiled.map(Pattern::Regex).map_err(|why| format!("the pattern {pattern:?} does not compile: {why}"))
+    }
+}

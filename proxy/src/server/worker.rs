@@ -1,0 +1,106 @@
+//! One thread's share of the traffic, with its own view of the table and its own connections to backends.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tracing::warn;
+
+use super::limits::{MIRRORS_PER_WORKER, SWEEP_PERIOD};
+use super::{Accepted, Client};
+use crate::routes::Routes;
+use crate::state::State;
+use crate::upstream::{Endpoints, Failure, Pools, Upstream};
+
+const DRAIN_POLL: Duration = Duration::from_millis(20);
+/// A backend that is down would otherwise write a line for every request.
+const FAILURE_LOG_GAP: Duration = Duration::from_secs(1);
+
+pub struct Worker {
+    pub state: Arc<State>,
+    view: RefCell<(u64, Option<Rc<View>>)>,
+    pools: Rc<Pools>,
+    /// Every mirrored request under way holds a reference.
+    mirrors: Rc<()>,
+    last_logged: Cell<Option<Instant>>,
+}
+
+/// A table, with this worker's pools for the upstreams that it has used.
+pub struct View {
+    pub routes: Arc<Routes>,
+    endpoints: Box<[OnceCell<Endpoints>]>,
+    pools: Rc<Pools>,
+    mirrors: Weak<()>,
+}
+
+impl Worker {
+    /// Serves until `connections` closes, and then until the open ones have finished.
+    pub(super) async fn run(state: Arc<State>, mut connections: UnboundedReceiver<Accepted>) {
+        let worker = Rc::new(Self {
+            state,
+            view: RefCell::default(),
+            pools: Rc::default(),
+            mirrors: Rc::default(),
+            last_logged: Cell::default(),
+        });
+        let mut clients: Vec<Weak<Client>> = Vec::new();
+        let mut sweeps = tokio::time::interval(SWEEP_PERIOD);
+        sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                accepted = connections.recv() => match accepted {
+                    Some((stream, port)) => clients.push(Client::spawn(worker.clone(), stream, port)),
+                    None => break,
+                },
+                _ = sweeps.tick() => {
+                    clients.retain(|client| client.upgrade().inspect(|client| client.sweep()).is_some());
+                    // An idle worker would hold on to an old table.
+                    worker.view();
+                    worker.pools.sweep();
+                }
+            }
+        }
+        clients.iter().filter_map(Weak::upgrade).for_each(|client| client.close());
+        while clients.iter().any(|client| client.strong_count() > 0) {
+            tokio::time::sleep(DRAIN_POLL).await;
+        }
+    }
+
+    /// None until there is a table.
+    pub fn view(&self) -> Option<Rc<View>> {
+        let generation = self.state.generation();
+        let mut view = self.view.borrow_mut();
+        if view.0 != generation {
+            let fresh = self.state.routes().map(|routes| View {
+                endpoints: routes.upstreams.iter().map(|_| OnceCell::new()).collect(),
+                routes,
+                pools: self.pools.clone(),
+                mirrors: Rc::downgrade(&self.mirrors),
+            });
+            *view = (generation, fresh.map(Rc::new));
+        }
+        view.1.clone()
+    }
+
+    pub fn log_failure(&self, upstream: &Upstream, failure: &Failure) {
+        if !matches!(failure, Failure::Upload) && self.last_logged.get().is_none_or(|at| at.elapsed() > FAILURE_LOG_GAP)
+        {
+            self.last_logged.set(Some(Instant::now()));
+            warn!(backend = upstream.name(), %failure, "a backend failed");
+        }
+    }
+}
+
+impl View {
+    pub fn upstream(&self, position: usize) -> Option<(&Upstream, &Endpoints)> {
+        let upstream = self.routes.upstreams.get(position)?;
+        Some((upstream, self.endpoints.get(position)?.get_or_init(|| Endpoints::new(upstream, &self.pools))))
+    }
+
+    /// None while too many copies are under way, as when a mirror is slow.
+    pub fn mirror_permit(&self) -> Option<Rc<()>> {
+        self.mirrors.upgrade().filter(|permit| Rc::strong_count(permit) <= MIRRORS_PER_WORKER + 1)
+    }
+}

@@ -1,0 +1,129 @@
+//! A backend as the proxy reaches it: its endpoints, the connections to them, and one attempt at a request.
+
+mod base;
+mod destination;
+mod dial;
+mod pool;
+mod send;
+mod tls;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use flaregate_shared::proxy::{self as wire, Table};
+use http::{HeaderValue, StatusCode};
+use ipnet::IpNet;
+
+pub use pool::{Lease, Pool, Pools};
+pub use send::{Endpoints, open_websocket, send};
+
+use self::base::Base;
+use crate::filters::parse_host;
+use crate::message::Head;
+use crate::metrics::Reason;
+
+pub struct Upstream {
+    identity: Arc<Identity>,
+    /// None if the name is dialled.
+    endpoints: Option<Box<[SocketAddr]>>,
+    /// An error if the settings cannot be used, so that nothing is sent at all.
+    tls: Result<Option<tls::Client>, ()>,
+    host_header: Option<HeaderValue>,
+    base: Option<Base>,
+}
+
+/// All that a connection depends on. While it stays the same, connections pass from one table to the next.
+#[derive(Eq, Hash, PartialEq)]
+struct Identity {
+    settings: wire::Upstream,
+    client_chain: Option<String>,
+    /// None if any destination is allowed.
+    allowed_ranges: Option<Vec<IpNet>>,
+}
+
+pub fn compile_upstreams(table: &Table, faults: &mut Vec<String>) -> Vec<Upstream> {
+    let mut clients = tls::Clients::new(&table.client_certificates);
+    let compile = |settings: &wire::Upstream| {
+        let mut report = |fault: String| faults.push(format!("backend {}: {fault}", settings.authority()));
+        let certificate = settings.tls.as_ref().and_then(|tls| table.client_certificates.get(tls.client_certificate?));
+        Upstream {
+            identity: Arc::new(Identity {
+                settings: settings.clone(),
+                client_chain: certificate.map(|certificate| certificate.chain.clone()),
+                allowed_ranges: settings.restricted.then(|| table.allowed_ranges.clone()),
+            }),
+            endpoints: table.endpoints.get(&settings.authority()).map(|endpoints| endpoints.as_slice().into()),
+            tls: clients.get(settings).map_err(&mut report),
+            host_header: settings.host_header.as_deref().and_then(|host| parse_host(host).map_err(&mut report).ok()),
+            base: settings.base.as_deref().map(Base::new),
+        }
+    };
+    table.upstreams.iter().map(compile).collect()
+}
+
+impl Upstream {
+    /// Makes the changes that every request to this backend gets, after those of filters.
+    pub fn address(&self, head: &mut Head) -> Result<(), StatusCode> {
+        if let (Some(host), false) = (&self.host_header, head.host_rewritten) {
+            head.set_host(host);
+        }
+        match &self.base {
+            Some(base) => head.set_target(base.join(&head.target)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        self.identity.settings.authority()
+    }
+}
+
+/// Why an attempt gave no response.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("it has no ready endpoint")]
+    NoEndpoint,
+    #[error("connecting: {0}")]
+    Dial(std::io::Error),
+    #[error("TLS: {0}")]
+    Tls(std::io::Error),
+    #[error("the route's timeout passed")]
+    Timeout,
+    #[error("the visitor's request broke off")]
+    Upload,
+    #[error("{0}")]
+    Http(hyper::Error),
+    #[error("{0}")]
+    Protocol(&'static str),
+}
+
+impl From<hyper::Error> for Failure {
+    fn from(error: hyper::Error) -> Self {
+        if error.is_user() { Self::Upload } else { Self::Http(error) }
+    }
+}
+
+impl Failure {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::NoEndpoint => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
+            Self::Upload => StatusCode::BAD_REQUEST,
+            Self::Dial(_) | Self::Tls(_) | Self::Http(_) | Self::Protocol(_) => StatusCode::BAD_GATEWAY,
+        }
+    }
+
+    /// None if no backend was tried.
+    pub fn reason(&self, websocket: bool) -> Option<Reason> {
+        Some(match self {
+            Self::NoEndpoint => return None,
+            Self::Dial(_) | Self::Tls(_) if websocket => Reason::WebSocketDial,
+            _ if websocket => Reason::WebSocketHandshake,
+            Self::Dial(_) => Reason::Dial,
+            Self::Tls(_) => Reason::Tls,
+            Self::Timeout => Reason::Timeout,
+            Self::Upload => Reason::Canceled,
+            Self::Http(_) | Self::Protocol(_) => Reason::Other,
+        })
+    }
+}

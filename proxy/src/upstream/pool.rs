@@ -1,0 +1,175 @@
+//! One worker's connections to backends.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use flaregate_shared::proxy::Protocol;
+use foldhash::HashMap;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http2};
+use tokio::sync::Mutex;
+use tokio::task::spawn_local;
+use tokio_util::either::Either;
+
+use super::dial::{Connection, Http1};
+use super::{Failure, Identity, Upstream};
+use crate::exchange::UploadBody;
+use crate::server::limits::{IDLE_BACKEND_SWEEPS, STREAMS_PER_CONNECTION};
+
+const MOST_IDLE: usize = 256;
+
+type Http2 = http2::SendRequest<UploadBody>;
+type Key = (Arc<Identity>, Option<SocketAddr>);
+
+#[derive(Default)]
+pub struct Pools(RefCell<HashMap<Key, Rc<Pool>>>);
+
+impl Pools {
+    pub(super) fn get(&self, upstream: &Upstream, endpoint: Option<SocketAddr>) -> Rc<Pool> {
+        let mut pools = self.0.borrow_mut();
+        pools
+            .entry((upstream.identity.clone(), endpoint))
+            .or_insert_with(|| Rc::new(Pool { endpoint, ..Pool::default() }))
+            .clone()
+    }
+
+    /// Closes connections that have been idle for long, and forgets the empty pools that no table uses.
+    pub fn sweep(&self) {
+        self.0.borrow_mut().retain(|_, pool| pool.sweep() > 0 || Rc::strong_count(pool) > 1);
+    }
+}
+
+/// The connections to one endpoint. Each is kept with the sweep in which it was last used.
+#[derive(Default)]
+pub struct Pool {
+    pub(super) endpoint: Option<SocketAddr>,
+    idle: RefCell<VecDeque<(Http1, u32)>>,
+    /// Every request on one of these holds a reference to it.
+    multiplexed: RefCell<Vec<(Rc<Http2>, u32)>>,
+    /// Makes a burst of requests wait for one HTTP/2 connection, and not open one each.
+    dialling: Mutex<()>,
+    speaks_http1: Cell<bool>,
+    sweeps: Cell<u32>,
+}
+
+impl Pool {
+    pub(super) fn reuse(self: &Rc<Self>) -> Option<Lease> {
+        // The most recent is the least likely to have been closed by the backend.
+        while let Some((connection, _)) = self.idle.borrow_mut().pop_back() {
+            if connection.sender.is_ready() {
+                return Some(Lease::exclusive(connection, self));
+            }
+        }
+        let mut multiplexed = self.multiplexed.borrow_mut();
+        multiplexed.retain(|(sender, _)| !sender.is_closed());
+        let (sender, used) =
+            multiplexed.iter_mut().find(|(sender, _)| Rc::strong_count(sender) <= STREAMS_PER_CONNECTION as usize)?;
+        *used = self.sweeps.get();
+        Some(Lease(Some(Held::Stream(sender.clone()))))
+    }
+
+    pub(super) async fn open(self: &Rc<Self>, upstream: &Upstream) -> Result<Lease, Failure> {
+        let protocol = upstream.identity.settings.protocol;
+        let mut _turn = None;
+        if protocol != Protocol::Http1 && !self.speaks_http1.get() {
+            _turn = Some(self.dialling.lock().await);
+            if let Some(lease) = self.reuse() {
+                return Ok(lease);
+            }
+        }
+        let connection = upstream.dial(self.endpoint, protocol).await?;
+        self.speaks_http1.set(matches!(connection, Connection::Http1(_)));
+        Ok(match connection {
+            Connection::Http1(connection) => Lease::exclusive(connection, self),
+            Connection::Http2(sender) => {
+                let sender = Rc::new(sender);
+                self.multiplexed.borrow_mut().push((sender.clone(), self.sweeps.get()));
+                Lease(Some(Held::Stream(sender)))
+            }
+        })
+    }
+
+    /// Gives an HTTP/2 connection that failed no more requests.
+    pub(super) fn retire(&self, lease: &Lease) {
+        if let Some(Held::Stream(failed)) = &lease.0 {
+            self.multiplexed.borrow_mut().retain(|(sender, _)| !Rc::ptr_eq(sender, failed));
+        }
+    }
+
+    fn keep(&self, connection: Http1) {
+        let mut idle = self.idle.borrow_mut();
+        if idle.len() >= MOST_IDLE {
+            idle.pop_front();
+        }
+        idle.push_back((connection, self.sweeps.get()));
+    }
+
+    /// Gives how many connections are left.
+    fn sweep(&self) -> usize {
+        let now = self.sweeps.get().wrapping_add(1);
+        self.sweeps.set(now);
+        let is_recent = |used: u32| now.wrapping_sub(used) <= IDLE_BACKEND_SWEEPS;
+        let (mut idle, mut multiplexed) = (self.idle.borrow_mut(), self.multiplexed.borrow_mut());
+        idle.retain(|(connection, used)| is_recent(*used) && !connection.sender.is_closed());
+        multiplexed.retain(|(sender, used)| (is_recent(*used) || Rc::strong_count(sender) > 1) && !sender.is_closed());
+        idle.len() + multiplexed.len()
+    }
+}
+
+/// The use of a connection for one exchange. Dropping it before [`Lease::release`] ends the exchange at the backend.
+pub struct Lease(Option<Held>);
+
+enum Held {
+    Connection(Http1, Rc<Pool>),
+    Stream(Rc<Http2>),
+}
+
+pub(super) type Unanswered = TrySendError<Request<UploadBody>>;
+
+impl Lease {
+    fn exclusive(connection: Http1, pool: &Rc<Pool>) -> Self {
+        Self(Some(Held::Connection(connection, pool.clone())))
+    }
+
+    pub(super) fn is_http2(&self) -> bool {
+        matches!(self.0, Some(Held::Stream(_)))
+    }
+
+    /// None once the lease is released.
+    pub(super) fn send(
+        &mut self,
+        request: Request<UploadBody>,
+    ) -> Option<impl Future<Output = Result<Response<Incoming>, Unanswered>> + use<>> {
+        Some(match self.0.as_mut()? {
+            Held::Connection(connection, _) => Either::Left(connection.sender.try_send_request(request)),
+            Held::Stream(sender) => Either::Right(Http2::clone(sender).try_send_request(request)),
+        })
+    }
+
+    /// Hands the connection back, once the response has been read to its end.
+    pub fn release(mut self) {
+        let Some(Held::Connection(mut connection, pool)) = self.0.take() else { return };
+        if connection.sender.is_ready() {
+            pool.keep(connection);
+        } else if !connection.sender.is_closed() {
+            // The backend answered before the upload ended.
+            spawn_local(async move {
+                if connection.sender.ready().await.is_ok() {
+                    pool.keep(connection);
+                }
+            });
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(Held::Connection(connection, _)) = &self.0 {
+            connection.task.abort();
+        }
+    }
+}

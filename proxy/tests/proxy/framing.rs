@@ -1,0 +1,107 @@
+//! Requests and responses that two parties could read differently.
+
+use crate::backend::{Server, Socket, say};
+use crate::harness::*;
+
+#[tokio::test]
+async fn an_ambiguous_request_is_refused_before_any_backend_sees_it() {
+    let server = Server::start().await;
+    let proxy = Proxy::serving(&all_to(upstream(server.address))).await;
+    let host = format!("Host: {HOST}\n");
+    for (line, headers, expected) in [
+        ("GET /", String::new(), 400),
+        ("GET /", format!("{host}Host: other\n"), 400),
+        ("GET /", format!("Host: user@{HOST}\n"), 400),
+        ("GET /", format!("Host: {HOST}/path\n"), 400),
+        ("GET /", format!("{host}X-Folded: a\n b\n"), 400),
+        ("POST /", format!("{host}Content-Length: 1\nContent-Length: 2\n"), 400),
+        ("POST /", format!("{host}Content-Length : 1\n"), 400),
+        ("POST /", format!("{host}Transfer-Encoding: chunked, identity\n"), 400),
+        ("POST /", format!("{host}Transfer-Encoding: gzip, chunked\n"), 501),
+        ("GET /a/..%2fb", host.clone(), 400),
+        ("OPTIONS *", host.clone(), 400),
+        (&format!("CONNECT {}", server.address), host.clone(), 405),
+        ("GET /", format!("{host}X-Large: {}\n", "x".repeat(70_000)), 431),
+        ("GET /", format!("{host}{}", "X-Many: 1\n".repeat(101)), 431),
+    ] {
+        let mut visitor = proxy.write(&format!("{line} HTTP/1.1\n{headers}\n")).await;
+        let response = read_through(&mut visitor, "\r\n").await;
+        assert!(response.starts_with(&format!("HTTP/1.1 {expected}")), "{line} {headers:.80}: {response}");
+    }
+    assert_eq!(server.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_request_with_two_framings_is_sent_with_one_and_ends_its_connection() {
+    let server = Server::start().await;
+    let proxy = Proxy::serving(&all_to(upstream(server.address))).await;
+    let head = format!("GET / HTTP/1.1\nHost: {HOST}\nContent-Length: 3\nTransfer-Encoding: chunked\n\n");
+    proxy.raw(&format!("{head}5\nhello\n0\n\nGET /second HTTP/1.1\nHost: {HOST}\n\n")).await;
+    let [seen] = &server.seen()[..] else { panic!("not one request") };
+    assert_eq!((seen.body().as_ref(), seen.headers().get("content-length")), (b"hello".as_slice(), None));
+}
+
+#[tokio::test]
+async fn the_backend_gets_the_host_and_path_that_were_matched() {
+    let server = Server::start().await;
+    let proxy = Proxy::serving(&table(vec![upstream(server.address)], vec![("/public", forward(vec![]))])).await;
+    let get = async |target: &str, host| {
+        proxy.raw(&format!("GET {target} HTTP/1.1\nHost: {host}\nConnection: close\n\n")).await
+    };
+    assert!(get("/public/%2e%2e/private", HOST).await.starts_with("HTTP/1.1 404"));
+    get(&format!("http://{HOST}/private/../public/./a//b?c=/../"), "other").await;
+    assert_eq!(server.last().uri(), "/public/a//b?c=/../");
+    assert_eq!(server.last().headers()["host"], HOST);
+}
+
+#[tokio::test]
+async fn hop_by_hop_headers_stop_at_the_proxy_in_both_directions() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let hops = "Connection: Upgrade, X-Hop\nX-Hop: 1\nKeep-Alive: 5\nUpgrade: h2c\nProxy-Connection: x\nx-end: 1\n";
+    let mut visitor = proxy.write(&format!("GET / HTTP/1.1\nHost: {HOST}\nTE: gzip\n{hops}\n")).await;
+    let names = |head: &str| {
+        let mut names: Vec<_> = head.lines().filter_map(|line| Some(line.split_once(": ")?.0.to_owned())).collect();
+        names.sort();
+        names
+    };
+    let (mut backend, request) = socket.accept().await;
+    assert_eq!(names(&request), ["Host", "X-End"]);
+    say(&mut backend, &format!("HTTP/1.0 200 OK\n{hops}\nuntil the end")).await;
+    drop(backend);
+    let response = read_through(&mut visitor, "until the end\r\n0\r\n\r\n").await;
+    assert_eq!(names(&response), ["date", "transfer-encoding", "x-end"]);
+}
+
+#[tokio::test]
+async fn a_response_that_cannot_be_passed_on_faithfully_is_never_passed_as_whole() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    for (response, expected) in [
+        ("HTTP/1.1 101 Switching Protocols\nUpgrade: h2c\nConnection: upgrade\n\n", Some(502)),
+        ("HTTP/1.1 200 OK\nTransfer-Encoding: gzip, chunked\n\n0\n\n", Some(502)),
+        ("not HTTP\n\n", Some(502)),
+        ("HTTP/1.1 200 OK\nTransfer-Encoding: chunked\n\n3\ncut\n", None),
+    ] {
+        let visit = async {
+            let response = proxy.get("/").send().await.ok()?;
+            let status = response.status().as_u16();
+            response.bytes().await.ok().map(|_| status)
+        };
+        let (outcome, ()) = tokio::join!(visit, async { say(&mut socket.accept().await.0, response).await });
+        assert_eq!(outcome, expected, "{response}");
+    }
+}
+
+#[tokio::test]
+async fn head_keeps_its_length_and_an_expectation_is_answered() {
+    let server = Server::start().await;
+    let proxy = Proxy::serving(&all_to(upstream(server.address))).await;
+    let mut visitor = proxy.write(&format!("HEAD / HTTP/1.1\nHost: {HOST}\n\n")).await;
+    assert!(read_through(&mut visitor, "\r\n\r\n").await.contains("content-length: 5\r\n"));
+    say(&mut visitor, &format!("PUT / HTTP/1.1\nHost: {HOST}\nExpect: 100-continue\nContent-Length: 2\n\n")).await;
+    assert_eq!(read_through(&mut visitor, "\r\n\r\n").await, "HTTP/1.1 100 Continue\r\n\r\n");
+    say(&mut visitor, "hi").await;
+    read_through(&mut visitor, "hello").await;
+    assert_eq!((server.last().body().as_ref(), server.connections()), (b"hi".as_slice(), 1));
+}

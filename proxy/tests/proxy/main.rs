@@ -1,0 +1,13 @@
+//! The built proxy between real clients and real backends, all on loopback.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod backend;
+mod config;
+mod filters;
+mod framing;
+mod harness;
+mod resilience;
+mod routing;
+mod streams;
+mod tls;
