@@ -1,14 +1,15 @@
 //! What flaregate's binaries share.
 //!
 //! Objects are decoded once into the [`model`] and kept in a [`Snapshot`]. From a snapshot, [`routing`], [`dns`] and
-//! [`access`] work out what should exist, and [`rules`] what is wrong. All of that is pure; only [`watch`] and
-//! [`runtime`] do I/O.
+//! [`access`] work out what should exist, and [`rules`] what is wrong. All of that is pure; only [`watch`],
+//! [`manifest`] and [`runtime`] do I/O.
 
 pub mod access;
 pub mod api;
 pub mod credentials;
 pub mod dns;
 pub mod finding;
+pub mod manifest;
 pub mod model;
 pub mod proxy;
 pub mod routing;

@@ -2,14 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use flaregate_shared::manifest::{self, Document};
 use flaregate_shared::{Key, Kind, Object, Severity};
 use serde_json::Value;
-use walkdir::{DirEntry, WalkDir};
 
-use super::document::{self, Document};
 use super::identity::identify;
 use super::schema::Schemas;
 use crate::fault::Fault;
@@ -55,7 +54,7 @@ impl<'a> Reader<'a> {
                 items.extend(self.read_stream(STDIN, io::stdin().lock(), is_stored)?);
                 continue;
             }
-            for file in files(path)? {
+            for file in manifest::files(path)? {
                 let name = file.display().to_string();
                 let stream = File::open(&file).with_context(|| format!("reading {name}"))?;
                 items.extend(self.read_stream(&name, stream, is_stored)?);
@@ -70,7 +69,7 @@ impl<'a> Reader<'a> {
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{file} is larger than 64 MiB; split it");
         ensure!(file != STDIN || !bytes.trim_ascii().is_empty(), "{STDIN} is empty; did the command before it fail?");
 
-        let (documents, error) = document::read(bytes.as_slice());
+        let (documents, error) = manifest::read(bytes.as_slice());
         let item = |document, admitted, faults| Item { file: file.to_owned(), document, admitted, faults };
         let mut items = Vec::new();
         for document in documents {
@@ -91,12 +90,8 @@ impl<'a> Reader<'a> {
     }
 
     fn admit(&mut self, kind: Kind, mut manifest: Value, is_stored: &IsStored) -> (Option<Admitted>, Vec<Fault>) {
+        manifest::place(kind, &mut manifest, self.default_namespace);
         if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
-            if !kind.is_namespaced() {
-                metadata.remove("namespace");
-            } else if metadata.get("namespace").is_none_or(|namespace| namespace.is_null() || namespace == "") {
-                metadata.insert("namespace".to_owned(), self.default_namespace.into());
-            }
             let text = |field| metadata.get(field).and_then(Value::as_str).unwrap_or_default();
             if is_stored(&(kind, Key::new(text("namespace"), text("name")))) && text("creationTimestamp").is_empty() {
                 metadata.insert("creationTimestamp".to_owned(), LONG_AGO.into());
@@ -118,22 +113,4 @@ impl<'a> Reader<'a> {
             }
         }
     }
-}
-
-/// A file as it is named, or the manifests of a folder and of its subfolders but the hidden ones.
-fn files(path: &Path) -> Result<Vec<PathBuf>> {
-    let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let is_manifest = |path: &Path| {
-        path.extension()
-            .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)))
-    };
-    let mut files = Vec::new();
-    for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_visible) {
-        let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
-        if !entry.path().is_dir() && (entry.depth() == 0 || is_manifest(entry.path())) {
-            files.push(entry.into_path());
-        }
-    }
-    ensure!(!files.is_empty(), "{} holds no .yaml, .yml or .json file", path.display());
-    Ok(files)
 }

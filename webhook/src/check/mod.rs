@@ -1,6 +1,5 @@
 //! `check`: the webhook's verdicts on a set of files, as if they were all that a cluster holds.
 
-mod document;
 mod identity;
 mod input;
 mod placeholder;

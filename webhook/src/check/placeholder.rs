@@ -1,9 +1,9 @@
 //! What cannot be judged because of a `${var}` that Flux or envsubst will fill in later.
 
+use flaregate_shared::manifest::Document;
 use flaregate_shared::{Rule, Severity};
 use serde_json::Value;
 
-use super::document::Document;
 use crate::fault::Fault;
 
 pub fn in_text(text: &str) -> bool {

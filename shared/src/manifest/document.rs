@@ -27,7 +27,14 @@ pub struct SyntaxError {
 }
 
 /// The objects of a YAML or JSON stream, with lists unpacked, up to the first syntax error.
-pub fn read(mut input: impl Read) -> (Vec<Document>, Option<SyntaxError>) {
+pub fn read(input: impl Read) -> (Vec<Document>, Option<SyntaxError>) {
+    let mut documents = Vec::new();
+    let error = read_each(input, |document| documents.push(document)).err();
+    (documents, error)
+}
+
+/// [`read`] with one object in memory at a time.
+pub fn read_each(mut input: impl Read, mut take: impl FnMut(Document)) -> Result<(), SyntaxError> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         legacy_octal_numbers: true,
@@ -36,18 +43,17 @@ pub fn read(mut input: impl Read) -> (Vec<Document>, Option<SyntaxError>) {
         // `kubectl get -o yaml` puts a whole cluster in one document. Depth keeps its limit.
         budget: serde_saphyr::budget! { max_documents: 1_000_000, max_nodes: 10_000_000, max_events: 20_000_000 },
     };
-    let mut documents = Vec::new();
     for parsed in serde_saphyr::read_with_options::<_, Spanned<Document>>(&mut input, options) {
         match parsed {
-            Ok(parsed) => documents.extend(at(parsed.referenced.line(), parsed.value).unpack()),
+            Ok(parsed) => at(parsed.referenced.line(), parsed.value).unpack().into_iter().for_each(&mut take),
             Err(error) => {
                 let line = error.location().map_or(1, |location| location.line());
                 let message = error.render_with_formatter(&UserMessageFormatter);
-                return (documents, Some(SyntaxError { line, message }));
+                return Err(SyntaxError { line, message });
             }
         }
     }
-    (documents, None)
+    Ok(())
 }
 
 fn at(line: u64, mut document: Document) -> Document {
