@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use flaregate_shared::model::destination::may_dial;
 use flaregate_shared::proxy::Protocol;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
@@ -13,7 +14,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
-use super::{Failure, Upstream, destination, tls};
+use super::{Failure, Upstream, tls};
 use crate::exchange::UploadBody;
 use crate::server::LocalExecutor;
 use crate::server::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW};
@@ -59,7 +60,7 @@ impl Upstream {
         };
         // What is checked is what is dialled, so a name that changes its answer gains nothing.
         if let Some(ranges) = &self.identity.allowed_ranges {
-            addresses.retain(|address| destination::is_allowed(address.ip(), ranges));
+            addresses.retain(|address| may_dial(address.ip(), ranges));
             if addresses.is_empty() {
                 return Err(io::Error::other(
                     "its address is not public, and the administrator has not allowed its range",

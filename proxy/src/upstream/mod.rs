@@ -1,7 +1,6 @@
 //! A backend as the proxy reaches it: its endpoints, the connections to them, and one attempt at a request.
 
 mod base;
-mod destination;
 mod dial;
 mod pool;
 mod send;

@@ -7,6 +7,7 @@ mod config;
 mod filters;
 mod framing;
 mod harness;
+mod manifests;
 mod resilience;
 mod routing;
 mod streams;
