@@ -51,6 +51,7 @@ pub use self::objects::condition;
 pub use self::output::Output;
 pub use self::pki::{Authority, KeyAndCertificate};
 pub use self::port::Port;
+pub use self::process::{Process, Scope};
 pub use self::seed::gateway_api_crds;
 pub use self::tools::{Tools, binary, repository};
 pub use self::wait::{consistently, eventually, eventually_within};

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 const WATCHDOG: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1"; kill -KILL 0"#;
 
 /// A scratch folder and a process group.
-pub(super) struct Scope {
+pub struct Scope {
     watchdog: Child,
     logs: Mutex<Vec<PathBuf>>,
     folder: TempDir,
@@ -101,7 +101,7 @@ impl Drop for Scope {
 }
 
 /// A server, which is killed when this is dropped.
-pub(super) struct Process(Mutex<Child>);
+pub struct Process(Mutex<Child>);
 
 impl Process {
     pub fn id(&self) -> u32 {

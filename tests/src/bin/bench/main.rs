@@ -1,6 +1,7 @@
 //! The benchmarks, a module for each. `bench NAME...` runs those named, and `bench` all of them.
 
 mod admission;
+mod proxy;
 mod scorecard;
 mod webhook_memory;
 
@@ -24,6 +25,8 @@ enum Benchmark {
     Admission,
     /// The webhook's memory, idle and with many routes
     WebhookMemory,
+    /// The proxy's requests per CPU-second beside nginx's, and its memory; needs wrk, nginx and two cores
+    Proxy,
 }
 
 #[tokio::main]
@@ -35,6 +38,7 @@ async fn main() -> Result<ExitCode> {
         println!("\n{benchmark:?}");
         match benchmark {
             Benchmark::Admission => admission::run(&mut scorecard).await?,
+            Benchmark::Proxy => proxy::run(&mut scorecard).await?,
             Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
         }
     }

@@ -14,9 +14,16 @@ impl Scorecard {
     }
 
     pub fn at_most(&mut self, what: &str, value: f64, unit: &str, limit: f64) {
-        let met = value <= limit;
+        self.judge(what, value, unit, value <= limit, &format!("at most {limit}"));
+    }
+
+    pub fn at_least(&mut self, what: &str, value: f64, unit: &str, limit: f64) {
+        self.judge(what, value, unit, value >= limit, &format!("at least {limit}"));
+    }
+
+    fn judge(&mut self, what: &str, value: f64, unit: &str, met: bool, target: &str) {
         self.misses += usize::from(!met);
-        self.note(what, value, &format!("{unit:<5} target: at most {limit}, {}", if met { "met" } else { "MISSED" }));
+        self.note(what, value, &format!("{unit:<5} target: {target}, {}", if met { "met" } else { "MISSED" }));
     }
 
     pub fn finish(self) -> ExitCode {

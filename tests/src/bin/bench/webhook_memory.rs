@@ -1,7 +1,7 @@
 //! The resident memory of the built webhook, watching a real API server.
 
 use anyhow::{Context, Result, ensure};
-use flaregate_tests::sandbox::{Component, Sandbox, eventually};
+use flaregate_tests::sandbox::{Sandbox, eventually};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
@@ -16,8 +16,8 @@ const CONCURRENT_WRITES: usize = 16;
 pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
     let sandbox = Sandbox::builder().without_operator().webhook_flag("--shutdown-delay=0s").try_start().await?;
     let webhook = sandbox.webhook();
-    scorecard.at_most("idle", mebibytes(webhook, "VmRSS")?, "MiB", 24.0);
-    scorecard.note("idle, without the pages of the binary", mebibytes(webhook, "RssAnon")?, "MiB");
+    scorecard.at_most("idle", mebibytes(webhook.pid(), "VmRSS")?, "MiB", 24.0);
+    scorecard.note("idle, without the pages of the binary", mebibytes(webhook.pid(), "RssAnon")?, "MiB");
 
     sandbox.apply(platform()).await.into_result()?;
     let writes = stream::iter(0..ROUTES).map(|index| create_route(&sandbox, index));
@@ -28,10 +28,20 @@ pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
         Ok(())
     })
     .await;
-    scorecard.at_most(&format!("peak while admitting {ROUTES} routes"), mebibytes(webhook, "VmHWM")?, "MiB", 96.0);
+    scorecard.at_most(
+        &format!("peak while admitting {ROUTES} routes"),
+        mebibytes(webhook.pid(), "VmHWM")?,
+        "MiB",
+        96.0,
+    );
 
     webhook.restart().await;
-    scorecard.at_most(&format!("peak while starting with {ROUTES} routes"), mebibytes(webhook, "VmHWM")?, "MiB", 96.0);
+    scorecard.at_most(
+        &format!("peak while starting with {ROUTES} routes"),
+        mebibytes(webhook.pid(), "VmHWM")?,
+        "MiB",
+        96.0,
+    );
     Ok(())
 }
 
@@ -56,8 +66,8 @@ async fn create_route(sandbox: &Sandbox, index: usize) -> Result<()> {
 }
 
 /// A line of Linux's `/proc/PID/status`.
-fn mebibytes(component: &Component, field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", component.pid())).context("this needs Linux")?;
+pub fn mebibytes(pid: u32, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).context("this needs Linux")?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB"));
     Ok(kibibytes.with_context(|| format!("no {field}"))?.trim().parse::<f64>()? / 1024.0)
 }
