@@ -55,6 +55,7 @@ pub use self::output::Output;
 pub use self::pki::{Authority, KeyAndCertificate};
 pub use self::port::Port;
 pub use self::relay::Relay;
+pub use self::process::{Process, Scope};
 pub use self::seed::gateway_api_crds;
 pub use self::tools::{Tools, binary, repository};
 pub use self::wait::{consistently, eventually, eventually_within};

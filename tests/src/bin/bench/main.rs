@@ -3,6 +3,7 @@
 mod admission;
 mod dns;
 mod routes;
+mod proxy;
 mod scorecard;
 mod usage;
 mod webhook_memory;
@@ -33,6 +34,8 @@ enum Benchmark {
     RouteIsolation,
     /// The operator's memory and CPU time for DNS, with 1,000 hostnames and with 10,000
     Dns,
+    /// The proxy's requests per CPU-second beside nginx's, and its memory; needs wrk, nginx and two cores
+    Proxy,
 }
 
 #[tokio::main]
@@ -44,6 +47,7 @@ async fn main() -> Result<ExitCode> {
         println!("\n{benchmark:?}");
         match benchmark {
             Benchmark::Admission => admission::run(&mut scorecard).await?,
+            Benchmark::Proxy => proxy::run(&mut scorecard).await?,
             Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
             Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,
             Benchmark::RouteIsolation => routes::isolation(&mut scorecard).await?,
