@@ -61,7 +61,11 @@ impl Cache {
 
     /// A cache that no watch feeds: it holds `snapshot`, and what is put in through [`Self::write`].
     pub fn detached(snapshot: Snapshot) -> Self {
-        Self { snapshot: Arc::new(RwLock::new(snapshot)), round: watch::Sender::default(), listed_in: watch::Sender::default() }
+        Self {
+            snapshot: Arc::new(RwLock::new(snapshot)),
+            round: watch::Sender::default(),
+            listed_in: watch::Sender::default(),
+        }
     }
 
     /// The guard holds up every watch, so it must not live across an `await`.

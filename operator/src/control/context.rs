@@ -109,7 +109,10 @@ impl Context {
         let mut readers = self.readers.lock();
         let woken: Vec<_> = match key {
             // The key without a name stands for the whole namespace.
-            Some(key) => [key.clone(), key.resolve(None, "")].into_iter().filter_map(|key| readers.remove(&(kind.to_owned(), key))).collect(),
+            Some(key) => [key.clone(), key.resolve(None, "")]
+                .into_iter()
+                .filter_map(|key| readers.remove(&(kind.to_owned(), key)))
+                .collect(),
             None => readers.extract_if(|(read, _), _| read == kind).map(|(_, woken)| woken).collect(),
         };
         woken.iter().flatten().for_each(|(kind, key)| self.queues.wake(*kind, key));

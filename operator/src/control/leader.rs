@@ -48,7 +48,8 @@ impl Election {
             identity,
             observed: None,
             deadline: Instant::now(),
-            was_seized: false, has_waited: false,
+            was_seized: false,
+            has_waited: false,
         }
     }
 

@@ -80,14 +80,18 @@ pub fn spawn(context: &Arc<Context>, stop: &CancellationToken) -> TaskTracker {
 pub async fn run_pass(context: &Context, kind: Kind, queue: &Queue, key: &Key) {
     let started = Instant::now();
     let outcome = reconcile(context, kind, key).instrument(info_span!("pass", %kind, object = %key)).await;
-    let succeeded = outcome.as_ref().err().is_none_or(|failure| failure.is_wait);
-    context.metrics.pass_ended(kind, succeeded, started.elapsed());
+    context.metrics.pass_ended(kind, went_well(&outcome), started.elapsed());
     debug!(%kind, object = %key, ?outcome, "pass ended");
     reschedule(context, queue, key, outcome);
 }
 
+/// Waiting is not failing: a slow rollout must not lengthen the back-off of a later failure.
+fn went_well(outcome: &Result<Next, Failure>) -> bool {
+    outcome.as_ref().err().is_none_or(|failure| failure.is_wait)
+}
+
 fn reschedule(context: &Context, queue: &Queue, key: &Key, outcome: Result<Next, Failure>) {
-    let failures = queue.finish(key, succeeded);
+    let failures = queue.finish(key, went_well(&outcome));
     let resync = context.intervals.resync;
     let delay = match outcome {
         Ok(Next::OnChange) => None,

@@ -1,7 +1,9 @@
 //! Which record, ingress rule and Access application a request meets, given what Cloudflare has.
 
 use flaregate_shared::Hostname;
+use flaregate_shared::model::matching::Match;
 use flaregate_shared::model::re2;
+use flaregate_shared::routing::{Action, Entry};
 use regex::Regex;
 use serde_json::Value;
 
@@ -31,7 +33,17 @@ pub fn rule<'a>(document: &'a Value, host: &Hostname, path: &str) -> Option<(usi
     })
 }
 
-pub fn matches_path(pattern: Option<&str>, path: &str) -> bool {
+/// Whether an entry matches a GET without headers or a query.
+pub fn takes(entry: &Entry<'_>, host: &Hostname, path: &str) -> bool {
+    let Match { method, headers, query, .. } = entry.matched;
+    let is_plain = method.as_deref().is_none_or(|method| method == "GET") && headers.is_empty() && query.is_empty();
+    // Without the proxy, a denial stands for its match whatever the other conditions are.
+    (is_plain || entry.action == Action::Unavailable)
+        && entry.hostname.covers(host)
+        && matches_path(entry.path.pattern().as_deref(), path)
+}
+
+fn matches_path(pattern: Option<&str>, path: &str) -> bool {
     pattern.is_none_or(|pattern| {
         re2::to_rust(pattern).is_ok_and(|pattern| Regex::new(&pattern).is_ok_and(|regex| regex.is_match(path)))
     })

@@ -268,32 +268,41 @@ fn follow_rule(
     trail: &mut Trail,
 ) -> Result<(), Step> {
     let snapshot = pass.context.cache.read();
-    let table = Table::build(&pass.key, &snapshot, |entry| verdicts.guard(entry));
+    let is_proxied = pass.object.spec.is_proxied() && pass.status.proxy_in_use == Some(true);
+    let table = Table::of_tunnel(&pass.key, is_proxied, &snapshot, |entry| verdicts.guard(entry));
     let document = table.document(&pass.object.spec);
     if let Some(excess) = document.load().excess(snapshot.settings()) {
         return Err(stop("Route", format!("the whole tunnel answers 503, because it needs {excess}")));
     }
     let wanted = json!(document);
-    let (index, wanted_rule) =
-        coverage::rule(&wanted, &request.host, &request.path).unwrap_or((usize::MAX, &Value::Null));
+    let wanted_rule = coverage::rule(&wanted, &request.host, &request.path).map_or(&Value::Null, |(_, rule)| rule);
     if wanted_rule.get("service") != rule.get("service") {
         return Err(stop(
             "Route",
             format!("the routes ask for {}, which is not published yet; see `plan`", describe_rule(wanted_rule)),
         ));
     }
-    let Some((entry, _)) = table.entries.get(index) else {
+    let Some((entry, _)) = table.entries.iter().find(|(entry, _)| coverage::takes(entry, &request.host, &request.path))
+    else {
         return Err(stop(
             "Route",
             format!("none matches, so the tunnel's fallback answers; {}", why_unrouted(&request.host, &snapshot)),
         ));
     };
     let route = entry.route;
-    trail.pass("Route", format!("HTTPRoute {} {}: {} with {}", route.key, entry.field(), entry.hostname, entry.path));
+    trail.pass(
+        "Route",
+        format!("{} {} {}: {} with {}", route.kind, route.key, entry.field(), entry.hostname, entry.path),
+    );
 
     match &entry.action {
         Action::Forward(backend) => {
             trail.pass("Backend", format!("Service {}, at {}", backend.service, backend.address));
+            Ok(())
+        }
+        Action::Proxy { .. } => {
+            let backends = route.rules.get(entry.position.0).into_iter().flat_map(|rule| &rule.backends);
+            trail.pass("Backend", format!("the proxy applies that rule, which has {} backends", backends.count()));
             Ok(())
         }
         Action::NoBackend => {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use flaregate_shared::api::given;
 use flaregate_shared::credentials::Credentials;
 
-use super::{TunnelPass, claimed_id};
 use super::connector::Connector;
 use super::identity::{self, Plan};
+use super::{TunnelPass, claimed_id};
 use crate::cloudflare::RemoteTunnel;
 use crate::control::{Failure, Session};
 

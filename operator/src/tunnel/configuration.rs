@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use flaregate_shared::Snapshot;
 use flaregate_shared::api::{AccessDependency, CloudflareTunnel};
 use flaregate_shared::model::origin::H2cClash;
 use flaregate_shared::routing::{Document, Fallback, Load, Table};
-use flaregate_shared::Snapshot;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
@@ -100,7 +100,8 @@ pub(super) async fn sync(pass: &mut TunnelPass<'_>, remote: &Remote, has_ca_pool
         sleep_until(last_write + WRITE_INTERVAL).await;
     }
     // Routes find their tunnel in the snapshot. Without it there, the document would lose them all.
-    if pass.context.cache.read().tunnel(&pass.key).is_none_or(|cached| cached.metadata.uid != pass.object.metadata.uid) {
+    if pass.context.cache.read().tunnel(&pass.key).is_none_or(|cached| cached.metadata.uid != pass.object.metadata.uid)
+    {
         return Err(Failure::waiting("waiting for the operator's cache to hold this object", WRITE_INTERVAL));
     }
     let (Desired { document, load, excess, routes, lacking_h2c }, clearance) = plan(pass, remote, has_ca_pool).await;
@@ -157,7 +158,8 @@ async fn publish(
         memory.update(&key, |remembered| match &written {
             Err(Error::Throttled { .. }) => remembered.known = known,
             Err(Error::Unanswered { .. }) => {
-                (remembered.last_write, remembered.doubt_until) = (Some(Instant::now()), Some(Instant::now() + LONGEST_FLIGHT));
+                (remembered.last_write, remembered.doubt_until) =
+                    (Some(Instant::now()), Some(Instant::now() + LONGEST_FLIGHT));
             }
             _ => remembered.last_write = Some(Instant::now()),
         });
@@ -185,7 +187,7 @@ fn keeps_every_rule(old: &Document, new: &Document) -> bool {
     kept.len() >= old.ingress.len() && added.iter().all(|rule| !rule.service.starts_with("http_status:"))
 }
 
-fn is_same(remote: &Value, document: &Document) -> bool {
+pub fn is_same(remote: &Value, document: &Document) -> bool {
     managed(remote) == managed(&json!(document))
 }
 

@@ -21,8 +21,8 @@ use tokio::time::Instant;
 
 use self::connector::Connector;
 pub use self::memory::Memory;
-use crate::cluster::claims::Holder;
 use crate::cloudflare::Api;
+use crate::cluster::claims::Holder;
 use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, Session};
 use crate::planes::sidecar;
 use crate::{access, sha256_hex};
@@ -147,7 +147,8 @@ fn last_check(pass: &TunnelPass<'_>, hash: &str) -> Option<(String, Result<(), F
     match remembered.connector_fault {
         Some((failure, then, at)) => (then == hash && at.elapsed() < CONNECTOR_RETRY).then_some((id, Err(failure))),
         None => {
-            let is_current = pass.status.lifecycle_dependency_hash.as_deref() == Some(hash) && !until_full_pass(pass)?.is_zero();
+            let is_current =
+                pass.status.lifecycle_dependency_hash.as_deref() == Some(hash) && !until_full_pass(pass)?.is_zero();
             is_current.then_some((id, Ok(())))
         }
     }

@@ -14,7 +14,10 @@ fn files(folder: &str) -> BTreeSet<PathBuf> {
 }
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    [repository("README.md")].into_iter().chain(files("docs")).map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+    [repository("README.md")]
+        .into_iter()
+        .chain(files("docs"))
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
 }
 
 /// The Kubernetes objects in a page's YAML blocks. A block without `apiVersion` is an excerpt.
@@ -36,7 +39,8 @@ async fn every_manifest_in_the_docs_and_examples_is_admitted() {
     let mut applied = 0;
     for (path, page) in pages() {
         let manifests = manifests(&page);
-        let namespaces: BTreeSet<&str> = manifests.iter().filter_map(|found| found.0["metadata"]["namespace"].as_str()).collect();
+        let namespaces: BTreeSet<&str> =
+            manifests.iter().filter_map(|found| found.0["metadata"]["namespace"].as_str()).collect();
         let all: Vec<Manifest> = namespaces.into_iter().map(fixture::namespace).chain(manifests.clone()).collect();
         if !all.is_empty() {
             let output = sandbox.apply(all).await;
@@ -50,7 +54,14 @@ async fn every_manifest_in_the_docs_and_examples_is_admitted() {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
-    let anchor = |heading: &str| heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "");
+    let anchor = |heading: &str| {
+        heading
+            .trim_start_matches('#')
+            .trim()
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
     for (path, page) in pages() {
         for found in link.captures_iter(&page) {
             let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
@@ -58,13 +69,22 @@ fn every_link_leads_to_a_file_and_a_heading() {
             if let Some(wanted) = found.get(2) {
                 let text = fs::read_to_string(target).unwrap();
                 let mut headings = text.lines().filter(|line| line.starts_with('#'));
-                assert!(headings.any(|heading| anchor(heading) == wanted.as_str()), "{} links to {}", path.display(), &found[0]);
+                assert!(
+                    headings.any(|heading| anchor(heading) == wanted.as_str()),
+                    "{} links to {}",
+                    path.display(),
+                    &found[0]
+                );
             }
         }
     }
     let readme = fs::read_to_string(repository("README.md")).unwrap();
     for page in files("docs") {
-        assert!(readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())), "the README omits {}", page.display());
+        assert!(
+            readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())),
+            "the README omits {}",
+            page.display()
+        );
     }
 }
 
@@ -78,7 +98,11 @@ async fn every_annotation_and_operator_flag_is_documented() {
     command.arg("--help");
     let help = Output::of(command, "").await.unwrap().into_result().unwrap();
     let page = fs::read_to_string(repository("docs/operator.md")).unwrap();
-    let flags: Vec<&str> = Regex::new(r"(?m)^ {6}(--[a-z-]+)").unwrap().captures_iter(&help).map(|found| found.get(1).unwrap().as_str()).collect();
+    let flags: Vec<&str> = Regex::new(r"(?m)^ {6}(--[a-z-]+)")
+        .unwrap()
+        .captures_iter(&help)
+        .map(|found| found.get(1).unwrap().as_str())
+        .collect();
     assert!(flags.len() > 10, "{help}");
     for flag in flags {
         assert!(page.contains(&format!("`{flag}`")), "{flag} is missing");

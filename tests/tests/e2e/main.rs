@@ -4,6 +4,7 @@
 mod admission;
 mod chart;
 mod dns;
+mod docs;
 mod failover;
 mod inspect;
 mod monitoring;

@@ -2,3 +2,4 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
 mod dns;
+mod tunnel;

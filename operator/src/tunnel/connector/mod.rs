@@ -53,13 +53,22 @@ impl Connector {
             pass.read(&names.deployment),
             pass.read_all::<PodDisruptionBudget>()
         )?;
-        let (own, others): (Vec<_>, Vec<_>) = budgets.into_iter().partition(|budget| is_controlled_by(&budget.metadata, &pass.object.metadata));
+        let (own, others): (Vec<_>, Vec<_>) =
+            budgets.into_iter().partition(|budget| is_controlled_by(&budget.metadata, &pass.object.metadata));
         let labels = desired::pod_labels(&pass.object, &names);
         let has_other_budget = others.into_iter().any(|budget| {
             let selector = budget.spec.and_then(|spec| Selector::try_from(spec.selector?).ok());
             Key::of(&budget.metadata) == names.deployment || selector.is_some_and(|selector| selector.matches(&labels))
         });
-        Ok(Self { names, secret, ca_secret, proxy_secret, deployment, budget: own.into_iter().next(), has_other_budget })
+        Ok(Self {
+            names,
+            secret,
+            ca_secret,
+            proxy_secret,
+            deployment,
+            budget: own.into_iter().next(),
+            has_other_budget,
+        })
     }
 
     /// Differs after any change to these objects that could call for a write. A Deployment's status is none.
@@ -67,7 +76,12 @@ impl Connector {
         let secrets = [&self.secret, &self.ca_secret, &self.proxy_secret]
             .map(|found| found.as_ref().map(|secret| (&secret.metadata.uid, &secret.metadata.resource_version)));
         let deployment = self.deployment.as_ref().map(|found| (&found.metadata.uid, found.metadata.generation));
-        json!([secrets, deployment, self.has_other_budget, self.budget.as_ref().map(|found| (&found.metadata.uid, found.metadata.generation))])
+        json!([
+            secrets,
+            deployment,
+            self.has_other_budget,
+            self.budget.as_ref().map(|found| (&found.metadata.uid, found.metadata.generation))
+        ])
     }
 
     pub fn rollout(&self) -> Rollout {

@@ -2,8 +2,8 @@
 
 mod admission;
 mod dns;
-mod routes;
 mod proxy;
+mod routes;
 mod scorecard;
 mod usage;
 mod webhook_memory;
