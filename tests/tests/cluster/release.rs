@@ -55,22 +55,24 @@ async fn while_applying(installation: &Installation, action: impl Future<Output 
     });
 }
 
-fn certificate(base64: &Value) -> CertificateDer<'static> {
-    CertificateDer::from_pem_slice(&BASE64_STANDARD.decode(base64.as_str().unwrap()).unwrap()).unwrap()
+fn certificates(base64: &Value) -> Vec<CertificateDer<'static>> {
+    let pem = BASE64_STANDARD.decode(base64.as_str().unwrap()).unwrap();
+    CertificateDer::pem_slice_iter(&pem).map(Result::unwrap).collect()
 }
 
 async fn stored_certificate(installation: &Installation, secret: &str) -> CertificateDer<'static> {
-    certificate(&installation.get("Secret", &format!("{NAMESPACE}/{secret}")).await["data"]["tls.crt"])
+    certificates(&installation.get("Secret", &format!("{NAMESPACE}/{secret}")).await["data"]["tls.crt"]).remove(0)
 }
 
-async fn trusted_ca(installation: &Installation, configuration: &str) -> CertificateDer<'static> {
-    certificate(&installation.get(configuration, WEBHOOK).await["webhooks"][0]["clientConfig"]["caBundle"])
+/// cert-manager adds a renewed CA to the bundle, and keeps the old one until it expires.
+async fn trusted_cas(installation: &Installation, configuration: &str) -> Vec<CertificateDer<'static>> {
+    certificates(&installation.get(configuration, WEBHOOK).await["webhooks"][0]["clientConfig"]["caBundle"])
 }
 
 /// What a pod serves, verified as the API server verifies it.
 async fn served_certificate(installation: &Installation, pod: &str) -> Result<CertificateDer<'static>> {
     let mut roots = RootCertStore::empty();
-    roots.add(trusted_ca(installation, CONFIGURATIONS[1]).await)?;
+    roots.add_parsable_certificates(trusted_cas(installation, CONFIGURATIONS[1]).await);
     let builder = ClientConfig::builder_with_provider(Arc::clone(CryptoProvider::get_default().unwrap()));
     let tls = TlsConnector::from(Arc::new(
         builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth(),
@@ -149,7 +151,11 @@ async fn a_renewed_certificate_is_served_with_no_restart_and_no_failed_apply() {
     if installation.has_cert_manager {
         let ca = stored_certificate(&installation, &format!("{WEBHOOK}-ca")).await;
         for configuration in CONFIGURATIONS {
-            assert_eq!(trusted_ca(&installation, configuration).await, ca, "{configuration}");
+            eventually(&format!("the {configuration} to trust the renewed CA"), async || {
+                ensure!(trusted_cas(&installation, configuration).await.contains(&ca), "it does not");
+                Ok(())
+            })
+            .await;
         }
     }
 }
