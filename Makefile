@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo sandbox test test-images test-cluster lint check-cert-manager bench crds dist
+.PHONY: help build demo sandbox test test-images test-cluster test-live lint check-cert-manager bench crds dist
 
 HOST = $(shell rustc --print host-tuple)
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
@@ -34,6 +34,9 @@ test-cluster: ## Test the chart with real pods, in the current context, which DI
 	$(MAKE) test-images
 	for image in $(TARGET_DIR)/images/*.tar; do $(LOAD_IMAGE) "$$image" || exit; done
 	$(STATIC) cargo test --workspace --test cluster -- --test-threads=1 --show-output
+
+test-live: ## Check the client against Cloudflare, with the token, account and scratch zone of docs/testing.md
+	CLOUDFLARE_API_URL="$${CLOUDFLARE_API_URL:-https://api.cloudflare.com/client/v4}" cargo run --quiet --bin contract
 
 lint: ## Run rustfmt, clippy, shellcheck, helm lint and the alert rules' tests
 	cargo fmt --all --check

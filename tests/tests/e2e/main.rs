@@ -3,6 +3,7 @@
 
 mod admission;
 mod chart;
+mod contract;
 mod dns;
 mod failover;
 mod inspect;
