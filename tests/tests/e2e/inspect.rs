@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::tunnel::{WEB, serves};
 
 /// Runs a subcommand under the operator's ServiceAccount, and checks that it wrote nothing to Cloudflare.
-async fn run(sandbox: &Sandbox, args: &[&str], input: &str) -> Output {
+pub async fn run(sandbox: &Sandbox, args: &[&str], input: &str) -> Output {
     let mut command = sandbox.command(&binary("flaregate-operator").unwrap());
     command.args(args).args(["--cloudflare-api-url", &sandbox.cloudflare_url(), "--installation-namespace", NAMESPACE]);
     command.env("KUBECONFIG", sandbox.operator().kubeconfig());

@@ -8,4 +8,5 @@ mod dns;
 mod failover;
 mod inspect;
 mod monitoring;
+mod takeover;
 mod tunnel;
