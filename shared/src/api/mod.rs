@@ -10,6 +10,8 @@ mod credentials;
 mod dns;
 mod external_backend;
 mod gateway_config;
+#[cfg(test)]
+mod reference;
 mod tunnel;
 
 pub use access_application::*;

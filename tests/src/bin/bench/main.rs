@@ -2,7 +2,9 @@
 
 mod admission;
 mod proxy;
+mod routes;
 mod scorecard;
+mod usage;
 mod webhook_memory;
 
 use std::process::ExitCode;
@@ -27,6 +29,10 @@ enum Benchmark {
     WebhookMemory,
     /// The proxy's requests per CPU-second beside nginx's, and its memory; needs wrk, nginx and two cores
     Proxy,
+    /// The time from applying a route to its tunnel's new document
+    RouteLatency,
+    /// The operator's CPU time for one route change, as other tunnels gain routes
+    RouteIsolation,
 }
 
 #[tokio::main]
@@ -40,6 +46,8 @@ async fn main() -> Result<ExitCode> {
             Benchmark::Admission => admission::run(&mut scorecard).await?,
             Benchmark::Proxy => proxy::run(&mut scorecard).await?,
             Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
+            Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,
+            Benchmark::RouteIsolation => routes::isolation(&mut scorecard).await?,
         }
     }
     Ok(scorecard.finish())

@@ -1,6 +1,6 @@
 //! The resident memory of the built webhook, watching a real API server.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use flaregate_tests::sandbox::{Sandbox, eventually};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{Patch, PatchParams, PostParams};
@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::admission::{MANY_ROUTES, platform, route};
 use crate::scorecard::Scorecard;
+use crate::usage::mebibytes;
 
 /// A debug build only shows that the benchmark works.
 const ROUTES: usize = if cfg!(debug_assertions) { 200 } else { MANY_ROUTES };
@@ -63,11 +64,4 @@ async fn create_route(sandbox: &Sandbox, index: usize) -> Result<()> {
     api.patch_status(&created.metadata.name.unwrap_or_default(), &PatchParams::default(), &Patch::Merge(status))
         .await?;
     Ok(())
-}
-
-/// A line of Linux's `/proc/PID/status`.
-pub fn mebibytes(pid: u32, field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).context("this needs Linux")?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB"));
-    Ok(kibibytes.with_context(|| format!("no {field}"))?.trim().parse::<f64>()? / 1024.0)
 }
