@@ -1,4 +1,4 @@
-# One image with both binaries, statically linked, and the CA roots for Cloudflare's API.
+# One image with the three binaries, statically linked, and the CA roots for Cloudflare's API.
 #
 #   docker build -t REGISTRY/flaregate:0.1.0 .
 #
@@ -11,9 +11,10 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target,sharing=locked \
-    cargo build --release --locked --package flaregate-operator --package flaregate-webhook \
+    cargo build --release --locked --package flaregate-operator --package flaregate-webhook --package flaregate-proxy \
     && mkdir /dist \
-    && cp target/release/flaregate-operator target/release/flaregate-webhook /etc/ssl/certs/ca-certificates.crt /dist/
+    && cp target/release/flaregate-operator target/release/flaregate-webhook target/release/flaregate-proxy \
+        /etc/ssl/certs/ca-certificates.crt /dist/
 
 FROM scratch AS compiled
 COPY --from=build /dist/ /
@@ -27,6 +28,6 @@ FROM scratch
 LABEL org.opencontainers.image.title=flaregate \
       org.opencontainers.image.licenses=Apache-2.0
 COPY --from=files /ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
-COPY --from=files /flaregate-operator /flaregate-webhook /
+COPY --from=files /flaregate-operator /flaregate-webhook /flaregate-proxy /
 USER 65532:65532
 ENTRYPOINT ["/flaregate-operator"]

@@ -40,7 +40,7 @@ crds: ## Rewrite the generated files
 # With an explicit --target, the flag spares the proc macros, which cannot be static.
 dist: ## Put static binaries in dist/, for the Dockerfile's FILES=prebuilt (Linux only)
 	RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target $(HOST) \
-		--package flaregate-operator --package flaregate-webhook
+		--package flaregate-operator --package flaregate-webhook --package flaregate-proxy
 	mkdir -p dist
-	install -m 755 $(addprefix $(TARGET_DIR)/$(HOST)/release/flaregate-,operator webhook) dist/
+	install -m 755 $(addprefix $(TARGET_DIR)/$(HOST)/release/flaregate-,operator webhook proxy) dist/
 	install -m 644 $(CA_ROOTS) dist/ca-certificates.crt
