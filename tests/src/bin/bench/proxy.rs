@@ -2,7 +2,6 @@
 //!
 //! Both are pinned to one core and take turns on it. wrk and the backend, a second nginx, share another core.
 
-use std::fs;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
@@ -11,14 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 use flaregate_tests::sandbox::{Port, Process, Scope, binary, eventually};
 
 use crate::scorecard::Scorecard;
-use crate::usage::mebibytes;
+use crate::usage::{cpu_seconds, mebibytes};
 
 const CONNECTIONS: &str = "32";
 /// A debug build only shows that the benchmark works.
 const ROUNDS: usize = if cfg!(debug_assertions) { 1 } else { 7 };
 const MOST_ROUTES: usize = if cfg!(debug_assertions) { 1200 } else { 10_000 };
-/// The unit of the times in `/proc`, on every Linux.
-const TICKS_PER_SECOND: f64 = 100.0;
 
 #[derive(Clone, Copy)]
 enum Routes {
@@ -164,9 +161,9 @@ impl Bench {
         let mut wrk = pinned(&self.scope, self.load_core, "wrk");
         wrk.args(["--threads", "1", "--connections", CONNECTIONS, "--duration", duration, "--script"]);
         wrk.arg(self.scope.write("wrk.lua", &server.script)?).arg(format!("http://{}/", server.port.address()));
-        let before = cpu_seconds(&server.process)?;
+        let before = cpu_seconds(server.process.id())?;
         let output = wrk.output()?;
-        let spent = cpu_seconds(&server.process)? - before;
+        let spent = cpu_seconds(server.process.id())? - before;
 
         let report = String::from_utf8_lossy(&output.stdout);
         let has_failures = report.contains("Non-2xx") || report.contains("Socket errors");
@@ -180,13 +177,6 @@ fn pinned(scope: &Scope, core: usize, program: impl AsRef<Path>) -> Command {
     let mut command = scope.command("taskset".as_ref());
     command.args(["--cpu-list", &core.to_string()]).arg(program.as_ref());
     command
-}
-
-fn cpu_seconds(process: &Process) -> Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).context("this needs Linux")?;
-    let after_name = stat.rsplit_once(')').context("/proc has an unknown form")?.1;
-    let user_and_system = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>);
-    Ok(user_and_system.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }
 
 /// With the headers that the edge and cloudflared add.
