@@ -11,6 +11,7 @@ pub mod cluster;
 pub mod control;
 pub mod dns;
 pub mod gateway;
+pub mod inspect;
 pub mod planes;
 pub mod serve;
 pub mod tunnel;

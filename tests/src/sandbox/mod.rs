@@ -22,6 +22,7 @@
 mod builder;
 mod cluster;
 mod component;
+mod disposable;
 pub mod fixture;
 mod manifest;
 mod objects;
@@ -44,14 +45,16 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-pub use self::builder::Builder;
+pub use self::builder::{Builder, example_cloudflare};
 pub use self::cluster::Cluster;
 pub use self::component::Component;
+pub use self::disposable::Forward;
 pub use self::manifest::{Manifest, Yaml};
 pub use self::objects::condition;
 pub use self::output::Output;
 pub use self::pki::{Authority, KeyAndCertificate};
 pub use self::port::Port;
+pub use self::process::{Process, Scope};
 pub use self::relay::Relay;
 pub use self::seed::gateway_api_crds;
 pub use self::tools::{Tools, binary, repository};
@@ -157,7 +160,7 @@ impl Deref for Sandbox {
 }
 
 /// `unwrap` that prints an error's causes as text.
-trait OrPanic<T> {
+pub(crate) trait OrPanic<T> {
     fn or_panic(self) -> T;
 }
 

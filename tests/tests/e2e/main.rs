@@ -3,5 +3,11 @@
 
 mod admission;
 mod chart;
+mod contract;
+mod dns;
+mod docs;
 mod failover;
+mod inspect;
+mod monitoring;
+mod takeover;
 mod tunnel;

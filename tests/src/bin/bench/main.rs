@@ -1,6 +1,8 @@
 //! The benchmarks, a module for each. `bench NAME...` runs those named, and `bench` all of them.
 
 mod admission;
+mod dns;
+mod proxy;
 mod routes;
 mod scorecard;
 mod usage;
@@ -30,6 +32,10 @@ enum Benchmark {
     RouteLatency,
     /// The operator's CPU time for one route change, as other tunnels gain routes
     RouteIsolation,
+    /// The operator's memory and CPU time for DNS, with 1,000 hostnames and with 10,000
+    Dns,
+    /// The proxy's requests per CPU-second beside nginx's, and its memory; needs wrk, nginx and two cores
+    Proxy,
 }
 
 #[tokio::main]
@@ -41,9 +47,11 @@ async fn main() -> Result<ExitCode> {
         println!("\n{benchmark:?}");
         match benchmark {
             Benchmark::Admission => admission::run(&mut scorecard).await?,
+            Benchmark::Proxy => proxy::run(&mut scorecard).await?,
             Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
             Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,
             Benchmark::RouteIsolation => routes::isolation(&mut scorecard).await?,
+            Benchmark::Dns => dns::run(&mut scorecard).await?,
         }
     }
     Ok(scorecard.finish())
