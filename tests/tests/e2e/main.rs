@@ -3,5 +3,9 @@
 
 mod admission;
 mod chart;
+mod dns;
 mod failover;
+mod inspect;
+mod monitoring;
+mod planes;
 mod tunnel;

@@ -16,7 +16,22 @@ use kube::{Resource, client};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const TOPICS: [&str; 6] = ["tunnel", "dns", "policy", "application", "gateway", "route"];
+const TOPICS: [&str; 12] = [
+    "tunnel",
+    "dns",
+    "policy",
+    "application",
+    "gateway",
+    "route",
+    "class-config",
+    "gateway-config",
+    "external-backend",
+    "listener-set",
+    "grpc-route",
+    "backend-tls",
+];
+/// Confines the namespace `confined` alone.
+const OWNERSHIP: [&str; 2] = ["--hostname-ownership-enforce", "--hostname-ownership-namespace-selector=tier=tenant"];
 /// Low enough for one route to exceed.
 const RULE_LIMIT: &str = "--max-ingress-rules=20";
 /// The UID that the files give the CloudflareDNS `d`. The API server assigns another.
@@ -68,7 +83,8 @@ struct Finding {
 
 #[tokio::test]
 async fn every_rule_has_a_case_on_which_the_api_server_and_check_agree() {
-    let sandbox = Sandbox::builder().without_operator().webhook_flag(RULE_LIMIT).start().await;
+    let builder = Sandbox::builder().without_operator().webhook_flag(RULE_LIMIT);
+    let sandbox = builder.webhook_flag(OWNERSHIP[0]).webhook_flag(OWNERSHIP[1]).start().await;
     let (world, templates) = (read::<Value>("world"), read::<Value>("templates"));
     build(&sandbox, &world).await;
 
@@ -161,7 +177,7 @@ async fn submit(sandbox: &Sandbox, Manifest(manifest): &Manifest, update: Option
 
 async fn check(manifest: &Manifest) -> Vec<Finding> {
     let mut command = Command::new(binary("flaregate-webhook").unwrap());
-    command.args(["check", "-", "--output=json", RULE_LIMIT]);
+    command.args(["check", "-", "--output=json", RULE_LIMIT]).args(OWNERSHIP);
     command.arg("--context").arg(file("world")).arg("--previous").arg(file("world"));
     let output = Output::of(command, &manifest.yaml()).await.unwrap();
     assert_eq!(output.stderr, "");
@@ -171,7 +187,8 @@ async fn check(manifest: &Manifest) -> Vec<Finding> {
 }
 
 fn schema_text(findings: &[Finding]) -> String {
-    let of_schema = findings.iter().filter(|finding| finding.rule == "schema");
+    let of_schema =
+        findings.iter().filter(|finding| ["schema", Rule::PlaneSetting.id()].contains(&finding.rule.as_str()));
     of_schema.map(|finding| format!("Schema: {}: {} ({})\n", finding.field, finding.problem, finding.fix)).collect()
 }
 
@@ -197,6 +214,11 @@ impl Answer {
     fn agrees_with(&self, findings: &[Finding]) -> bool {
         let refusal = self.refusal.as_deref().unwrap_or_default();
         if self.is_from_schema() {
+            // The CRDs' CEL rules are the exception: `check` has them as a rule, with the same message.
+            let mut of_cel = findings.iter().filter(|finding| finding.rule == Rule::PlaneSetting.id()).peekable();
+            if of_cel.peek().is_some() {
+                return of_cel.all(|finding| refusal.contains(&finding.problem));
+            }
             let fields = findings.iter().filter(|finding| finding.rule == "schema").map(|finding| &finding.field);
             // Of metadata that it cannot decode, the API server names no more than the map.
             let fields: Vec<_> =

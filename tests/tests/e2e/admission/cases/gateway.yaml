@@ -43,3 +43,15 @@ cases:
     patch:
       spec:
         listeners: [{name: ssh, protocol: TCP, port: 22}]
+  - name: parameters of a foreign kind
+    expect: warned
+    patch:
+      metadata: {annotations: null}
+      spec: {gatewayClassName: planes, infrastructure: {parametersRef: {group: "", kind: ConfigMap, name: own}}}
+  - name: a second data plane under a limit of one
+    expect: warned
+    patch:
+      metadata: {annotations: null}
+      spec:
+        gatewayClassName: planes
+        infrastructure: {parametersRef: {group: cf.k8s.lex.la, kind: GatewayConfig, name: own}}

@@ -257,3 +257,33 @@ cases:
       metadata:
         annotations:
           cfgate.io/cloudflare-proxied: "false"
+  - name: a header match and weights behind the proxy
+    expect: admitted
+    patch:
+      spec:
+        parentRefs: [{name: proxied}]
+        rules:
+          - matches: [{headers: [{name: a, value: b}]}]
+            backendRefs: [{name: web, port: 80, weight: 9}, {name: web, port: 80, weight: 1}]
+  - name: a filter that the proxy lacks too
+    expect: refused
+    patch:
+      spec:
+        parentRefs: [{name: shared}]
+        rules: [{filters: [{type: ExtensionRef, extensionRef: {group: example.net, kind: Auth, name: a}}]}]
+  - name: an ExternalBackend under a grant for Services
+    expect: refused
+    patch:
+      spec:
+        parentRefs: [{name: shared}]
+        rules: [{backendRefs: [{group: cf.k8s.lex.la, kind: ExternalBackend, name: api, namespace: granted}]}]
+  - name: a hostname that the namespace does not own
+    expect: refused
+    patch:
+      metadata: {namespace: confined}
+      spec: {parentRefs: [{name: shared, namespace: default}], rules: [{}]}
+  - name: a hostname that the namespace owns
+    expect: admitted
+    patch:
+      metadata: {namespace: confined}
+      spec: {parentRefs: [{name: shared, namespace: default}], hostnames: [a.tenant.example.com], rules: [{}]}

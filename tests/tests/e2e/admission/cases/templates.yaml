@@ -43,3 +43,43 @@ spec:
   parentRefs: [{name: gw, namespace: default}]
   hostnames: [x.example.com]
   rules: [{backendRefs: [{name: web, port: 80}]}]
+---
+apiVersion: cf.k8s.lex.la/v1alpha1
+kind: GatewayClassConfig
+metadata: {name: x}
+spec:
+  cloudflareCredentialsSecretRef: {name: cloudflare}
+  tunnelID: 22222222-2222-2222-2222-222222222222
+---
+apiVersion: cf.k8s.lex.la/v1alpha1
+kind: GatewayConfig
+metadata: {name: x, namespace: default}
+spec:
+  tunnelTokenSecretRef: {name: token}
+---
+apiVersion: cf.k8s.lex.la/v1alpha1
+kind: ExternalBackend
+metadata: {name: x, namespace: default}
+spec: {scheme: https, host: api.example.net, port: 443}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: ListenerSet
+metadata: {name: x, namespace: default}
+spec:
+  parentRef: {name: shared}
+  listeners: [{name: http, protocol: HTTP, port: 80, hostname: x.example.com}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GRPCRoute
+metadata: {name: x, namespace: default}
+spec:
+  parentRefs: [{name: shared}]
+  hostnames: [x.example.com]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: BackendTLSPolicy
+metadata: {name: x, namespace: default}
+spec:
+  targetRefs: [{group: "", kind: Service, name: web}]
+  validation: {hostname: web.example.com, wellKnownCACertificates: System}

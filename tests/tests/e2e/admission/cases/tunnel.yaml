@@ -106,3 +106,12 @@ cases:
       metadata:
         annotations:
           cfgate.io/adopt-existing: true
+  - name: switching off a proxy that a route needs
+    update: proxied
+    expect: warned
+    patch:
+      spec: {proxy: {enabled: false}}
+  - name: a fallback that only cloudflared has, with the proxy
+    expect: refused
+    patch:
+      spec: {proxy: {enabled: true}, fallbackTarget: hello_world}

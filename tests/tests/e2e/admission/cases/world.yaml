@@ -150,3 +150,72 @@ spec:
   targetRef: {kind: HTTPRoute, name: admin}
   policyRefs: [{name: staff}]
 status: {accountId: 0123456789abcdef0123456789abcdef}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: confined, labels: {tier: tenant, cf.k8s.lex.la/hostname-suffix: tenant.example.com}}
+---
+apiVersion: cf.k8s.lex.la/v1alpha1
+kind: GatewayClassConfig
+metadata: {name: main}
+spec:
+  cloudflareCredentialsSecretRef: {name: cloudflare}
+  tunnelID: 11111111-1111-1111-1111-111111111111
+  maxDataPlanesPerNamespace: 1
+---
+apiVersion: cf.k8s.lex.la/v1alpha1
+kind: GatewayConfig
+metadata: {name: own, namespace: default}
+spec: {tunnelTokenSecretRef: {name: token}}
+---
+apiVersion: cf.k8s.lex.la/v1alpha1
+kind: ExternalBackend
+metadata: {name: api, namespace: granted}
+spec: {scheme: https, host: api.example.net, port: 443}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+metadata: {name: planes}
+spec:
+  controllerName: cf.k8s.lex.la/tunnel-controller
+  parametersRef: {group: cf.k8s.lex.la, kind: GatewayClassConfig, name: main}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: shared, namespace: default}
+spec:
+  gatewayClassName: planes
+  allowedListeners: {namespaces: {from: Same}}
+  listeners: [{name: http, protocol: HTTP, port: 80, allowedRoutes: {namespaces: {from: All}}}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: dedicated, namespace: default}
+spec:
+  gatewayClassName: planes
+  infrastructure: {parametersRef: {group: cf.k8s.lex.la, kind: GatewayConfig, name: own}}
+  listeners: [{name: http, protocol: HTTP, port: 80}]
+---
+apiVersion: cfgate.io/v1alpha1
+kind: CloudflareTunnel
+metadata: {name: proxied, namespace: default}
+spec:
+  tunnel: {name: proxied}
+  cloudflare: {accountId: 0123456789abcdef0123456789abcdef, secretRef: {name: cloudflare}}
+  cloudflared: {protocol: quic}
+  proxy: {enabled: true}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: proxied, namespace: default, annotations: {cfgate.io/tunnel-ref: proxied}}
+spec:
+  gatewayClassName: cfgate
+  listeners: [{name: http, protocol: HTTP, port: 80}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: canary, namespace: default}
+spec:
+  parentRefs: [{name: proxied}, {name: shared}]
+  hostnames: [canary.example.biz]
+  rules: [{matches: [{headers: [{name: canary, value: "1"}]}], backendRefs: [{name: web, port: 80}]}]
