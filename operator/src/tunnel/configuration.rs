@@ -211,7 +211,7 @@ fn keeps_every_rule(old: &Document, new: &Document) -> bool {
     kept.len() >= old.ingress.len() && added.iter().all(|rule| !rule.service.starts_with("http_status:"))
 }
 
-fn is_same(remote: &Value, document: &Document) -> bool {
+pub fn is_same(remote: &Value, document: &Document) -> bool {
     managed(remote) == managed(&json!(document))
 }
 
