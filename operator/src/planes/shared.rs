@@ -74,6 +74,7 @@ async fn sync(reader: Reader<'_>, config: &GatewayClassConfig, verdicts: &mut Ve
     let account = session.account_of(config).await?;
     let tunnel = (account.as_str(), id);
     if let Some(refusal) = unclaimed.err().or(session.claim_on(tunnel, TUNNEL_FIELD).await?) {
+        site.dismantle(reader).await?;
         return Err(Failure::from(refusal).with_reason(INVALID_PARAMETERS));
     }
     let token = session.connector_token(tunnel, "").await?.ok_or_else(|| {
