@@ -3,9 +3,11 @@
 
 mod admission;
 mod chart;
+mod contract;
 mod dns;
 mod failover;
 mod inspect;
 mod monitoring;
 mod planes;
+mod takeover;
 mod tunnel;
