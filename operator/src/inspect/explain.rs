@@ -10,7 +10,7 @@ use flaregate_shared::api::{CloudflareDns, CloudflareTunnel};
 use flaregate_shared::dns::{self as wanted_dns, Zone, zone_of};
 use flaregate_shared::finding::summarize;
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{Action, Binding, Entry, Table, rule_backend};
+use flaregate_shared::routing::{Action, Binding, Table, rule_backend};
 use flaregate_shared::{Hostname, Key, Object, Snapshot};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -24,7 +24,6 @@ use crate::access::guard::{self, Protection, Verdicts};
 use crate::cli::Cli;
 use crate::cloudflare::{Fields, RemoteApplication};
 use crate::control::{Context, Failure, Pass};
-use crate::planes::sidecar;
 use crate::tunnel::Remote;
 use crate::{dns, tunnel};
 
@@ -126,7 +125,7 @@ async fn walk(context: &Context, request: &Request, trail: &mut Trail) -> Result
         .ok_or_else(|| stop("Rule", "the tunnel has no configuration, and answers 503"))?;
     trail.pass("Rule", format!("{}: {}", index + 1, describe_rule(rule)));
     let verdicts = guard::check(&pass, &remote).await.verdicts;
-    follow_rule(&pass, sidecar::is_routing(&pass, &remote), rule, &verdicts, request, trail)
+    follow_rule(&pass, rule, &verdicts, request, trail)
 }
 
 /// None if the name leads somewhere other than a tunnel.
@@ -214,20 +213,14 @@ fn routes_for<'a>(host: &'a Hostname, snapshot: &'a Snapshot) -> impl Iterator<I
     let asks = move |object: &Object| {
         snapshot.is_ours(object) && snapshot.hostnames(object).iter().any(|name| name.covers(host))
     };
-    snapshot.all_routes().filter(move |route| asks(&Object::Route((*route).clone())))
+    snapshot.routes().map(|(_, route)| route).filter(move |route| asks(&Object::Route((*route).clone())))
 }
 
 fn why_unrouted(host: &Hostname, snapshot: &Snapshot) -> String {
     let reasons = routes_for(host, snapshot).map(|route| {
         let binding = Binding::of(route, snapshot);
         match binding.attachments.iter().find_map(|attachment| binding.accepted(attachment).err()) {
-            Some(rejection) => format!("{} {} is not accepted: {}", route.kind, route.key, rejection.finding),
-            None if binding.tunnels().is_empty() => {
-                format!(
-                    "{} {} is on a cf.k8s.lex.la plane, and only CloudflareTunnels are followed",
-                    route.kind, route.key
-                )
-            }
+            Some(rejection) => format!("HTTPRoute {} is not accepted: {}", route.key, rejection.finding),
             None => format!(
                 "HTTPRoute {} is accepted for this name, but its paths or a CloudflareDNS's filters leave it out",
                 route.key
@@ -269,30 +262,28 @@ async fn describe_access(remote: &Remote, request: &Request, context: &Context) 
 /// From the published rule to the route and backend behind it.
 fn follow_rule(
     pass: &Pass<'_, CloudflareTunnel>,
-    is_proxied: bool,
     rule: &Value,
     verdicts: &Verdicts,
     request: &Request,
     trail: &mut Trail,
 ) -> Result<(), Step> {
     let snapshot = pass.context.cache.read();
+    let is_proxied = pass.object.spec.is_proxied() && pass.status.proxy_in_use == Some(true);
     let table = Table::of_tunnel(&pass.key, is_proxied, &snapshot, |entry| verdicts.guard(entry));
     let document = table.document(&pass.object.spec);
     if let Some(excess) = document.load().excess(snapshot.settings()) {
         return Err(stop("Route", format!("the whole tunnel answers 503, because it needs {excess}")));
     }
     let wanted = json!(document);
-    let (index, wanted_rule) =
-        coverage::rule(&wanted, &request.host, &request.path).unwrap_or((usize::MAX, &Value::Null));
+    let wanted_rule = coverage::rule(&wanted, &request.host, &request.path).map_or(&Value::Null, |(_, rule)| rule);
     if wanted_rule.get("service") != rule.get("service") {
         return Err(stop(
             "Route",
             format!("the routes ask for {}, which is not published yet; see `plan`", describe_rule(wanted_rule)),
         ));
     }
-    let entry =
-        if is_proxied { plain_match(&table, request) } else { table.entries.get(index).map(|(entry, _)| entry) };
-    let Some(entry) = entry else {
+    let Some((entry, _)) = table.entries.iter().find(|(entry, _)| coverage::takes(entry, &request.host, &request.path))
+    else {
         return Err(stop(
             "Route",
             format!("none matches, so the tunnel's fallback answers; {}", why_unrouted(&request.host, &snapshot)),
@@ -310,11 +301,10 @@ fn follow_rule(
             Ok(())
         }
         Action::Proxy { .. } => {
-            let why = "the proxy applies that rule, unless a method, a header, the query or a listener picks another";
-            trail.pass("Backend", why.to_owned());
+            let backends = route.rules.get(entry.position.0).into_iter().flat_map(|rule| &rule.backends);
+            trail.pass("Backend", format!("the proxy applies that rule, which has {} backends", backends.count()));
             Ok(())
         }
-        Action::NoBackend if is_proxied => Err(stop("Backend", format!("500: {}", summarize(route.faults())))),
         Action::NoBackend => {
             let rule = route.rules.iter().enumerate().nth(entry.position.0);
             let faults = rule.map(|rule| rule_backend(route, rule, &snapshot).1).unwrap_or_default();
@@ -333,15 +323,4 @@ fn follow_rule(
             },
         )),
     }
-}
-
-/// The proxy's first entry for the request's host and path that asks nothing else of it.
-fn plain_match<'a, 'b>(table: &'a Table<'b>, request: &Request) -> Option<&'a Entry<'b>> {
-    table.entries.iter().map(|(entry, _)| entry).find(|entry| {
-        entry.hostname.covers(&request.host)
-            && entry.matched.method.is_none()
-            && entry.matched.headers.is_empty()
-            && entry.matched.query.is_empty()
-            && coverage::matches_path(entry.path.pattern().as_deref(), &request.path)
-    })
 }

@@ -31,12 +31,13 @@ async fn context(cli: &Cli, manifests: Vec<overlay::Manifest>) -> anyhow::Result
         .context("cannot list the cluster's objects; the log above says why")?;
     let mut snapshot = live.cache.read().clone();
     let secrets = overlay::apply(manifests, &mut snapshot, &*live.store).await?;
-    let context = Context::new(Wiring {
+    let mut context = Context::new(Wiring {
         cache: Cache::detached(snapshot),
         store: Arc::new(read_only::Store { live: live.store, secrets }),
         transport: Arc::new(read_only::Transport(live.transport)),
         ..live
     });
+    context.planes.options = cli.planes.clone();
     context.installation_uid().context("check --installation-namespace")?;
     Ok(context)
 }

@@ -5,6 +5,7 @@ mod admission;
 mod chart;
 mod contract;
 mod dns;
+mod docs;
 mod failover;
 mod inspect;
 mod monitoring;

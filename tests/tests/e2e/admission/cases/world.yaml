@@ -151,6 +151,29 @@ spec:
   policyRefs: [{name: staff}]
 status: {accountId: 0123456789abcdef0123456789abcdef}
 ---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: shop, namespace: default}
+spec:
+  parentRefs: [{name: gw}]
+  hostnames: [shop.example.com]
+  rules: [{name: till, matches: [{path: {value: /till}}], backendRefs: [{name: web, port: 80}]}]
+---
+apiVersion: cfgate.io/v1alpha1
+kind: CloudflareAccessApplication
+metadata: {name: till, namespace: default}
+spec:
+  targetRef: {kind: HTTPRoute, name: shop, sectionName: till}
+  policyRefs: [{name: staff}]
+---
+apiVersion: cfgate.io/v1alpha1
+kind: CloudflareAccessApplication
+metadata: {name: early, namespace: default}
+spec:
+  targetRef: {kind: HTTPRoute, name: awaited}
+  application: {path: /admin}
+  policyRefs: [{name: staff}]
+---
 apiVersion: v1
 kind: Namespace
 metadata: {name: confined, labels: {tier: tenant, cf.k8s.lex.la/hostname-suffix: tenant.example.com}}
