@@ -10,5 +10,6 @@ mod docs;
 mod failover;
 mod inspect;
 mod monitoring;
+mod planes;
 mod takeover;
 mod tunnel;

@@ -135,3 +135,12 @@ cases:
     patch:
       spec:
         originDefaults: {connectTimeout: 0s}
+  - name: switching off a proxy that a route needs
+    update: proxied
+    expect: warned
+    patch:
+      spec: {proxy: {enabled: false}}
+  - name: a fallback that only cloudflared has, with the proxy
+    expect: refused
+    patch:
+      spec: {proxy: {enabled: true}, fallbackTarget: hello_world}
