@@ -62,9 +62,9 @@ controller:
   allowedDestinations: []
   # The controllerName of the GatewayClasses that take a GatewayClassConfig.
   controllerName: cf.k8s.lex.la/tunnel-controller
-  # How often objects are reconciled when nothing has changed. 0s turns it off.
+  # How often drift at Cloudflare is looked for and repaired. 0s turns it off.
   resyncInterval: 5m
-  # How often everything is read back from Cloudflare, to repair drift.
+  # How often a tunnel's identity and token are checked as well.
   fullResyncInterval: 30m
   # More arguments for the operator.
   extraArgs: []
@@ -192,7 +192,8 @@ networkPolicy:
   webhookFrom: []
   # The peers that may read metrics. Empty allows any.
   metricsFrom: []
-  # Egress rules. Empty leaves egress open. Allow DNS, the API server and, for the operator, Cloudflare's API.
+  # Egress rules. Empty leaves egress open. Allow DNS, the API server and, for the operator, Cloudflare's API
+  # and port 8081 of the proxy's pods.
   operatorEgress: []
   webhookEgress: []
 

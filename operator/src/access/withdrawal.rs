@@ -118,7 +118,16 @@ fn required_hosts(object: &Key, disruption: &Disruption, snapshot: &Snapshot) ->
             let binding = Binding::of(route, snapshot);
             for tunnel in binding.tunnels() {
                 let served = binding.hostnames_on(tunnel).into_iter().map(ToString::to_string);
-                hosts.entry(tunnel.clone()).or_default().extend(served.filter(|host| disruption.concerns(host)));
+                // A host that another application holds does not rely on this one's policies.
+                let is_held = |host: &String| {
+                    let mut held =
+                        application.status.iter().flat_map(|it| it.applications.iter().chain(&it.pending_applications));
+                    *disruption != Disruption::PolicyChange || held.any(|it| it.domain.as_ref() == Some(host))
+                };
+                hosts
+                    .entry(tunnel.clone())
+                    .or_default()
+                    .extend(served.filter(|host| disruption.concerns(host) && is_held(host)));
             }
         }
     }

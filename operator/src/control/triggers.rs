@@ -15,7 +15,7 @@ use flaregate_shared::snapshot::Topic;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
 
-use super::conditions::{READY, is_current};
+use super::conditions::{READY, find, is_current};
 use super::workers::CONTROLLERS;
 
 pub type Woken = BTreeSet<(Kind, Key)>;
@@ -346,7 +346,8 @@ fn receipts(tunnel: &CloudflareTunnel) -> &[AccessDependency] {
 /// What a tunnel reads of an application's status.
 fn protection(application: &CloudflareAccessApplication) -> Option<impl PartialEq> {
     let status = application.status.as_ref()?;
-    Some((is_current(&status.conditions, READY, application.metadata.generation), &status.applications))
+    let why = find(&status.conditions, READY).map(|ready| &ready.message);
+    Some((is_current(&status.conditions, READY, application.metadata.generation), why, &status.applications))
 }
 
 /// What an application reads of a policy's status.

@@ -12,9 +12,24 @@ use super::{DnsPass, apply, report_ceded, status};
 use crate::control::{Failure, Session};
 
 pub(super) async fn run(pass: &mut DnsPass<'_>) -> Result<(), Failure> {
-    let Some((desired, session)) = prepare(pass).await? else { return Ok(()) };
+    let Some((desired, mut session)) = prepare(pass).await? else { return Ok(()) };
+    let mut fallback = Credentials::dns_fallback(&pass.object);
     loop {
         let (survey, mut plan) = survey(pass, &desired, &session).await?;
+        let unreadable = survey.observed.listings.values().find_map(|listing| listing.as_ref().err());
+        if let Some(cause) = unreadable.filter(|_| has_obligations(pass)) {
+            // A token may be valid and still have lost its zone.
+            if let Some(spare) = fallback.take()
+                && let Ok(spare) = pass.connect_any(vec![spare], None).await
+            {
+                session = spare;
+                continue;
+            }
+            // The other zones are cleaned up, but what the status never heard of waits until every zone is read.
+            plan.items.retain(|item| item.is_recorded);
+            apply::apply(pass, &session.api, &survey.destinations, &mut plan).await?;
+            return Err(Failure::new(cause));
+        }
         report_ceded(pass, &plan).await;
         if plan.items.is_empty() {
             return Ok(());
@@ -61,11 +76,6 @@ async fn survey(pass: &DnsPass<'_>, desired: &Desired, session: &Session) -> Res
     let (memory, account_id) = (&pass.context.dns, &session.account_id);
     let observer = Observer { memory, api: session.api.clone(), account_id, asked: Instant::now() };
     let survey = observer.survey(desired, &pass.status, Freshness::Fresh).await?;
-    // A zone that exists but cannot be read may hold records that the status never heard of.
-    let unreadable = survey.observed.listings.values().find_map(|listing| listing.as_ref().err());
-    if let Some(cause) = unreadable.filter(|_| has_obligations(pass)) {
-        return Err(Failure::new(cause));
-    }
     let plan = plan(desired, &survey.observed, &pass.status);
     Ok((survey, plan))
 }

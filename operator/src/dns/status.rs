@@ -77,7 +77,9 @@ pub fn ownership(plan: &Plan, creates_claims: bool, has_read_all_zones: bool) ->
     let contested: Vec<&Item> = plan.items.iter().filter(|item| item.is_contested).collect();
     let disabled = || (!creates_claims).then(|| "TXT claims are off, so only comments are checked".to_owned());
     let unread = || (!has_read_all_zones).then(|| "some zones could not be read".to_owned());
-    match summary(&contested).or_else(unread).or_else(disabled) {
+    let is_unwritten = plan.items.iter().any(|item| item.holds_records() && !item.intents.is_empty());
+    let unwritten = || is_unwritten.then(|| "some records or claims are not written yet".to_owned());
+    match summary(&contested).or_else(unread).or_else(disabled).or_else(unwritten) {
         Some(message) => Verdict::fails(OWNERSHIP_VERIFIED, "OwnershipFailed", message),
         None => Verdict::holds(OWNERSHIP_VERIFIED, OWNERSHIP_VERIFIED),
     }

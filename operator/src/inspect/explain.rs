@@ -213,19 +213,20 @@ fn routes_for<'a>(host: &'a Hostname, snapshot: &'a Snapshot) -> impl Iterator<I
     let asks = move |object: &Object| {
         snapshot.is_ours(object) && snapshot.hostnames(object).iter().any(|name| name.covers(host))
     };
-    snapshot.routes().map(|(_, route)| route).filter(move |route| asks(&Object::Route((*route).clone())))
+    snapshot.all_routes().filter(move |route| asks(&Object::Route((*route).clone())))
 }
 
 fn why_unrouted(host: &Hostname, snapshot: &Snapshot) -> String {
     let reasons = routes_for(host, snapshot).map(|route| {
         let binding = Binding::of(route, snapshot);
-        match binding.attachments.iter().find_map(|attachment| binding.accepted(attachment).err()) {
-            Some(rejection) => format!("HTTPRoute {} is not accepted: {}", route.key, rejection.finding),
-            None => format!(
-                "HTTPRoute {} is accepted for this name, but its paths or a CloudflareDNS's filters leave it out",
-                route.key
-            ),
-        }
+        let verdict = match binding.attachments.iter().find_map(|attachment| binding.accepted(attachment).err()) {
+            Some(rejection) => format!("is not accepted: {}", rejection.finding),
+            None if binding.tunnels().is_empty() => {
+                "is served through cf.k8s.lex.la, which this command does not cover".to_owned()
+            }
+            None => "is accepted for this name, but its paths or a CloudflareDNS's filters leave it out".to_owned(),
+        };
+        format!("{} {} {verdict}", route.kind, route.key)
     });
     let reasons: Vec<String> = reasons.collect();
     if reasons.is_empty() {
@@ -302,7 +303,11 @@ fn follow_rule(
         }
         Action::Proxy { .. } => {
             let backends = route.rules.get(entry.position.0).into_iter().flat_map(|rule| &rule.backends);
-            trail.pass("Backend", format!("the proxy applies that rule, which has {} backends", backends.count()));
+            let named = backends.filter_map(|backend| Some((backend.target.as_ref().ok()?, backend.weight)));
+            let named: Vec<String> =
+                named.map(|((kind, key), weight)| format!("{kind} {key} (weight {weight})")).collect();
+            let backends = if named.is_empty() { "no backend".to_owned() } else { named.join(", ") };
+            trail.pass("Backend", format!("the proxy applies that rule, with {backends}"));
             Ok(())
         }
         Action::NoBackend => {

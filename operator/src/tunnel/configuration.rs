@@ -130,7 +130,7 @@ async fn publish(
     receipts: &[AccessDependency],
 ) -> Result<(), Failure> {
     let (memory, key) = (&pass.context.tunnels, pass.key.clone());
-    let remembered = memory.get(&key);
+    let (remembered, began) = (memory.get(&key), Instant::now());
     let is_fresh = remembered.expiry(pass.context.intervals.resync).is_none_or(|expiry| Instant::now() < expiry);
     let known = remembered.known.filter(|_| is_fresh);
     let is_known_same = known.as_ref().map(|(known, _)| **known == document);
@@ -172,11 +172,18 @@ async fn publish(
     if differs || pass.status.last_sync_time.is_none() {
         pass.status.last_sync_time = Some(pass.time());
     }
-    if pass.status.access_dependencies != receipts {
-        pass.status.access_dependencies = receipts.to_vec();
+    // A write that got no answer may still land, so its receipts stay until a read from after that time.
+    let is_in_doubt = remembered.doubt_until.is_some_and(|until| began < until);
+    let kept = if is_in_doubt {
+        receipts::during_write(&pass.status.access_dependencies, receipts)
+    } else {
+        receipts.to_vec()
+    };
+    if pass.status.access_dependencies != kept {
+        pass.status.access_dependencies = kept;
         pass.checkpoint().await?;
     }
-    memory.update(&key, |remembered| remembered.known = Some((Arc::new(document), Instant::now())));
+    memory.update(&key, |remembered| remembered.known = Some((Arc::new(document), began)));
     Ok(())
 }
 

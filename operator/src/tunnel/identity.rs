@@ -108,6 +108,16 @@ async fn inspect(pass: &TunnelPass<'_>, api: &Api, account: &str, tunnel: Remote
 /// Finds or creates the tunnel, claims it, records it in the status, and returns its id.
 pub(super) async fn ensure(pass: &mut TunnelPass<'_>, session: &Session) -> Result<String, Failure> {
     let account = session.account_id.as_str();
+    // Nothing could confirm their withdrawal once the object stands for another tunnel.
+    if let Some(held) =
+        pass.status.access_dependencies.iter().find(|held| !held.account_id.eq_ignore_ascii_case(account))
+    {
+        return Err(Failure::new(format!(
+            "tunnel {} in account {} still forwards Access-required routes. Fix: restore that account, detach those \
+             routes, and then change it",
+            held.tunnel_id, held.account_id
+        )));
+    }
     let (tunnel, event) = match preview(pass, session).await? {
         Plan::Keep(tunnel) => (tunnel, None),
         Plan::Recover(tunnel) => (tunnel, Some(("TunnelCreated", "created"))),

@@ -15,7 +15,7 @@ use super::remote::weakness;
 use crate::access::application::linked_policies;
 use crate::access::policy::{desired, linkable_id};
 use crate::cloudflare::Fields;
-use crate::control::conditions::{READY, is_current};
+use crate::control::conditions::{READY, find, is_current};
 use crate::tunnel::Remote;
 
 #[derive(Clone)]
@@ -84,9 +84,13 @@ impl Need {
         }
         let policies = self.policies.iter().map(|policy| dependency(policy, &tunnel.account));
         let policies = policies.collect::<Result<_, _>>()?;
-        let status = self.application.status.as_ref();
-        let status = status.filter(|status| is_current(&status.conditions, READY, metadata.generation));
-        let status = status.ok_or_else(|| fault("is not Ready"))?;
+        let stored = self.application.status.as_ref();
+        let status = stored.filter(|status| is_current(&status.conditions, READY, metadata.generation));
+        let status = status.ok_or_else(|| {
+            let ready =
+                stored.and_then(|status| find(&status.conditions, READY)).filter(|ready| ready.status == "False");
+            fault(&ready.map_or_else(|| "is not Ready".to_owned(), |ready| format!("is not Ready: {}", ready.message)))
+        })?;
         if !given(&status.account_id).is_some_and(|account| account.eq_ignore_ascii_case(&tunnel.account)) {
             return Err(fault("is in another account than the tunnel"));
         }

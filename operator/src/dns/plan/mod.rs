@@ -55,9 +55,19 @@ pub fn plan(desired: &Desired, observed: &Observed, status: &CloudflareDnsStatus
     let mut plan = Plan::default();
     let mut faults: BTreeMap<&str, Fault> = BTreeMap::new();
 
+    // A zone that cannot be found may be a misspelling of one that holds records, whose names then seem to move.
+    let zone_failure = observed.zone_failure();
+    let is_listed = |id: &str| observed.zone_ids.values().flatten().any(|listed| listed == id);
+    let left_behind = places.iter().filter(|((id, _), recorded)| recorded.is_obligation() && !is_listed(id));
+    let left_behind: HashSet<String> = left_behind.map(|((_, hostname), _)| hostname.clone()).collect();
+
     for (hostname, wanted) in &desired.wanted.records {
         let hostname = hostname.as_str();
         match destination(wanted, observed) {
+            Ok(_) if zone_failure.is_some() && left_behind.contains(hostname) => {
+                let message = zone_failure.clone().unwrap_or_default();
+                faults.insert(hostname, Fault { message, is_invalid: false, keeps_record: true });
+            }
             Ok((record, zone_id, listing)) => {
                 let recorded = places.remove(&(zone_id.to_owned(), hostname.to_owned())).unwrap_or_default();
                 let site = Site::new(&desired.owner, listing, (zone_id, hostname), &recorded);

@@ -107,3 +107,32 @@ fn an_entry_with_no_zone_blocks_cleanup_until_its_zone_is_listed_again() {
         assert_eq!((simulation.zone.record_count(), simulation.cluster.find(DNS, "d")), (0, None));
     });
 }
+
+#[test]
+fn a_misspelt_child_zone_moves_nothing_and_a_lost_zone_holds_up_no_other() {
+    simulate(async |mut simulation| {
+        let child = simulation.account.add_zone("team.example.com", flaregate_tests::cloudflare::Plan::Pro);
+        let dns = |zone: &str| fixture::dns().spec(&format!("{{zones: [{{name: example.com}}, {{name: {zone}}}]}}"));
+        publish_app(&mut simulation, dns("team.example.com")).await;
+        apply(&mut simulation, [fixture::route_for("b", "b.team.example.com")]).await;
+        apply(&mut simulation, [dns("taem.example.com")]).await;
+        assert_eq!((simulation.zone.record_count(), child.record_count()), (2, 2));
+
+        child.remove();
+        delete(&mut simulation, DNS, "d").await;
+        assert_eq!(simulation.zone.record_count(), 0);
+        assert!(simulation.cluster.find(DNS, "d").is_some());
+    });
+}
+
+#[test]
+fn the_fallback_is_used_when_a_valid_token_has_lost_its_zone() {
+    simulate(async |mut simulation| {
+        let spare = fixture::secret().name("spare").set("/stringData/CLOUDFLARE_API_TOKEN", simulation.account.token());
+        simulation.cluster.apply([spare]);
+        publish_app(&mut simulation, fixture::dns().spec("{fallbackCredentialsRef: {name: spare}}")).await;
+        simulation.cloudflare.edit_token(flaregate_tests::sandbox::API_TOKEN, |token| token.only_zones([]));
+        delete(&mut simulation, DNS, "d").await;
+        assert!(simulation.zone.records().is_empty() && simulation.cluster.find(DNS, "d").is_none());
+    });
+}
