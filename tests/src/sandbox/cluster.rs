@@ -41,7 +41,7 @@ pub(super) const API_SERVER_FLAGS: [&str; 11] = [
     "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
     "--disable-admission-plugins=ServiceAccount,RuntimeClass,DefaultStorageClass,ResourceQuota,LimitRanger,\
      PersistentVolumeClaimResize",
-    "--runtime-config=autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
+    "--runtime-config=autoscaling/v1=false,batch/v1=false,certificates.k8s.io/v1=false,\
      node.k8s.io/v1=false,storage.k8s.io/v1=false,resource.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false",
 ];
 
