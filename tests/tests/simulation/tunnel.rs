@@ -266,7 +266,9 @@ fn a_pass_ends_at_its_deadline() {
             simulation.cloudflare.when(Method::GET, fragment).times(2, Fault::HoldAnswer);
         }
         publish(&mut simulation, Vec::new()).await;
-        simulation.run_for(Duration::from_millis(115_500)).await;
-        assert!(status(&simulation).to_string().contains("did not finish within 120s"), "{}", status(&simulation));
+        simulation.run_for(120 * SECOND).await;
+        let events = json!(simulation.cluster.events(TUNNEL, "t")).to_string();
+        assert!(events.contains("did not finish within 120s"), "{events}");
+        assert_eq!(service(&simulation, "app"), WEB);
     });
 }
