@@ -71,7 +71,7 @@ async fn may(cluster: &Cluster, component: &str, verb: &str, resource: &str, nam
 #[tokio::test]
 async fn a5_rendering_twice_gives_the_same_bytes() {
     let (first, second) = tokio::join!(template(json!({})), template(json!({})));
-    assert_eq!(of_kind(&first.documents(), "CustomResourceDefinition").len(), 4);
+    assert_eq!(of_kind(&first.documents(), "CustomResourceDefinition").len(), flaregate_shared::api::crds().len());
     assert_eq!(first.stdout, second.ok().stdout);
 }
 
@@ -207,7 +207,11 @@ async fn each_service_account_has_only_its_own_rights() {
         ("operator", "watch", "secrets", "", true),
         ("operator", "create", "configmaps", "default", true),
         ("operator", "create", "configmaps", NAMESPACE, false),
-        ("operator", "list", "configmaps", "default", false),
+        // The authorities of BackendTLSPolicies are in ConfigMaps of any namespace.
+        ("operator", "watch", "configmaps", "", true),
+        ("operator", "patch", "configmaps", "default", false),
+        ("webhook", "list", "configmaps", "default", false),
+        ("webhook", "list", "endpointslices.discovery.k8s.io", "default", false),
         ("operator", "create", "leases.coordination.k8s.io", NAMESPACE, true),
         ("operator", "create", "leases.coordination.k8s.io", "default", false),
         ("operator", "patch", "httproutes.gateway.networking.k8s.io", "default", false),
@@ -320,7 +324,9 @@ async fn a_generated_certificate_fits_the_chart_and_a_renewal_keeps_its_ca() {
 #[tokio::test]
 async fn the_examples_and_the_fixtures_fit_the_schemas() {
     let cluster = Cluster::with_crds().await.unwrap();
-    cluster.kubectl(&["apply", "--recursive", "-f", repository("examples").to_str().unwrap()]).await.ok();
+    for folder in ["examples", "examples/access"] {
+        cluster.kubectl(&["apply", "-f", repository(folder).to_str().unwrap()]).await.ok();
+    }
     let grant = fixture::grant(("HTTPRoute", "shop"), ("Service", "default"));
     cluster.apply((fixture::standard(), [fixture::access_policy(), fixture::access_application(), grant])).await.ok();
 
