@@ -10,7 +10,7 @@ use crate::model::annotations::{ACCESS_POLICY, ACCESS_REQUIRED};
 use crate::model::route::Route;
 use crate::routing::{Binding, Document, Entry, Load, Plane, PlaneId};
 use crate::snapshot::Topic;
-use crate::{Finding, Key, Kind, Reference, Snapshot};
+use crate::{ApiGroup, Finding, Key, Kind, Reference, Snapshot};
 
 /// What we lack, but another controller of the same route may have.
 const OUR_LIMITS: [Rule; 8] = [
@@ -39,9 +39,15 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
     // A tunnel that does not exist yet may come with the proxy.
     let may_be_proxied =
         binding.attachments.iter().any(|attachment| attachment.tunnel().is_none_or(|tunnel| tunnel.spec.is_proxied()));
+    // Gateway API has a conformant class take a backend of an unknown kind, and answer 500 for its share.
+    let is_conformant = binding
+        .attachments
+        .iter()
+        .any(|attachment| snapshot.api_of(attachment.gateway) == Some(ApiGroup::TunnelGateway));
     for finding in findings.iter_mut() {
         let served_elsewhere = binding.has_other_parents() && OUR_LIMITS.contains(&finding.rule);
-        if served_elsewhere || (may_be_proxied && finding.rule == Rule::RouteFeature) {
+        let answers_500 = is_conformant && finding.rule == Rule::BackendKind;
+        if served_elsewhere || answers_500 || (may_be_proxied && finding.rule == Rule::RouteFeature) {
             *finding = finding.clone().into_warning();
         }
     }

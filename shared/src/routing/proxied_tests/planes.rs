@@ -121,3 +121,13 @@ fn a_disabled_api_is_another_controllers() {
     let snapshot = world(settings, "", &[open_gateway()]);
     assert!(!snapshot.manages(snapshot.gateway(&Key::new("app", "gw")).unwrap()));
 }
+
+#[test]
+fn a_conformant_class_admits_a_backend_of_an_unknown_kind_with_a_warning() {
+    let backend = "rules: [{backendRefs: [{group: example.net, kind: Bucket, name: b}]}]";
+    let snapshot = plain(&[open_gateway(), route("HTTPRoute", "r", 0, backend)]);
+    let findings = rules::check(&Object::Route(snapshot.route(&Key::new("app", "r")).unwrap().clone()), &snapshot);
+    let [finding] = &findings[..] else { panic!("one finding is expected: {findings:?}") };
+    assert_eq!((finding.rule, finding.refuses()), (Rule::BackendKind, false));
+    assert_eq!(fault(&snapshot, "r"), Some(Reason::InvalidKind));
+}
