@@ -74,15 +74,15 @@ impl Listeners<'_> {
     }
 
     fn fault(&self, listener: &Listener) -> Option<Verdict> {
-        if !listener.speaks_http() {
-            return Some(Verdict::fails(ACCEPTED, "UnsupportedProtocol", "a tunnel serves HTTP and HTTPS only"));
-        }
         if let Some(conflict) = self.holder.conflict(listener, self.snapshot) {
             return Some(Verdict::fails(
                 ACCEPTED,
                 conflict.as_str(),
                 "another listener of the Gateway takes the same requests",
             ));
+        }
+        if !listener.speaks_http() {
+            return Some(Verdict::fails(ACCEPTED, "UnsupportedProtocol", "a tunnel serves HTTP and HTTPS only"));
         }
         listener.hostname.as_ref().err().map(|fault| Verdict::fails(ACCEPTED, "UnsupportedValue", fault.to_string()))
     }

@@ -56,7 +56,8 @@ impl Table<'_> {
                 entries.push(compiled);
             }
         }
-        for (hostname, Condition { scheme, port }) in lanes.values().flat_map(Lanes::isolated) {
+        let closed = lanes.values().flat_map(|lanes| lanes.isolated().chain(lanes.vacant()));
+        for (hostname, Condition { scheme, port }) in closed {
             let host = hosts.entry(hostname.clone()).or_default();
             if scheme.is_none() && port.is_none() {
                 host.isolated = true;

@@ -96,6 +96,21 @@ impl Lanes {
         }
     }
 
+    /// The hostnames with routes that a listener also takes on an unusual port, where they have none. A visitor who
+    /// names that port means that listener.
+    pub fn vacant(&self) -> BTreeSet<(&Hostname, Condition)> {
+        let mut vacant = BTreeSet::new();
+        for hostname in self.at.keys() {
+            let patterns = || std::iter::once(hostname.clone()).chain(broader(hostname));
+            let busy = patterns().filter_map(|pattern| self.at.get(&pattern)).flatten().map(|(_, port)| *port);
+            let served: BTreeSet<u16> = busy.chain([Scheme::Http.port(), Scheme::Https.port()]).collect();
+            let listening = patterns().filter_map(|pattern| self.scopes.get(&pattern)).flatten().map(|(_, port)| *port);
+            let ports = listening.filter(|port| !served.contains(port));
+            vacant.extend(ports.map(|port| (hostname, Condition { scheme: None, port: Some(port) })));
+        }
+        vacant
+    }
+
     /// The hostnames whose requests must not go on to the routes of a broader listener.
     pub fn isolated(&self) -> impl Iterator<Item = (&Hostname, Condition)> {
         let pairs = self.scopes.iter().flat_map(|(scope, lanes)| lanes.iter().map(move |lane| (scope, *lane)));

@@ -57,7 +57,8 @@ impl<'a> Holder<'a> {
 
     /// A listener yields to those of the Gateway and of older ListenerSets. Within one holder neither wins.
     pub fn conflict(self, listener: &Listener, snapshot: &Snapshot) -> Option<Conflict> {
-        if !listener.speaks_http() {
+        // A ListenerSet's listener must yield the TCP port of an HTTP one, even if we would not serve it anyway.
+        if !listener.speaks_http() && (self.set.is_none() || listener.protocol == "UDP") {
             return None;
         }
         let siblings = self.listeners().iter().filter(|other| !std::ptr::eq(*other, listener));

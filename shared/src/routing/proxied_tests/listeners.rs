@@ -40,6 +40,19 @@ fn schemes_and_ports_count_only_where_listeners_compete_for_a_name() {
 }
 
 #[test]
+fn a_visitor_who_names_the_port_of_a_listener_without_routes_meets_none() {
+    let table = shared_table(&plain(&[
+        gateway(
+            "{name: tls, port: 443, protocol: HTTPS}, {name: used, port: 8080, protocol: HTTP}, \
+             {name: idle, port: 8880, protocol: HTTP, hostname: '*.a.com'}",
+        ),
+        on("app", "name: gw, sectionName: used", "x.a.com, b.com", "/", "s0"),
+    ]));
+    let urls = ["http://x.a.com:8080/", "http://x.a.com:8880/", "https://x.a.com/", "http://b.com:8880/"];
+    assert_eq!(urls.map(|url| get(&table, url)), ["s0", "404", "s0", "s0"]);
+}
+
+#[test]
 fn a_listener_set_yields_to_the_gateway_and_to_older_sets() {
     let set = |key: &str, minute, protocol: &str, name: &str| {
         let listener = format!("{{name: l, port: 80, protocol: {protocol}, hostname: {name}}}");
@@ -52,6 +65,8 @@ fn a_listener_set_yields_to_the_gateway_and_to_older_sets() {
         set("app/old", 2, "HTTP", "b.com"),
         set("app/young", 3, "HTTP", "b.com"),
         set("app/twin", 3, "HTTP", "a.com"),
+        set("app/tcp", 4, "TCP", "c.com"),
+        set("app/udp", 4, "UDP", "c.com"),
         on("served", "kind: ListenerSet, name: old", "", "/", "s0"),
         on("lost", "kind: ListenerSet, name: young", "", "/lost", "s1"),
     ]);
@@ -61,6 +76,7 @@ fn a_listener_set_yields_to_the_gateway_and_to_older_sets() {
     };
     let hostname = Some(Conflict::Hostname);
     assert_eq!(["tls", "old", "young", "twin"].map(conflict), [Some(Conflict::Protocol), None, hostname, hostname]);
+    assert_eq!(["tcp", "udp"].map(conflict), [Some(Conflict::Protocol), None]);
     assert_eq!(get(&shared_table(&snapshot), "https://b.com/lost"), "s0");
 }
 
