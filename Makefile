@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo sandbox test test-images test-cluster test-live lint check-cert-manager bench crds dist
+.PHONY: help build demo sandbox test test-images load-images test-cluster conformance test-live lint check-cert-manager bench crds dist
 
 HOST = $(shell rustc --print host-tuple)
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
@@ -27,13 +27,18 @@ test: build ## Run every test
 test-images: ## Build the product's and the stand-ins' images from debug binaries (Linux, with Docker or Buildah)
 	tests/images/build.sh
 
-test-cluster: ## Test the chart with real pods, in the current context, which DISPOSABLE_CONTEXT must name
+load-images:
 	@test "$$(kubectl config current-context)" = '$(DISPOSABLE_CONTEXT)' -a -n '$(DISPOSABLE_CONTEXT)' || { \
 		echo "This replaces flaregate and its objects in the current context. If that cluster is disposable, run"; \
-		echo "  make test-cluster DISPOSABLE_CONTEXT=NAME_OF_THAT_CONTEXT"; exit 2; } >&2
+		echo "  make $(MAKECMDGOALS) DISPOSABLE_CONTEXT=NAME_OF_THAT_CONTEXT"; exit 2; } >&2
 	$(MAKE) test-images
 	for image in $(TARGET_DIR)/images/*.tar; do $(LOAD_IMAGE) "$$image" || exit; done
+
+test-cluster: load-images ## Test the chart with real pods, in the current context, which DISPOSABLE_CONTEXT must name
 	$(STATIC) cargo test --workspace --test cluster -- --test-threads=1 --show-output
+
+conformance: load-images ## Run Gateway API's conformance suite there, and rewrite its report (needs Go)
+	SETUP='$(abspath $(TARGET_DIR))/debug/conformance-setup' tests/conformance/run.sh $(SUITE_FLAGS)
 
 test-live: ## Check the client against Cloudflare, with the token, account and scratch zone of docs/testing.md
 	CLOUDFLARE_API_URL="$${CLOUDFLARE_API_URL:-https://api.cloudflare.com/client/v4}" cargo run --quiet --bin contract
@@ -42,7 +47,7 @@ lint: ## Run rustfmt, clippy, shellcheck, helm lint and the alert rules' tests
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- --deny warnings
 	cargo clippy --workspace --test cluster -- --deny warnings
-	shellcheck .ci/run certs/*.sh tests/images/*.sh
+	shellcheck .ci/run certs/*.sh tests/*/*.sh
 	helm lint --strict charts/flaregate
 	promtool check rules charts/flaregate/monitoring/alerts.yaml
 	promtool test rules tests/alerts/*.yaml

@@ -18,7 +18,7 @@ const IN_USE_FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.
 const SUPPORTED_FEATURES: [&str; 4] =
     ["Gateway", "HTTPRouteNamedRouteRule", "HTTPRouteParentRefPort", "ReferenceGrant"];
 
-/// What a class with the proxy behind every Gateway supports, in the same order.
+/// What a class with the proxy behind every Gateway supports, in the same order. `make conformance` tests these.
 const PROXIED_FEATURES: &[&str] = &[
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
@@ -26,7 +26,9 @@ const PROXIED_FEATURES: &[&str] = &[
     "GRPCRouteNamedRouteRule",
     "Gateway",
     "GatewayAddressEmpty",
+    "GatewayBackendClientCertificate",
     "GatewayHTTPListenerIsolation",
+    "GatewayPort8080",
     "HTTPRoute",
     "HTTPRoute303RedirectStatusCode",
     "HTTPRoute307RedirectStatusCode",
@@ -50,6 +52,7 @@ const PROXIED_FEATURES: &[&str] = &[
     "HTTPRouteRequestPercentageMirror",
     "HTTPRouteRequestTimeout",
     "HTTPRouteResponseHeaderModification",
+    "HTTPRouteRetry",
     "HTTPRouteSchemeRedirect",
     "ListenerSet",
     "ReferenceGrant",
@@ -88,4 +91,35 @@ pub(super) async fn hold_while_in_use(context: &Context, class: &GatewayClass) -
         names().filter(|name| *name != IN_USE_FINALIZER).chain(in_use.then_some(IN_USE_FINALIZER)).collect();
     let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}});
     Ok(context.cluster.call(&Kind::GatewayClass.resource(), &key, Verb::Merge(patch)).await.map(drop)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    /// A report names extended features only. These are what the core tests of each profile stand for.
+    const CORE_FEATURES: [(&str, [&str; 3]); 2] = [
+        ("GATEWAY-GRPC", ["Gateway", "GRPCRoute", "ReferenceGrant"]),
+        ("GATEWAY-HTTP", ["Gateway", "HTTPRoute", "ReferenceGrant"]),
+    ];
+
+    #[test]
+    fn a_class_claims_exactly_the_features_that_passed_the_conformance_suite() {
+        let report: Value = serde_saphyr::from_str(include_str!("../../../tests/conformance/report.yaml")).unwrap();
+        let mut passed = BTreeSet::new();
+        for (name, core) in CORE_FEATURES {
+            let profile = report["profiles"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+            for level in ["core", "extended"] {
+                let statistics = &profile[level]["statistics"];
+                assert!(statistics["Failed"] == 0 && statistics["Passed"].as_u64() > Some(0), "{name}: {statistics}");
+            }
+            let extended = profile["extended"]["supportedFeatures"].as_array().unwrap();
+            passed.extend(extended.iter().map(|feature| feature.as_str().unwrap()).chain(core));
+        }
+        assert_eq!(PROXIED_FEATURES, Vec::from_iter(passed));
+    }
 }

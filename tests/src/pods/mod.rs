@@ -103,9 +103,22 @@ impl Installation {
 
     /// The `result` of a `GET` to Cloudflare's API. `{account}` in `path` stands for the account's id.
     pub async fn cloudflare(&self, path: &str) -> Result<Value> {
+        self.call_cloudflare(path, None).await
+    }
+
+    /// The same for a `POST`.
+    pub async fn create_at_cloudflare(&self, path: &str, body: Value) -> Result<Value> {
+        self.call_cloudflare(path, Some(body)).await
+    }
+
+    async fn call_cloudflare(&self, path: &str, body: Option<Value>) -> Result<Value> {
         let url = format!("http://{}/client/v4{}", self.api_address(), path.replace("{account}", ACCOUNT_ID));
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        let answer: Value = http.get(url).bearer_auth(API_TOKEN).send().await?.error_for_status()?.json().await?;
+        let request = match body {
+            Some(body) => http.post(url).json(&body),
+            None => http.get(url),
+        };
+        let answer: Value = request.bearer_auth(API_TOKEN).send().await?.error_for_status()?.json().await?;
         answer.get("result").cloned().context("no result")
     }
 
