@@ -120,6 +120,10 @@ mod tests {
             let extended = profile["extended"]["supportedFeatures"].as_array().unwrap();
             passed.extend(extended.iter().map(|feature| feature.as_str().unwrap()).chain(core));
         }
+        // This feature is in no profile, so the report shows only its test.
+        if report["succeededProvisionalTests"].as_array().unwrap().contains(&json!("GRPCRouteNamedRule")) {
+            passed.insert("GRPCRouteNamedRouteRule");
+        }
         assert_eq!(PROXIED_FEATURES, Vec::from_iter(passed));
     }
 }
