@@ -16,7 +16,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 pub async fn check_apis(client: &Client, settings: &Settings) -> anyhow::Result<()> {
     match missing_kinds(client, GATEWAY_GROUP, "v1").await?.as_slice() {
         [] => {}
-        missing @ [.., "ReferenceGrant"] if !missing.contains(&"Gateway") => bail!(
+        missing @ [.., "ReferenceGrant"] if !missing.contains(&"Gateway") && !missing.contains(&"HTTPRoute") => bail!(
             "the cluster does not serve ReferenceGrant at {GATEWAY_GROUP}/v1, so its Gateway API is older than 1.5. \
              Install the CRDs of Gateway API 1.5 or newer, then restart"
         ),

@@ -139,7 +139,10 @@ impl Spread<'_> {
     fn status_changed(&mut self, old: &Object, new: &Object) {
         let key = new.key();
         // `kubectl replace` drops the finalizer, and a deletion would then leave everything behind.
-        if new.kind().finalizer().is_some() && old.metadata().finalizers != new.metadata().finalizers {
+        let is_held = |object: &Object| {
+            object.metadata().finalizers.iter().flatten().any(|name| Some(name.as_str()) == object.kind().finalizer())
+        };
+        if is_held(old) && !is_held(new) {
             self.wake(new.kind(), &key);
         }
         match (old, new) {

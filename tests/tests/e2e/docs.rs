@@ -53,7 +53,7 @@ async fn every_manifest_in_the_docs_and_examples_is_admitted() {
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
+    let link = Regex::new(r"\]\(([^):#\[]*)(?:#([^)]+))?\)").unwrap();
     let anchor = |heading: &str| {
         heading
             .trim_start_matches('#')
