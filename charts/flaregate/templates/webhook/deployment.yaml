@@ -10,6 +10,8 @@ metadata:
   {{- include "flaregate.component.metadata" $this | nindent 2 }}
 spec:
   replicas: {{ int .Values.webhook.replicaCount }}
+  # A ready Pod is not in the Service at once. Without this, the first apply after `helm install --wait` can be refused.
+  minReadySeconds: 5
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
