@@ -27,6 +27,12 @@ pub struct Error {
     pub cause: StoreError,
 }
 
+impl Error {
+    pub fn is_unanswered(&self) -> bool {
+        matches!(self.cause, StoreError::Other(_)) && store::is_addressable(&self.key)
+    }
+}
+
 /// A built-in kind with a Rust type.
 pub trait Typed: Resource<DynamicType = ()> + DeserializeOwned {
     fn resource() -> ApiResource {

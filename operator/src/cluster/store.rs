@@ -102,9 +102,13 @@ impl Store for kube::Client {
     }
 }
 
+/// Names come from users' references, and kube puts them into the address as they are.
+pub(super) fn is_addressable(key: &Key) -> bool {
+    [&key.namespace, &key.name].iter().all(|part| !part.contains(['/', '?', '#', '%']))
+}
+
 fn request(resource: &ApiResource, key: &Key, verb: Verb) -> anyhow::Result<http::Request<Vec<u8>>> {
-    // Names come from users' references, and kube puts them into the address as they are.
-    anyhow::ensure!(!format!("{}{}", key.namespace, key.name).contains(['/', '?', '#', '%']), "that is no valid name");
+    anyhow::ensure!(is_addressable(key), "that is no valid name");
     let namespace = Some(&*key.namespace).filter(|namespace| !namespace.is_empty());
     let collection = Request::new(DynamicObject::url_path(resource, namespace));
     let post = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };

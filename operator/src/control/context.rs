@@ -84,6 +84,8 @@ impl Context {
     /// Makes the next passes read from Cloudflare what they would otherwise remember.
     pub fn distrust_memory(&self) {
         self.tunnels.distrust_all();
+        self.dns.distrust_all();
+        self.planes.distrust_all();
     }
 
     /// The namespace that holds the claims.

@@ -61,8 +61,11 @@ impl<K: Managed> Pass<'_, K> {
             }
         }
         let causes: Vec<&str> = failures.iter().map(|failure| failure.message.as_str()).collect();
-        let failure = Failure::new(format!("no credentials are usable ({})", causes.join("; ")));
-        Err(Failure { retry_after: failures.iter().filter_map(|failure| failure.retry_after).min(), ..failure })
+        Err(Failure {
+            retry_after: failures.iter().filter_map(|failure| failure.retry_after).min(),
+            is_transient: failures.iter().any(|failure| failure.is_transient),
+            ..Failure::new(format!("no credentials are usable ({})", causes.join("; ")))
+        })
     }
 }
 

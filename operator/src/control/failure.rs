@@ -18,11 +18,13 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// Nothing is broken: something that is under way has to finish first.
     pub is_wait: bool,
+    /// A call got no verdict, so the same attempt may work later.
+    pub is_transient: bool,
 }
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), reason: None, retry_after: None, is_wait: false }
+        Self { message: message.into(), reason: None, retry_after: None, is_wait: false, is_transient: false }
     }
 
     pub fn waiting(message: impl Into<String>, poll: Duration) -> Self {
@@ -45,13 +47,14 @@ impl From<cloudflare::Error> for Failure {
             cloudflare::Error::Throttled { wait } => Some(wait),
             _ => None,
         };
-        Self { retry_after, ..Self::new(error.to_string()) }
+        let is_transient = matches!(error, cloudflare::Error::Throttled { .. } | cloudflare::Error::Unanswered { .. });
+        Self { retry_after, is_transient, ..Self::new(error.to_string()) }
     }
 }
 
 impl From<cluster::Error> for Failure {
     fn from(error: cluster::Error) -> Self {
-        Self::new(error.to_string())
+        Self { is_transient: error.is_unanswered(), ..Self::new(error.to_string()) }
     }
 }
 

@@ -54,6 +54,32 @@ pub trait Managed: Resource + Send + Sync + Sized + 'static {
     fn forget(_context: &Context, _key: &Key) {}
 }
 
+/// The items of [`Managed`] that only say where things are, for the variant of [`Object`] and [`Kind`] that is named.
+macro_rules! stored_as {
+    ($variant:ident, $status:ty) => {
+        type Status = $status;
+
+        const KIND: flaregate_shared::Kind = flaregate_shared::Kind::$variant;
+
+        fn from_object(object: &flaregate_shared::Object) -> Option<&std::sync::Arc<Self>> {
+            if let flaregate_shared::Object::$variant(typed) = object { Some(typed) } else { None }
+        }
+
+        fn stored_status(&self) -> Option<&$status> {
+            self.status.as_ref()
+        }
+
+        fn conditions(status: &mut $status) -> &mut Vec<k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition> {
+            &mut status.conditions
+        }
+
+        fn observed_generation(status: &mut $status) -> &mut Option<i64> {
+            &mut status.observed_generation
+        }
+    };
+}
+pub(crate) use stored_as;
+
 pub(super) async fn reconcile<K: Managed>(context: &Context, key: &Key) -> Result<Next, Failure> {
     let outcome = run::<K>(context, key).await;
     outcome.inspect_err(|failure| warn!(%failure, "pass did not finish")).and_then(|recorded| recorded)
@@ -158,6 +184,7 @@ async fn clean_up<K: Managed>(pass: &mut Pass<'_, K>) -> Result<(), Failure> {
         }),
         retry_after: Some(failure.retry_after.unwrap_or(K::CLEANUP_RETRY)),
         is_wait,
+        ..failure
     })
 }
 

@@ -19,6 +19,7 @@ pub use context::{Context, Intervals, Wiring};
 pub use credentials::{CREDENTIALS_VALID, Session, trimmed_token};
 pub use failure::Failure;
 pub use fence::Fence;
+pub(crate) use lifecycle::stored_as;
 pub use lifecycle::{Managed, Next};
 pub use memo::Memo;
 pub use metrics::Metrics;

@@ -11,7 +11,7 @@ use super::observe::Destination;
 use super::plan::{Edit, Item, Plan};
 use super::search::Search;
 use super::{DnsPass, status};
-use crate::cloudflare::{Api, Batch, Deletion, DnsRecord, Error, Priority};
+use crate::cloudflare::{Api, Batch, Deletion, DnsRecord, Error, Priority, SMALL_BATCH};
 use crate::control::Failure;
 
 /// How many hostnames a pass has changed.
@@ -78,11 +78,12 @@ async fn write_phase(
         let start = BuildHasherDefault::<DefaultHasher>::default().hash_one(writes.passes) as usize;
         retried.rotate_left(start.checked_rem(retried.len()).unwrap_or_default());
 
-        let mut writer = Writer { api, zone_id, batch_limit: destination.batch_limit, done };
+        let mut writer = Writer { api, zone_id, batch_limit: destination.batch_limit.unwrap_or(SMALL_BATCH), done };
         let mut outcome = writer.write(new, Search::hopeful()).await;
         if outcome.is_ok() {
             outcome = writer.write(retried, Search::wary()).await;
         }
+        pass.context.dns.note_write(&pass.key);
         writes.published.extend(published.into_iter().map(|hostname| (hostname, Instant::now())));
         outcome?;
     }

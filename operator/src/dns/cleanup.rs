@@ -51,11 +51,15 @@ async fn prepare(pass: &DnsPass<'_>) -> Result<Option<(Desired, Session)>, Failu
     if !desired::deletes_on_removal(&pass.object) {
         return Ok(None);
     }
-    let prepared =
-        async { Ok((Desired::nothing(&pass.object, &pass.context.installation_uid()?)?, connect(pass).await?)) };
+    let prepared = async {
+        let installation = pass.context.installation_uid()?;
+        let desired = Desired::nothing(&pass.object, &pass.context.cache.read(), &installation)?;
+        Ok((desired, connect(pass).await?))
+    };
     match prepared.await {
-        // Every write is announced in the status first. With none there, the look at the zones is only a precaution.
-        Err(_) if !has_obligations(pass) => Ok(None),
+        // Every write is announced in the status first. With none there, the look at the zones is only a precaution,
+        // which is worth waiting out an outage for, but not someone's repair.
+        Err(Failure { is_transient: false, .. }) if !has_obligations(pass) => Ok(None),
         prepared => prepared.map(Some),
     }
 }
@@ -75,8 +79,9 @@ async fn connect(pass: &DnsPass<'_>) -> Result<Session, Failure> {
 async fn survey(pass: &DnsPass<'_>, desired: &Desired, session: &Session) -> Result<(Survey, Plan), Failure> {
     let (memory, account_id) = (&pass.context.dns, &session.account_id);
     let observer = Observer { memory, api: session.api.clone(), account_id, asked: Instant::now() };
-    let survey = observer.survey(desired, &pass.status, Freshness::Fresh).await?;
+    let mut survey = observer.survey(desired, &pass.status, Freshness::Fresh).await?;
     let plan = plan(desired, &survey.observed, &pass.status);
+    observer.learn_batch_limits(&mut survey, &plan).await?;
     Ok((survey, plan))
 }
 

@@ -70,9 +70,10 @@ impl Desired {
     }
 
     /// What an object that is being deleted wants. Faults in the rest of its spec do not stand in the way.
-    pub fn nothing(object: &CloudflareDns, installation: &str) -> Result<Self, Failure> {
+    /// Records that it was yet to adopt are not its own, and stay.
+    pub fn nothing(object: &CloudflareDns, snapshot: &Snapshot, installation: &str) -> Result<Self, Failure> {
         Ok(Self {
-            owner: owner(object, installation, None)?,
+            owner: owner(object, installation, dns::adopts_from(object, snapshot).ok().flatten().as_deref())?,
             zones: dns::zones(&object.spec, &mut Vec::new()),
             wanted: Wanted::default(),
             target: None,

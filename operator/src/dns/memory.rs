@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flaregate_shared::Key;
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
@@ -29,6 +30,8 @@ pub struct Memory {
     pub(super) zones: Memo<Question, Option<RemoteZone>>,
     reads: Mutex<HashMap<Question, Arc<AsyncMutex<Option<Read>>>>>,
     writes: Mutex<HashMap<String, Arc<AsyncMutex<Writes>>>>,
+    /// When each object last finished writing, or trying to.
+    last_writes: Mutex<HashMap<Key, Instant>>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,8 +46,9 @@ pub struct Read {
 pub enum Freshness {
     /// One that began after the pass did. Nothing else may lead to a write or a change of status.
     Fresh,
-    /// Also the last one, while the zone rests.
-    Recent,
+    /// Also the last one, while the zone rests, if it began after the object's last write. An earlier one would
+    /// agree with a status that failed to record that write.
+    Recent { last_write: Option<Instant> },
 }
 
 /// What this process lately wrote in one zone.
@@ -58,7 +62,8 @@ pub struct Writes {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { started: Instant::now(), zones: Memo::default(), reads: Mutex::default(), writes: Mutex::default() }
+        let (zones, reads, writes, last_writes) = Default::default();
+        Self { started: Instant::now(), zones, reads, writes, last_writes }
     }
 }
 
@@ -82,7 +87,8 @@ impl Memory {
         let mut last = slot.lock().await;
         if let Some(read) = last.as_ref() {
             let is_fresh = read.began > asked;
-            if is_fresh || (freshness == Freshness::Recent && Instant::now() < read.rested) {
+            let will_do = matches!(freshness, Freshness::Recent { last_write } if last_write < Some(read.began));
+            if is_fresh || (will_do && Instant::now() < read.rested) {
                 return Ok((read.clone(), is_fresh));
             }
         }
@@ -97,6 +103,21 @@ impl Memory {
                 .clone(),
             true,
         ))
+    }
+
+    pub(super) fn recent_for(&self, object: &Key) -> Freshness {
+        Freshness::Recent { last_write: self.last_writes.lock().get(object).copied() }
+    }
+
+    pub(super) fn note_write(&self, object: &Key) {
+        let mut last_writes = self.last_writes.lock();
+        last_writes.retain(|_, ended| ended.elapsed() < WRITES_MATTER_FOR);
+        last_writes.insert(object.clone(), Instant::now());
+    }
+
+    /// Makes the next passes read their zones anew.
+    pub fn distrust_all(&self) {
+        self.reads.lock().clear();
     }
 
     /// One pass at a time writes in a zone.

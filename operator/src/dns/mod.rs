@@ -16,12 +16,9 @@ mod status;
 #[cfg(test)]
 mod testing;
 
-use std::sync::Arc;
 
 use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
 use flaregate_shared::dns::{Zone, adopts_from, deep_subdomain};
-use flaregate_shared::{Kind, Object};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 pub use memory::Memory;
 pub use plan::{Change, Edit, Item, Plan};
 use tokio::time::Instant;
@@ -30,7 +27,7 @@ use self::desired::{Desired, INVALID_SPEC};
 use self::memory::Freshness;
 use self::observe::{Observer, Survey};
 use crate::cloudflare::{DnsRecord, Priority};
-use crate::control::{CREDENTIALS_VALID, ConditionType, Failure, Managed, Next, Pass, Session};
+use crate::control::{CREDENTIALS_VALID, ConditionType, Failure, Managed, Next, Pass, Session, stored_as};
 
 const ZONES_RESOLVED: ConditionType = ConditionType::new("ZonesResolved", "ZoneResolutionFailed");
 const RECORDS_SYNCED: ConditionType = ConditionType::new("RecordsSynced", "RecordSyncFailed");
@@ -40,25 +37,8 @@ const MOST_EVENTS_OF_A_KIND: usize = 10;
 type DnsPass<'a> = Pass<'a, CloudflareDns>;
 
 impl Managed for CloudflareDns {
-    type Status = CloudflareDnsStatus;
+    stored_as!(Dns, CloudflareDnsStatus);
 
-    const KIND: Kind = Kind::Dns;
-
-    fn from_object(object: &Object) -> Option<&Arc<Self>> {
-        if let Object::Dns(dns) = object { Some(dns) } else { None }
-    }
-
-    fn stored_status(&self) -> Option<&Self::Status> {
-        self.status.as_ref()
-    }
-
-    fn conditions(status: &mut Self::Status) -> &mut Vec<Condition> {
-        &mut status.conditions
-    }
-
-    fn observed_generation(status: &mut Self::Status) -> &mut Option<i64> {
-        &mut status.observed_generation
-    }
 
     async fn sync(pass: &mut DnsPass<'_>) -> Result<Next, Failure> {
         let installation = pass.context.installation_uid()?;
@@ -73,7 +53,8 @@ impl Managed for CloudflareDns {
 
         let session = connect(pass).await;
         let session = pass.record(CREDENTIALS_VALID, session)?;
-        let (survey, mut plan) = match observe_and_plan(pass, &session, &desired, Freshness::Recent).await {
+        let recent = pass.context.dns.recent_for(&pass.key);
+        let (survey, mut plan) = match observe_and_plan(pass, &session, &desired, recent).await {
             Ok(planned) => planned,
             Err(failure) => return pass.record(RECORDS_SYNCED, Err(failure)),
         };
@@ -143,9 +124,10 @@ async fn observe_and_plan(
     let api = session.api.with_priority(if withdraws { Priority::Withdrawal } else { Priority::Routine });
     let observer = Observer { memory: &pass.context.dns, api, account_id: &session.account_id, asked: Instant::now() };
     loop {
-        let survey = observer.survey(desired, &pass.status, freshness).await?;
+        let mut survey = observer.survey(desired, &pass.status, freshness).await?;
         let plan = plan::plan(desired, &survey.observed, &pass.status);
         if !survey.is_stale || status::is_settled(&plan, &pass.status) {
+            observer.learn_batch_limits(&mut survey, &plan).await?;
             return Ok((survey, plan));
         }
         freshness = Freshness::Fresh;

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::desired::Desired;
 use super::listing::Listing;
 use super::memory::{Freshness, Memory, Read};
-use super::plan::Observed;
+use super::plan::{Observed, Plan};
 use crate::cloudflare::{Api, Error, RemoteZone, SMALL_BATCH};
 use crate::control::Failure;
 
@@ -32,7 +32,8 @@ pub struct Survey {
 
 #[derive(Clone, Copy)]
 pub struct Destination {
-    pub batch_limit: usize,
+    /// None while the zone's plan is not known.
+    pub batch_limit: Option<usize>,
     pub read_at: Instant,
 }
 
@@ -60,9 +61,20 @@ impl Observer<'_> {
         let recorded: BTreeSet<&str> =
             recorded.chain(status.pending_writes.iter().map(|write| &*write.zone_id)).collect();
         for id in recorded {
-            self.read(&mut survey, id, SMALL_BATCH, freshness).await?;
+            self.read(&mut survey, id, None, freshness).await?;
         }
         Ok(survey)
+    }
+
+    /// Asks for the plan of a zone that is known by its id alone, if larger batches would save calls.
+    pub async fn learn_batch_limits(&self, survey: &mut Survey, plan: &Plan) -> Result<(), Failure> {
+        for (id, destination) in survey.destinations.iter_mut().filter(|(_, known)| known.batch_limit.is_none()) {
+            let edits: usize = plan.changes().filter(|item| item.zone_id == *id).map(|item| item.edits().len()).sum();
+            if edits > SMALL_BATCH {
+                destination.batch_limit = self.describe(id).await?.map(|zone| zone.batch_limit());
+            }
+        }
+        Ok(())
     }
 
     /// The zone's id, or why it cannot be used.
@@ -74,9 +86,9 @@ impl Observer<'_> {
         freshness: Freshness,
     ) -> Result<Result<String, String>, Failure> {
         let (id, batch_limit) = match &zone.id {
-            Some(pinned) => (pinned.clone(), SMALL_BATCH),
+            Some(pinned) => (pinned.clone(), None),
             None => match self.look_up(&zone.name).await {
-                Ok(found) => (found.id.clone(), found.batch_limit()),
+                Ok(found) => (found.id.clone(), Some(found.batch_limit())),
                 Err(error) => {
                     return refusal(error, &format!("looking up the zone {}", zone.name), "Zone Read").map(Err);
                 }
@@ -96,14 +108,10 @@ impl Observer<'_> {
         if zone.id.is_some()
             && lacks_records(listing, zone, desired)
             && let Some(actual) = self.describe(&id).await?
+            && let Some(other) = actual.name().filter(|name| zone.name.depth_in(name).is_none())
         {
-            if let Some(other) = actual.name().filter(|name| zone.name.depth_in(name).is_none()) {
-                let (id, name) = (quoted(&id), &zone.name);
-                return Ok(Err(format!(
-                    "the id {id} is that of the zone {other}, not of {name}. Fix: correct or remove it"
-                )));
-            }
-            survey.destinations.entry(id.clone()).and_modify(|known| known.batch_limit = actual.batch_limit());
+            let (id, name) = (quoted(&id), &zone.name);
+            return Ok(Err(format!("the id {id} is that of the zone {other}, not of {name}. Fix: correct or remove it")));
         }
         Ok(Ok(id))
     }
@@ -112,7 +120,7 @@ impl Observer<'_> {
         &self,
         survey: &mut Survey,
         id: &str,
-        batch_limit: usize,
+        batch_limit: Option<usize>,
         freshness: Freshness,
     ) -> Result<(), Failure> {
         if survey.observed.listings.contains_key(id) {

@@ -44,6 +44,13 @@ pub struct Memory {
     with_plane: Mutex<HashSet<Key>>,
 }
 
+impl Memory {
+    /// Makes the next passes read their tunnels' documents anew.
+    pub fn distrust_all(&self) {
+        self.documents.clear();
+    }
+}
+
 /// A pass that reads objects which the snapshot does not hold.
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {

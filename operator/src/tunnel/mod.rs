@@ -9,13 +9,11 @@ pub mod connector;
 pub mod identity;
 mod memory;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use flaregate_shared::api::{CloudflareTunnel, CloudflareTunnelStatus};
 use flaregate_shared::credentials::Credentials;
-use flaregate_shared::{Key, Kind, Object};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use flaregate_shared::{Key, Kind};
 use kube::api::ObjectMeta;
 use tokio::time::Instant;
 
@@ -23,7 +21,7 @@ use self::connector::Connector;
 pub use self::memory::Memory;
 use crate::cloudflare::Api;
 use crate::cluster::claims::Holder;
-use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, Session};
+use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, Session, stored_as};
 use crate::planes::sidecar;
 use crate::{access, sha256_hex};
 
@@ -46,28 +44,11 @@ pub struct Remote {
 }
 
 impl Managed for CloudflareTunnel {
-    type Status = CloudflareTunnelStatus;
+    stored_as!(Tunnel, CloudflareTunnelStatus);
 
-    const KIND: Kind = Kind::Tunnel;
     const READY_REASON: &'static str = "TunnelOperational";
     const CLEANUP_RETRY: Duration = Duration::from_secs(10);
     const CLEANUP_PATIENCE: Duration = Duration::from_secs(120);
-
-    fn from_object(object: &Object) -> Option<&Arc<Self>> {
-        if let Object::Tunnel(tunnel) = object { Some(tunnel) } else { None }
-    }
-
-    fn stored_status(&self) -> Option<&Self::Status> {
-        self.status.as_ref()
-    }
-
-    fn conditions(status: &mut Self::Status) -> &mut Vec<Condition> {
-        &mut status.conditions
-    }
-
-    fn observed_generation(status: &mut Self::Status) -> &mut Option<i64> {
-        &mut status.observed_generation
-    }
 
     async fn sync(pass: &mut TunnelPass<'_>) -> Result<Next, Failure> {
         let session = connect(pass).await;

@@ -14,8 +14,7 @@ use flaregate_shared::api::{
     CloudflareAccessApplication, CloudflareAccessApplicationStatus, CloudflareAccessPolicy, given,
 };
 use flaregate_shared::credentials::Credentials;
-use flaregate_shared::{Finding, Key, Kind, Object, Rule, Snapshot, rules};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use flaregate_shared::{Finding, Key, Object, Rule, Snapshot, rules};
 
 pub use self::desired::Desired;
 use self::desired::Link;
@@ -24,7 +23,7 @@ use super::owner::SHARED_TAG;
 use super::policy::linkable_id;
 use super::scope::{AccessKind, Home, Scope, refuse};
 use crate::cloudflare::RemoteTag;
-use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass};
+use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, stored_as};
 
 const GRANT_REQUIRED: &str = "ReferenceGrantRequired";
 const GRANTS_VALID: ConditionType =
@@ -37,25 +36,8 @@ const POLICIES_LINKED: ConditionType = ConditionType::new("PoliciesLinked", "App
 type ApplicationPass<'a> = Pass<'a, CloudflareAccessApplication>;
 
 impl Managed for CloudflareAccessApplication {
-    type Status = CloudflareAccessApplicationStatus;
+    stored_as!(AccessApplication, CloudflareAccessApplicationStatus);
 
-    const KIND: Kind = Kind::AccessApplication;
-
-    fn from_object(object: &Object) -> Option<&Arc<Self>> {
-        if let Object::AccessApplication(application) = object { Some(application) } else { None }
-    }
-
-    fn stored_status(&self) -> Option<&Self::Status> {
-        self.status.as_ref()
-    }
-
-    fn conditions(status: &mut Self::Status) -> &mut Vec<Condition> {
-        &mut status.conditions
-    }
-
-    fn observed_generation(status: &mut Self::Status) -> &mut Option<i64> {
-        &mut status.observed_generation
-    }
 
     async fn sync(pass: &mut ApplicationPass<'_>) -> Result<Next, Failure> {
         let synced = sync(pass).await;

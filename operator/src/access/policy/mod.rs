@@ -7,19 +7,17 @@ mod token_plan;
 mod tokens;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use flaregate_shared::api::{CloudflareAccessPolicy, CloudflareAccessPolicyStatus, given};
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::{Key, Kind, Object, rules};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use self::plan::Observed;
 pub use self::plan::Plan;
 pub use self::token_plan::TokenPlan;
 use super::scope::{AccessKind, Home, Scope, refuse};
 use crate::control::conditions::{READY, is_current};
-use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass};
+use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, stored_as};
 
 const POLICY_SYNCED: ConditionType = ConditionType::new("PolicySynced", "PolicyError");
 const TOKENS_READY: ConditionType = ConditionType::new("ServiceTokensReady", "ServiceTokenError");
@@ -27,25 +25,8 @@ const TOKENS_READY: ConditionType = ConditionType::new("ServiceTokensReady", "Se
 type PolicyPass<'a> = Pass<'a, CloudflareAccessPolicy>;
 
 impl Managed for CloudflareAccessPolicy {
-    type Status = CloudflareAccessPolicyStatus;
+    stored_as!(AccessPolicy, CloudflareAccessPolicyStatus);
 
-    const KIND: Kind = Kind::AccessPolicy;
-
-    fn from_object(object: &Object) -> Option<&Arc<Self>> {
-        if let Object::AccessPolicy(policy) = object { Some(policy) } else { None }
-    }
-
-    fn stored_status(&self) -> Option<&Self::Status> {
-        self.status.as_ref()
-    }
-
-    fn conditions(status: &mut Self::Status) -> &mut Vec<Condition> {
-        &mut status.conditions
-    }
-
-    fn observed_generation(status: &mut Self::Status) -> &mut Option<i64> {
-        &mut status.observed_generation
-    }
 
     async fn sync(pass: &mut PolicyPass<'_>) -> Result<Next, Failure> {
         let credentials = credentials(pass);

@@ -1,5 +1,7 @@
 //! CloudflareDNS through the built operator: what needs a real process, real watches or a real schema.
 
+mod field_faults;
+
 use std::time::Duration;
 
 use anyhow::{Context, ensure};

@@ -182,3 +182,36 @@ fn a_withdrawal_goes_through_when_the_budget_has_no_room_for_a_publication() {
         assert_eq!(counts(&simulation), [1, 0, 0]);
     });
 }
+
+#[test]
+fn a_paid_zone_that_is_named_by_its_id_gets_large_batches_too() {
+    simulate(async |mut simulation| {
+        prepare(&mut simulation);
+        let pinned = fixture::dns().spec(&format!("zones: [{{name: example.com, id: '{}'}}]", simulation.zone.id));
+        apply(&mut simulation, [many_routes(0..300), vec![pinned.clone()]].concat()).await;
+        assert_eq!(spent(&simulation), (1, 1), "publishing");
+        apply(&mut simulation, [pinned.spec("defaults: {proxied: false}")]).await;
+        assert_eq!(spent(&simulation), (1, 1), "updating");
+        delete(&mut simulation, DNS, "d").await;
+        assert_eq!(spent(&simulation), (2, 1), "removing");
+    });
+}
+
+#[test]
+fn a_shared_read_from_before_an_objects_own_write_confirms_nothing() {
+    simulate(async |mut simulation| {
+        simulation.intervals.resync = None;
+        prepare(&mut simulation);
+        // A zone of this size rests for longer than a burst takes to end.
+        apply(&mut simulation, [many_routes(0..900), vec![fixture::dns(), fixture::route()]].concat()).await;
+        let before = status(&simulation, "d");
+        simulation.cluster.delete("HTTPRoute", "web");
+        while counts(&simulation) != [900, 0, 0] {
+            simulation.run_for(Duration::from_millis(5)).await;
+        }
+        // As if the write of the status had been lost.
+        simulation.cluster.patch_status(DNS, "d", before);
+        apply(&mut simulation, [fixture::route()]).await;
+        assert!(simulation.zone.record("CNAME", APP).is_some());
+    });
+}

@@ -136,3 +136,38 @@ fn the_fallback_is_used_when_a_valid_token_has_lost_its_zone() {
         assert!(simulation.zone.records().is_empty() && simulation.cluster.find(DNS, "d").is_none());
     });
 }
+
+#[test]
+fn an_outage_holds_an_object_whose_status_lists_nothing() {
+    simulate(async |mut simulation| {
+        publish_app(&mut simulation, fixture::dns()).await;
+        simulation.crash();
+        simulation.cluster.patch_status(DNS, "d", json!({"records": null}));
+        let outage = simulation.cloudflare.when_calling("").always(Fault::Status(503));
+        delete(&mut simulation, DNS, "d").await;
+        assert_not_ready(&simulation, "CleanupBlocked", &["checking the token"]);
+        outage.clear();
+        simulation.settle().await;
+        assert_eq!((simulation.zone.record_count(), simulation.cluster.find(DNS, "d")), (0, None));
+    });
+}
+
+#[test]
+fn a_restored_object_that_is_deleted_before_it_adopts_leaves_its_former_records() {
+    simulate(async |mut lost| {
+        publish_app(&mut lost, fixture::dns()).await;
+        let (backup, records) = (status(&lost, "d"), lost.zone.records());
+        lost.crash();
+
+        let mut rebuilt = lost.another_installation(2);
+        prepare(&mut rebuilt);
+        rebuilt.cluster.apply([fixture::dns(), fixture::route()]);
+        rebuilt.cluster.patch_status(DNS, "d", backup.clone());
+        rebuilt.settle().await;
+        delete(&mut rebuilt, DNS, "d").await;
+        assert_not_ready(&rebuilt, "CleanupBlocked", &["cfgate.io/adopt-from"]);
+        let former = backup["ownerId"].as_str().unwrap();
+        apply(&mut rebuilt, [fixture::dns().annotation("cfgate.io/adopt-from", former)]).await;
+        assert_eq!((rebuilt.zone.records(), rebuilt.cluster.find(DNS, "d")), (records, None));
+    });
+}

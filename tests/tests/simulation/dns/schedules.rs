@@ -23,6 +23,7 @@ const TARGETS: [(&str, &str); 5] = [
     ("A", "203.0.113.2"),
     ("AAAA", "2001:db8::1"),
 ];
+const RESTRAINTS: [&str; 3] = ["policy: upsert-only", "policy: create-only", "cleanupPolicy: {deleteOnRouteRemoval: false}"];
 const CHAOS: Chaos =
     Chaos { crash: 0.03, cloudflare_fault: 0.15, late_write: 0.0, kubernetes_fault: 0.05, watch_lag: 0.1 };
 
@@ -33,6 +34,10 @@ struct Wish {
     target: (&'static str, &'static str),
     has_child_zone: bool,
     has_claims: bool,
+    /// Whether the hostnames come from a route, and not from explicit entries.
+    discovers: bool,
+    /// Settings under which records outlive their hostnames.
+    restraint: Option<&'static str>,
 }
 
 struct World {
@@ -50,19 +55,24 @@ impl Wish {
             target: *targets.choose(rng).unwrap(),
             has_child_zone: rng.random(),
             has_claims: rng.random_bool(0.8),
+            discovers: rng.random_bool(0.3),
+            restraint: RESTRAINTS.choose(rng).copied().filter(|_| rng.random_bool(0.2)),
         }
     }
 
-    fn manifest(&self, name: &str) -> Manifest {
-        let explicit: Vec<Value> = self.hostnames.iter().map(|hostname| json!({"hostname": hostname})).collect();
+    fn manifests(&self, name: &str) -> [Manifest; 2] {
+        let (routed, listed) = self.hostnames.split_at(if self.discovers { self.hostnames.len() } else { 0 });
+        let explicit: Vec<Value> = listed.iter().map(|hostname| json!({"hostname": hostname})).collect();
         let zones = ["example.com"].into_iter().chain(self.has_child_zone.then_some(CHILD));
         let spec = json!({
             "zones": zones.map(|zone| json!({"name": zone})).collect::<Vec<_>>(),
-            "source": {"gatewayRoutes": null, "explicit": explicit},
+            "source": {"gatewayRoutes": {"annotationFilter": format!("for={name}")}, "explicit": explicit},
             "ownership": {"txtRecord": {"enabled": self.has_claims}},
         });
         let dns = external(self.target.0, self.target.1).name(name).merge(json!({"spec": spec}));
-        dns.annotation("cfgate.io/allow-deep-subdomains", "true")
+        let dns = dns.annotation("cfgate.io/allow-deep-subdomains", "true");
+        let route = fixture::route_for(name, APP).annotation("for", name).set("/spec/hostnames", routed);
+        [route, self.restraint.into_iter().fold(dns, Manifest::spec)]
     }
 
     fn zone_of(&self, hostname: &str) -> usize {
@@ -88,10 +98,9 @@ fn is_accounted_for(cluster: &Cluster, zone: &Zone, record: &Record) -> bool {
 impl World {
     /// With `is_prompt`, no write lands late, so none may be missing from the status.
     fn new(mut simulation: Simulation, is_prompt: bool) -> Self {
-        simulation.controllers = vec![Kind::Dns];
+        prepare(&mut simulation);
         // Shorter than a settling period, so that settling proves that a resync changes nothing.
         simulation.intervals.resync = Some(Duration::from_secs(44));
-        simulation.cluster.apply([fixture::secret()]);
         let zones = [simulation.zone.clone(), simulation.account.add_zone(CHILD, Plan::Free)];
         let world = Self { simulation, zones, wishes: BTreeMap::new(), foreign: Arc::default() };
 
@@ -113,12 +122,20 @@ impl World {
     fn ask(&mut self, name: &'static str, wish: Wish) {
         let stored = self.simulation.cluster.find(DNS, name);
         if stored.is_none_or(|object| object["metadata"]["deletionTimestamp"].is_null()) {
-            self.simulation.cluster.apply([wish.manifest(name)]);
+            self.simulation.cluster.apply(wish.manifests(name));
             self.wishes.insert(name, wish);
         }
     }
 
-    fn withdraw(&mut self, name: &str) {
+    /// Lets the object delete again, so that whatever it has kept must go.
+    fn lift_restraint(&mut self, name: &'static str) {
+        if let Some(wish) = self.wishes.get(name).filter(|wish| wish.restraint.is_some()) {
+            self.ask(name, Wish { restraint: None, ..wish.clone() });
+        }
+    }
+
+    fn withdraw(&mut self, name: &'static str) {
+        self.lift_restraint(name);
         self.simulation.cluster.delete(DNS, name);
         self.wishes.remove(name);
     }
@@ -166,6 +183,7 @@ impl World {
     /// With others' records gone, the zones must come to hold just what is wished for, and stay so.
     async fn assert_convergence(&mut self) {
         self.simulation.calm_down();
+        ["d", "rival"].into_iter().for_each(|name| self.lift_restraint(name));
         for (zone, record) in self.foreign.lock().drain(..) {
             self.zones[zone].delete_record(&record.id);
         }
@@ -237,7 +255,7 @@ fn a_write_that_lands_after_the_next_read_is_still_recognised() {
 
 #[test]
 fn a_crash_at_any_call_boundary_is_recovered_whatever_the_spec_has_become() {
-    let first = Wish { hostnames: HOSTNAMES.to_vec(), target: TARGETS[0], has_child_zone: true, has_claims: true };
+    let first = Wish { hostnames: HOSTNAMES.to_vec(), target: TARGETS[0], has_child_zone: true, has_claims: true, discovers: false, restraint: None };
     let moved = Wish { hostnames: HOSTNAMES[1..].to_vec(), target: TARGETS[2], has_child_zone: false, ..first.clone() };
     let emptied = Wish { hostnames: Vec::new(), has_claims: false, ..moved.clone() };
     let steps = [Some(first.clone()), Some(moved), None];
