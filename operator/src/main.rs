@@ -7,6 +7,10 @@ use flaregate_operator::cli::{Cli, Command};
 use flaregate_operator::inspect::{explain, plan};
 use flaregate_operator::serve;
 
+// With the C library's allocator, a pass slows down as other objects' memory fragments the heap.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 // The work is I/O, and every further thread would cost an allocator arena.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
-use flaregate_shared::Key;
 use flaregate_shared::runtime::shutdown_signal;
 use flaregate_shared::watch::Cache;
+use flaregate_shared::{ApiGroup, Key, Settings};
 use futures::StreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::{Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::WatchStreamExt;
@@ -23,7 +25,7 @@ use crate::cloudflare::HttpTransport;
 use crate::cluster::{Cluster, Typed, preflight};
 use crate::control::leader::Election;
 use crate::control::{Context, Fence, Queues, Wiring, workers};
-use crate::planes::PLANE_LABEL;
+use crate::planes::{MANAGED_BY, PLANE_LABEL};
 
 /// How long running passes may go on after SIGTERM. One that is cut off is recovered by the next leader.
 const DRAIN: Duration = Duration::from_secs(8);
@@ -46,8 +48,8 @@ pub async fn run(cli: Cli) -> anyhow::Result<()> {
     let context = Arc::new(context);
     let cache = context.cache.clone();
     cli.process.serve(context.metrics.registry(), move || cache.is_synced()).await?;
-    for resource in [Secret::resource(), Deployment::resource(), PodDisruptionBudget::resource(), Pod::resource()] {
-        tokio::spawn(wake_readers(context.clone(), client.clone(), resource));
+    for (resource, selector) in read_live(&cli.settings) {
+        tokio::spawn(wake_readers(context.clone(), client.clone(), resource, selector));
     }
 
     let mut election = cli.leader_elect.then(|| {
@@ -137,13 +139,21 @@ async fn look_again(context: Arc<Context>, longest_flight: Duration) {
     context.queues.activate(&context.cache.read());
 }
 
-/// Watches a kind that passes read live. Only metadata is received, and none of it is kept.
-async fn wake_readers(context: Arc<Context>, client: Client, resource: ApiResource) {
+/// The kinds that passes read live, each with the labels of the objects that matter if not all do.
+fn read_live(settings: &Settings) -> Vec<(ApiResource, Option<String>)> {
+    let whole = [Secret::resource(), Deployment::resource(), PodDisruptionBudget::resource()].map(|kind| (kind, None));
+    let of_planes = [Service::resource(), NetworkPolicy::resource(), HorizontalPodAutoscaler::resource()]
+        .map(|kind| (kind, Some(format!("{}={}", MANAGED_BY.0, MANAGED_BY.1))));
+    let of_planes = of_planes.into_iter().filter(|_| settings.enables(ApiGroup::TunnelGateway));
+    whole.into_iter().chain([(Pod::resource(), Some(PLANE_LABEL.to_owned()))]).chain(of_planes).collect()
+}
+
+/// Only metadata is received, and none of it is kept.
+async fn wake_readers(context: Arc<Context>, client: Client, resource: ApiResource, label_selector: Option<String>) {
     let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
-    // Only the proxy's pods matter, and their readers list them by namespace.
+    // The readers of pods list them by namespace.
     let is_pod = resource == Pod::resource();
-    let config =
-        watcher::Config { label_selector: is_pod.then(|| PLANE_LABEL.to_owned()), ..watcher::Config::default() };
+    let config = watcher::Config { label_selector, ..watcher::Config::default() };
     let mut events = watcher::watcher(api, config.page_size(100)).default_backoff().boxed();
     while let Some(event) = events.next().await {
         match event {

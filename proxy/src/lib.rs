@@ -11,6 +11,7 @@ mod message;
 mod metrics;
 mod routes;
 mod server;
+mod socket;
 mod sources;
 mod state;
 mod upstream;

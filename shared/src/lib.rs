@@ -28,3 +28,7 @@ pub use model::kind::Kind;
 pub use model::object::{DecodeError, Object};
 pub use rules::Rule;
 pub use snapshot::{ApiGroup, Settings, Snapshot};
+
+fn json_length(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}

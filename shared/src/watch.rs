@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::DynamicObject;
@@ -10,12 +11,14 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::watch;
-use tracing::warn;
+use tracing::{debug, warn};
 
 use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};
 
 /// A page is held as parsed JSON, which is many times the size of what is kept of it.
 const PAGE_SIZE: u32 = 100;
+/// How often to look whether an optional kind has been installed.
+const ABSENT_KIND_POLL: Duration = Duration::from_secs(30);
 
 /// One object came, changed or went.
 #[derive(Debug)]
@@ -106,6 +109,12 @@ impl Cache {
     }
 
     async fn list_and_watch(&self, client: Client, kind: Kind, round: u64, on_change: &Listener) {
+        // Listing a group that is not installed would put a warning of kube's into the log each time.
+        while kind.is_optional()
+            && client.list_api_groups().await.is_ok_and(|all| all.groups.iter().all(|group| group.name != kind.group()))
+        {
+            self.go_on_without(kind, round).await;
+        }
         let api = Api::<DynamicObject>::all_with(client, &kind.resource());
         let mut events =
             watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff().boxed();
@@ -132,9 +141,21 @@ impl Cache {
                 }
                 Ok(Event::Apply(object)) => self.store(kind, object, on_change),
                 Ok(Event::Delete(object)) => self.apply(kind, Key::of(&object.metadata), Ok(None), on_change),
+                // Roles that were written by hand may leave an optional kind out.
+                Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
+                    if kind.is_optional() && matches!(status.code, 403 | 404) =>
+                {
+                    self.go_on_without(kind, round).await
+                }
                 Err(error) => warn!(%kind, %error, "watch failed; retrying"),
             }
         }
+    }
+
+    async fn go_on_without(&self, kind: Kind, round: u64) {
+        debug!(%kind, "the kind is not installed, or may not be listed");
+        self.listed_in.send_modify(|kinds| _ = kinds.insert(kind, Some(round)));
+        tokio::time::sleep(ABSENT_KIND_POLL).await;
     }
 
     fn store(&self, kind: Kind, object: DynamicObject, on_change: &Listener) {

@@ -36,7 +36,7 @@ tests:
           - exp_labels: {severity: warning, namespace: flaregate-system, kind: CloudflareTunnel, resource_namespace: edge, name: main}
             exp_annotations:
               summary: CloudflareTunnel edge/main is not ready.
-              description: Its Ready condition gives the cause.
+              description: Its conditions give the cause.
 
   - name: failed records count, and pending ones do not
     interval: 1m

@@ -17,5 +17,8 @@ use flaregate_shared::Kind;
 /// Whether objects of this kind are reviewed. The other kinds are only looked up.
 fn is_judged(kind: Kind) -> bool {
     kind.is_read_by_rules()
-        && !matches!(kind, Kind::GatewayClass | Kind::ReferenceGrant | Kind::Namespace | Kind::Service)
+        && !matches!(
+            kind,
+            Kind::GatewayClass | Kind::ReferenceGrant | Kind::Namespace | Kind::Service | Kind::ServiceImport
+        )
 }

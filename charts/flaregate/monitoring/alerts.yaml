@@ -16,7 +16,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.resource_namespace }}/{{ $labels.name }} is not ready."
-          description: Its Ready condition gives the cause.
+          description: Its conditions give the cause.
 
       - alert: FlaregateDNSRecordsFailing
         expr: max by (namespace, resource_namespace, name) (flaregate_dns_records{namespace="flaregate-system", state="failed"}) > 0

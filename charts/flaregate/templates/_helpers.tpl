@@ -123,4 +123,7 @@ subjects:
 - apiGroups: [""]
   resources: [namespaces, services]
   verbs: [get, list, watch]
+- apiGroups: [multicluster.x-k8s.io]
+  resources: [serviceimports]
+  verbs: [get, list, watch]
 {{- end }}

@@ -19,6 +19,14 @@ struct Envelope<'a> {
     result_info: Option<PageInfo>,
 }
 
+/// The usual answer, which can be read in one go.
+#[derive(Deserialize)]
+struct Success<T> {
+    success: bool,
+    result: T,
+    result_info: Option<PageInfo>,
+}
+
 #[derive(Deserialize)]
 struct Complaint {
     code: Option<i64>,
@@ -40,6 +48,11 @@ pub(super) fn open<T: DeserializeOwned>(
     secret: &str,
 ) -> Result<(T, PageInfo), Error> {
     let status = response.status();
+    if status.is_success()
+        && let Ok(Success { success: true, result, result_info }) = serde_json::from_slice(response.body())
+    {
+        return Ok((result, result_info.unwrap_or_default()));
+    }
     let envelope: Envelope<'_> = serde_json::from_slice(response.body()).unwrap_or_default();
     let unanswered = |cause: String| Error::Unanswered { call: call.to_owned(), cause };
 

@@ -5,8 +5,8 @@ use base64::engine::general_purpose::STANDARD;
 use flaregate_shared::routing::Document;
 use http::Method;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Api, Call, Error, Identified, OptionalResult};
@@ -50,10 +50,10 @@ impl ConnectorToken {
     }
 }
 
-#[derive(Deserialize)]
-struct Configuration {
+#[derive(Deserialize, Serialize)]
+struct Configuration<T> {
     #[serde(default)]
-    config: Value,
+    config: T,
 }
 
 fn tunnel_call(method: Method, resource: &'static str, account: &str, rest: &[&str]) -> Call {
@@ -94,7 +94,7 @@ impl Api {
     /// The tunnel's document, or null if it has none. That proves nothing about whether the tunnel exists.
     pub async fn tunnel_document(&self, account: &str, id: &str) -> Result<Value, Error> {
         let call = tunnel_call(Method::GET, "tunnel_configuration", account, &[id, "configurations"]);
-        match self.call::<Configuration>(call).await {
+        match self.call::<Configuration<Value>>(call).await {
             Err(error) if error.has_code(NO_CONFIGURATION) => Ok(Value::Null),
             answer => answer.map(|configuration| configuration.config),
         }
@@ -102,6 +102,6 @@ impl Api {
 
     pub async fn put_tunnel_document(&self, account: &str, id: &str, document: &Document) -> Result<(), Error> {
         let call = tunnel_call(Method::PUT, "tunnel_configuration", account, &[id, "configurations"]);
-        self.call::<IgnoredAny>(call.json(&json!({"config": document}))).await.map(drop)
+        self.call::<IgnoredAny>(call.json(&Configuration { config: document })).await.map(drop)
     }
 }

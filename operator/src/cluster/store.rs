@@ -5,16 +5,21 @@ use std::time::Duration;
 use flaregate_shared::Key;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use http::HeaderValue;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use kube::Resource;
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
 };
 use kube::core::Request;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub const FIELD_MANAGER: &str = "flaregate";
 /// kube's client has no read timeout of its own.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const JSON_PATCH: HeaderValue = HeaderValue::from_static("application/json-patch+json");
+const METADATA_ALONE: HeaderValue =
+    HeaderValue::from_static("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1");
 
 #[derive(Clone, Debug)]
 pub enum Verb {
@@ -28,7 +33,8 @@ pub enum Verb {
     Apply(Value),
     /// A JSON merge patch. It is conditional if it holds a `resourceVersion`.
     Merge(Value),
-    /// Replaces the whole status of the object with this UID, and if one is given, this version.
+    /// Replaces the whole status of the object with this UID, and if one is given, this version. Only the
+    /// metadata comes back.
     SetStatus {
         uid: String,
         version: Option<String>,
@@ -121,13 +127,18 @@ fn request(resource: &ApiResource, key: &Key, verb: Verb) -> anyhow::Result<http
         Verb::Apply(object) => collection.patch(&key.name, &patch.force(), &Patch::Apply(object)),
         Verb::Merge(changes) => collection.patch(&key.name, &patch, &Patch::Merge(changes)),
         Verb::SetStatus { uid, version, status } => {
-            let mut steps = vec![json!({"op": "test", "path": "/metadata/uid", "value": uid})];
-            steps.extend(
-                version.map(|version| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})),
-            );
-            steps.push(json!({"op": "add", "path": "/status", "value": status}));
-            let steps = Patch::<Value>::Json(serde_json::from_value(Value::Array(steps))?);
-            collection.patch_subresource("status", &key.name, &patch, &steps)
+            let step = |op: &str, path: &str, value: Value| {
+                Value::from_iter([("op", op.into()), ("path", path.into()), ("value", value)])
+            };
+            let mut steps = vec![step("test", "/metadata/uid", uid.into())];
+            steps.extend(version.map(|version| step("replace", "/metadata/resourceVersion", version.into())));
+            steps.push(step("add", "/status", status));
+            // kube's own type for a JSON patch would copy the status, which can be large, and its echo is of no use.
+            collection.patch_subresource("status", &key.name, &patch, &Patch::Merge(steps)).map(|mut request| {
+                request.headers_mut().insert(CONTENT_TYPE, JSON_PATCH);
+                request.headers_mut().insert(ACCEPT, METADATA_ALONE);
+                request
+            })
         }
         Verb::Delete { uid, version } => {
             let preconditions = Preconditions { uid, resource_version: version };

@@ -11,8 +11,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-type Labels = Vec<(&'static str, String)>;
-type Durations = Family<Labels, Histogram, fn() -> Histogram>;
+use super::cftunnel;
+
+pub(super) type Labels = Vec<(&'static str, String)>;
+pub(super) type Durations = Family<Labels, Histogram, fn() -> Histogram>;
 
 const RECORD_STATES: [&str; 3] = ["synced", "pending", "failed"];
 
@@ -31,11 +33,11 @@ struct Series {
     records: Family<Labels, Gauge>,
     ingress_rules: Family<Labels, Gauge>,
     leader: Gauge,
+    cftunnel: cftunnel::Series,
 }
 
 impl Default for Series {
     fn default() -> Self {
-        let durations = || Durations::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 3.0, 10)));
         Self {
             passes: Family::default(),
             pass_seconds: durations(),
@@ -48,6 +50,7 @@ impl Default for Series {
             records: Family::default(),
             ingress_rules: Family::default(),
             leader: Gauge::default(),
+            cftunnel: cftunnel::Series::default(),
         }
     }
 }
@@ -64,7 +67,7 @@ impl Metrics {
         let own = registry.sub_registry_with_prefix("flaregate");
         own.register("reconciles", "Passes, by result", series.passes.clone());
         own.register("reconcile_duration_seconds", "Time that a pass takes", series.pass_seconds.clone());
-        own.register("resource_ready", "1 while an object's Ready condition is true", series.ready.clone());
+        own.register("resource_ready", "1 while an object is ready", series.ready.clone());
         own.register("cloudflare_requests", "Calls to Cloudflare, by HTTP status or `none`", series.calls.clone());
         own.register("cloudflare_request_duration_seconds", "Time that a call takes", series.call_seconds.clone());
         own.register(
@@ -76,7 +79,12 @@ impl Metrics {
         own.register("dns_records", "Records of a CloudflareDNS, by state", series.records.clone());
         own.register("tunnel_ingress_rules", "Rules that a tunnel's routes need", series.ingress_rules.clone());
         own.register("leader", "1 while this process runs the controllers", series.leader.clone());
+        series.cftunnel.register(&mut registry);
         registry
+    }
+
+    pub fn cftunnel(&self) -> &cftunnel::Series {
+        &self.0.cftunnel
     }
 
     pub fn pass_ended(&self, kind: Kind, succeeded: bool, took: Duration) {
@@ -91,6 +99,7 @@ impl Metrics {
     }
 
     pub fn cloudflare_call(&self, method: &Method, resource: &'static str, status: Option<StatusCode>, took: Duration) {
+        self.0.cftunnel.cloudflare_call(method, resource, status, took);
         let call = vec![("method", method.to_string()), ("resource", resource.to_owned())];
         self.0.call_seconds.get_or_create(&call).observe(took.as_secs_f64());
         self.0.calls.get_or_create(&with(call, "status", status.as_ref().map_or("none", StatusCode::as_str))).inc();
@@ -132,6 +141,10 @@ impl Metrics {
     }
 }
 
+pub(super) fn durations() -> Durations {
+    Durations::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 3.0, 10)))
+}
+
 fn object(key: &Key) -> Labels {
     // Not `namespace`, which Prometheus sets to the operator's own.
     vec![("resource_namespace", key.namespace.to_string()), ("name", key.name.to_string())]
@@ -142,6 +155,6 @@ fn with(mut labels: Labels, name: &'static str, value: &str) -> Labels {
     labels
 }
 
-fn saturate(count: usize) -> i64 {
+pub(super) fn saturate(count: usize) -> i64 {
     i64::try_from(count).unwrap_or(i64::MAX)
 }

@@ -1,5 +1,6 @@
 //! Runs passes: what wakes them, when they run, who may run them, and what every pass has in common.
 
+pub mod cftunnel;
 pub mod conditions;
 mod context;
 mod credentials;

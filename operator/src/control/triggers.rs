@@ -10,7 +10,7 @@ use flaregate_shared::model::backend_tls::BackendTlsPolicy;
 use flaregate_shared::model::gateway::Gateway;
 use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::PlaneId;
+use flaregate_shared::routing::{PlaneId, shadow};
 use flaregate_shared::snapshot::Topic;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
@@ -85,8 +85,8 @@ impl Spread<'_> {
                     snapshot.gateways_in(&key.namespace).filter(|gateway| gateway.parameters == Some(Ok(key.clone())));
                 naming.for_each(|gateway| self.touch_gateway(gateway));
             }
-            Object::ExternalBackend(_) => {
-                snapshot.routes_about(&Topic::ExternalBackend(&key)).for_each(|route| self.touch_route(route))
+            Object::Service(_) | Object::ServiceImport(_) | Object::ExternalBackend(_) => {
+                snapshot.routes_about(&Topic::of((object.kind(), &key))).for_each(|route| self.touch_route(route))
             }
             Object::BackendTlsPolicy(policy) => self.touch_tls_policy(policy),
             Object::ConfigMap(_) => {
@@ -109,9 +109,6 @@ impl Spread<'_> {
                     .gateways()
                     .filter(|(_, gateway)| gateway.class == key)
                     .for_each(|(_, gateway)| self.touch_gateway(gateway));
-            }
-            Object::Service(_) => {
-                snapshot.routes_about(&Topic::Service(&key)).for_each(|route| self.touch_route(route))
             }
             Object::Namespace(_) => {
                 let kinds = [Kind::HttpRoute, Kind::GrpcRoute, Kind::ListenerSet, Kind::Gateway];
@@ -216,6 +213,9 @@ impl Spread<'_> {
             let governing = policies.filter(|policy| policy.targets.iter().any(|(target, _)| target == service));
             governing.for_each(|policy| self.wake(Kind::BackendTlsPolicy, &policy.key));
         }
+        if snapshot.gateways_of(route).any(|gateway| snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway)) {
+            shadow::possible_rivals(route, snapshot).into_iter().for_each(|other| self.wake(other.kind, &other.key));
+        }
         for gateway in snapshot.gateways_of(route) {
             self.wake(Kind::Gateway, &gateway.key);
             self.woken.extend(gateway.named_tunnel().map(|tunnel| (Kind::Tunnel, tunnel.clone())));
@@ -234,6 +234,13 @@ impl Spread<'_> {
     /// Wakes the class that the Gateway holds, and the Gateways that may be waiting for its tunnel or its quota.
     fn touch_rivals(&mut self, gateway: &Gateway) {
         self.wake(Kind::GatewayClass, &gateway.class);
+        // Its listeners may have stopped admitting a route that shadowed one of another Gateway.
+        if let Some(plane @ PlaneId::Shared(_)) = PlaneId::asked_by(gateway, self.snapshot) {
+            let neighbours = plane.gateways(self.snapshot).into_iter().map(|neighbour| &neighbour.key);
+            self.snapshot.routes_on(neighbours).for_each(|route| self.wake(route.kind, &route.key));
+        }
+        // It may have been the last reason to keep the plane of a config that no class names.
+        self.snapshot.class_configs().for_each(|(key, _)| self.wake(Kind::ClassConfig, key));
         if gateway.parameters.is_some() {
             let neighbours =
                 self.snapshot.gateways_in(&gateway.key.namespace).filter(|other| other.parameters.is_some());
@@ -249,7 +256,7 @@ impl Spread<'_> {
         configs.for_each(|(key, _)| self.wake(Kind::ClassConfig, key));
         let dedicated = snapshot.gateways().filter(|(_, gateway)| gateway.parameters.is_some());
         dedicated
-            .filter(|(_, gateway)| gateway.held_tunnel().is_none_or(|held| held == id))
+            .filter(|(_, gateway)| gateway.confirmed_tunnel().is_none_or(|held| held == id))
             .for_each(|(key, _)| self.wake(Kind::Gateway, key));
     }
 
@@ -339,7 +346,7 @@ fn standing(gateway: &Gateway) -> impl PartialEq {
     let conditions = gateway.status.get("conditions").and_then(|conditions| conditions.as_array());
     let status =
         |name: &str| conditions?.iter().find(|found| found.get("type").is_some_and(|own| own == name))?.get("status");
-    (gateway.held_tunnel(), status("Accepted"), status("Programmed"))
+    (gateway.held_tunnel(), gateway.confirmed_tunnel(), status("Accepted"), status("Programmed"))
 }
 
 fn receipts(tunnel: &CloudflareTunnel) -> &[AccessDependency] {

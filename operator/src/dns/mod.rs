@@ -16,7 +16,6 @@ mod status;
 #[cfg(test)]
 mod testing;
 
-
 use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
 use flaregate_shared::dns::{Zone, adopts_from, deep_subdomain};
 pub use memory::Memory;
@@ -38,7 +37,6 @@ type DnsPass<'a> = Pass<'a, CloudflareDns>;
 
 impl Managed for CloudflareDns {
     stored_as!(Dns, CloudflareDnsStatus);
-
 
     async fn sync(pass: &mut DnsPass<'_>) -> Result<Next, Failure> {
         let installation = pass.context.installation_uid()?;

@@ -111,7 +111,9 @@ impl Observer<'_> {
             && let Some(other) = actual.name().filter(|name| zone.name.depth_in(name).is_none())
         {
             let (id, name) = (quoted(&id), &zone.name);
-            return Ok(Err(format!("the id {id} is that of the zone {other}, not of {name}. Fix: correct or remove it")));
+            return Ok(Err(format!(
+                "the id {id} is that of the zone {other}, not of {name}. Fix: correct or remove it"
+            )));
         }
         Ok(Ok(id))
     }
@@ -185,6 +187,7 @@ fn refusal(error: Error, step: &str, permission: &str) -> Result<String, Failure
 
 fn lacks_records(listing: &Listing, zone: &Zone, desired: &Desired) -> bool {
     desired.wanted.records.iter().any(|(hostname, record)| {
-        record.as_ref().is_ok_and(|record| record.zone == zone.name) && listing.named(hostname.as_str()).is_empty()
+        record.as_ref().is_ok_and(|record| record.zone == zone.name)
+            && listing.named(hostname.as_str()).next().is_none()
     })
 }

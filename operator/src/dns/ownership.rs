@@ -90,6 +90,7 @@ impl Marker {
         Self::of_comment(comment).or_else(|| Self::of_heritage(comment)).unwrap_or_else(|| Self::unproven(comment))
     }
 
+    #[cfg(test)]
     pub fn owner(&self) -> Option<&str> {
         if let Self::Owner { id, .. } = self { Some(id) } else { None }
     }

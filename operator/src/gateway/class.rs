@@ -1,5 +1,6 @@
 //! The status of a GatewayClass that names our controller.
 
+use flaregate_shared::finding::quoted;
 use flaregate_shared::model::gateway::GatewayClass;
 use flaregate_shared::routing::plane::class_config;
 use flaregate_shared::{ApiGroup, Key, Kind, Snapshot};
@@ -12,6 +13,7 @@ use crate::control::conditions::Verdict;
 use crate::control::{Context, Failure};
 
 const IN_USE_FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
+const SUPPORTED_RELEASES: [&str; 2] = ["v1.5", "v1.6"];
 
 /// In alphabetical order, as Gateway API requires. `HTTPRoute` stands for its core features, which include header
 /// matches, filters and weights, so it is not among them.
@@ -58,19 +60,39 @@ const PROXIED_FEATURES: &[&str] = &[
     "ReferenceGrant",
 ];
 
-pub(super) fn report(class: &GatewayClass, snapshot: &Snapshot, now: Timestamp) -> Report {
+pub(super) fn report(
+    class: &GatewayClass,
+    bundle_version: Option<&str>,
+    snapshot: &Snapshot,
+    now: Timestamp,
+) -> Report {
     let takes_parameters = snapshot.settings().api_of(class) == Some(ApiGroup::TunnelGateway);
     let accepted = match class_config(class, snapshot).err().filter(|_| takes_parameters) {
         Some(fault) => Verdict::fails(ACCEPTED, "InvalidParameters", fault.to_string()),
         None => Verdict::holds(ACCEPTED, ACCEPTED).saying("flaregate serves Gateways of this class"),
     };
-    let conditions = merged_conditions(&class.status, vec![accepted], class.metadata.generation, now);
+    let verdicts = [accepted].into_iter().chain(bundle_version.map(version_verdict)).collect();
+    let conditions = merged_conditions(&class.status, verdicts, class.metadata.generation, now);
     let features = if takes_parameters { PROXIED_FEATURES } else { &SUPPORTED_FEATURES };
     let features: Vec<_> = features.iter().map(|name| json!({"name": name})).collect();
     Report {
         status: changed(&class.status, json!({"conditions": conditions, "supportedFeatures": features})),
         ..Report::default()
     }
+}
+
+/// Other releases are served too, as far as their objects can be read.
+fn version_verdict(found: &str) -> Verdict {
+    const NAME: &str = "SupportedVersion";
+    if SUPPORTED_RELEASES.iter().any(|release| found.strip_prefix(release).is_some_and(|rest| rest.starts_with('.'))) {
+        return Verdict::holds(NAME, NAME);
+    }
+    let known = SUPPORTED_RELEASES.join(" and ");
+    Verdict::fails(
+        NAME,
+        "UnsupportedVersion",
+        format!("the CRDs are of Gateway API {}, and flaregate knows {known}", quoted(found)),
+    )
 }
 
 /// Deleting a class that takes parameters would stop its shared plane, so it stays until its Gateways are gone.

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::routing::{Holder, Plane, PlaneId, client_certificate};
-use flaregate_shared::{Key, Kind, Object, Snapshot};
+use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::Value;
 
+use crate::cluster::{Typed, Verb};
 use crate::control::conditions::Verdict;
 use crate::control::{Context, Failure};
 use crate::planes::dedicated::{self, Standing};
@@ -19,6 +23,8 @@ pub(super) struct Facts {
     pub delivery: Vec<Verdict>,
     /// The named Secrets that hold no certificate and key.
     pub bad_certificates: BTreeSet<Key>,
+    /// For a class that takes parameters, the release of Gateway API's CRDs. It is empty if they name none.
+    pub bundle_version: Option<String>,
 }
 
 impl Facts {
@@ -29,6 +35,11 @@ impl Facts {
             let plane = PlaneId::asked_by(gateway, &context.cache.read());
             facts.delivery = plane.map(|plane| delivery::verdicts(context, &plane)).unwrap_or_default();
         }
+        if let Object::GatewayClass(class) = object
+            && context.cache.read().settings().api_of(class) == Some(ApiGroup::TunnelGateway)
+        {
+            facts.bundle_version = bundle_version(context).await;
+        }
         let secrets = certificate_secrets(object, &context.cache.read());
         for secret in secrets {
             if key_pair(Reader { context, owner: (object.kind(), &object.key()) }, &secret).await?.is_none() {
@@ -37,6 +48,14 @@ impl Facts {
         }
         Ok(facts)
     }
+}
+
+/// None if the CRD cannot be read, which must not keep a class from being accepted.
+async fn bundle_version(context: &Context) -> Option<String> {
+    let key = Key::cluster(&format!("gatewayclasses.{GATEWAY_GROUP}"));
+    let definition = context.cluster.call(&CustomResourceDefinition::resource(), &key, Verb::Get).await.ok()?;
+    let version = definition.pointer("/metadata/annotations/gateway.networking.k8s.io~1bundle-version");
+    Some(version.and_then(Value::as_str).unwrap_or_default().to_owned())
 }
 
 /// Without the proxy, certificates are not looked at: cfgate's Gateways often name Secrets that never existed.

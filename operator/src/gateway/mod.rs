@@ -9,6 +9,7 @@ mod listeners;
 mod parents;
 mod route;
 
+use flaregate_shared::model::gateway::{Gateway, TUNNEL_CONFIRMED};
 use flaregate_shared::model::route::ParentRef;
 use flaregate_shared::{Key, Kind, Object, Snapshot};
 use jiff::Timestamp;
@@ -29,9 +30,11 @@ const RESOLVED_REFS: &str = "ResolvedRefs";
 const OCCASIONAL_CONDITIONS: &[&str] = &[
     route::ACCESS_POLICY_RESOLVED,
     route::PARTIALLY_INVALID,
+    route::SHADOWED,
     listeners::CONFLICTED,
     listeners::PERMISSIVE_HOSTNAME,
     parents::TUNNEL_SHARED,
+    TUNNEL_CONFIRMED,
     RESOLVED_REFS,
 ];
 
@@ -41,12 +44,15 @@ struct Report {
     /// The whole new status, if it differs from the stored one.
     status: Option<Value>,
     events: Vec<(EventType, &'static str, String)>,
+    /// For the metric, on the Gateways that stand for a plane of `cf.k8s.lex.la`.
+    readiness: Option<bool>,
 }
 
 pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next, Failure> {
     let Some(object) = context.cache.read().get(kind, key).cloned() else {
         if kind == Kind::Gateway {
             dedicated::forget(context, key);
+            context.metrics.forget(kind, key);
         }
         return Ok(Next::OnChange);
     };
@@ -56,13 +62,21 @@ pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next,
         match &object {
             Object::Route(route) => route::report(route, &snapshot, &context.access.verdicts, now),
             Object::BackendTlsPolicy(policy) => backend_tls::report(policy, &snapshot, now),
+            Object::Gateway(gateway) if snapshot.class(&gateway.class).is_none() => {
+                parents::classless_report(gateway, &snapshot, now)
+            }
             _ if !snapshot.is_ours(&object) => Report::default(),
-            Object::GatewayClass(class) => class::report(class, &snapshot, now),
+            Object::GatewayClass(class) => class::report(class, facts.bundle_version.as_deref(), &snapshot, now),
             Object::Gateway(gateway) => parents::gateway_report(gateway, &facts, &snapshot, now),
             Object::ListenerSet(set) => parents::set_report(set, &facts, &snapshot, now),
             _ => Report::default(),
         }
     };
+    match report.readiness {
+        Some(is_ready) => context.metrics.readiness(kind, key, is_ready),
+        None if kind == Kind::Gateway => context.metrics.forget(kind, key),
+        None => {}
+    }
     if let Some(status) = report.status {
         context.cluster.share_status(kind, object.metadata(), status).await?;
     } else if let Object::GatewayClass(class) = &object {
@@ -71,7 +85,13 @@ pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next,
     for (event_type, reason, note) in report.events {
         context.events.emit((kind, object.metadata()), event_type, reason, &note).await;
     }
-    facts.plane.map_or(Ok(Next::OnChange), |standing| standing.outcome.map(|_| Next::Resync))
+    // CRDs are not watched.
+    let next = if facts.bundle_version.is_some() { Next::Resync } else { Next::OnChange };
+    facts.plane.map_or(Ok(next), |standing| standing.outcome.map(|_| Next::Resync))
+}
+
+pub fn is_programmed(gateway: &Gateway) -> bool {
+    conditions::is_current(&stored_conditions(&gateway.status), PROGRAMMED, gateway.metadata.generation)
 }
 
 /// The conditions of `holder`, a part of a stored status, with ours set and any other controller's left alone.

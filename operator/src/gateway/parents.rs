@@ -1,10 +1,10 @@
 //! The status of a Gateway and of a ListenerSet.
 
 use flaregate_shared::api::{CloudflareTunnel, GatewayClassConfig};
-use flaregate_shared::model::gateway::{Gateway, ListenerSet};
+use flaregate_shared::model::gateway::{Gateway, ListenerSet, TUNNEL_CONFIRMED, confirmation};
 use flaregate_shared::routing::plane::planes_on;
 use flaregate_shared::routing::{Holder, Plane, PlaneId, Reason, client_certificate};
-use flaregate_shared::{Key, Rule, Snapshot};
+use flaregate_shared::{ApiGroup, Key, Rule, Snapshot};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -52,7 +52,9 @@ impl Footing {
                     Reason::NoTunnelRef | Reason::RefNotPermitted => "TunnelNotFound",
                     other => other.as_str(),
                 };
-                Self::refused(reason, rejection.finding.to_string())
+                // A shared plane runs on while its class is broken, and so must the records that follow its address.
+                let held = gateway.held_tunnel().filter(|_| snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway));
+                Self { address: held.map(domain), ..Self::refused(reason, rejection.finding.to_string()) }
             }
         }
     }
@@ -82,27 +84,25 @@ impl Footing {
             Some(true) => Verdict::holds(PROGRAMMED, PROGRAMMED),
             _ => Verdict::fails(PROGRAMMED, "Pending", why(PROGRAMMED)),
         };
-        let address = Some(domain(&config.spec.tunnel_id));
+        // The pods outlast a broken token or a mistyped id, and so must the DNS records that follow this address.
+        let is_valid = conditions::is_current(stored, VALID, config.metadata.generation);
+        let address = if is_valid { Some(config.spec.tunnel_id.as_str()) } else { held }.map(domain);
         match holds(VALID) {
-            // The pods outlast a broken token, and so must the DNS records that follow this address.
-            Some(false) => Self {
-                address: address.filter(|address| held.map(domain).as_ref() == Some(address)),
-                ..Self::refused(Reason::InvalidParameters.as_str(), why(VALID))
-            },
+            Some(false) => Self { address, ..Self::refused(Reason::InvalidParameters.as_str(), why(VALID)) },
             _ => Self::accepted(programmed, address),
         }
     }
 
     fn of_dedicated(gateway: &Gateway, standing: &Standing) -> Self {
         let address = standing.tunnel_id.as_deref().map(domain);
-        let was_programmed =
-            conditions::is_current(&stored_conditions(&gateway.status), PROGRAMMED, gateway.metadata.generation);
         match &standing.outcome {
             Ok(programmed) => Self::accepted(programmed.clone(), address),
             Err(failure) => match failure.reason {
                 Some(reason) => Self { address, ..Self::refused(reason, failure.message.clone()) },
                 // A call that did not work says nothing about pods that were serving.
-                None if was_programmed => Self::accepted(Verdict::holds(PROGRAMMED, PROGRAMMED), address),
+                None if super::is_programmed(gateway) => {
+                    Self::accepted(Verdict::holds(PROGRAMMED, PROGRAMMED), address)
+                }
                 None => Self::accepted(Verdict::fails(PROGRAMMED, "Pending", &failure.message), address),
             },
         }
@@ -139,6 +139,7 @@ pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapsh
     let verdicts = [accepted, programmed]
         .into_iter()
         .chain(backend_certificate(listeners))
+        .chain(tenure(gateway, facts, address.is_some(), snapshot))
         .chain(sharing(gateway, facts, snapshot));
     let mut conditions =
         merged_conditions(&gateway.status, verdicts.chain(facts.delivery.clone()).collect(), generation, now);
@@ -148,12 +149,28 @@ pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapsh
         ![PUSHED, STORED].contains(&condition.type_.as_str())
             || (is_proxied && condition.observed_generation == generation)
     });
+    let is_false = |name| conditions::find(&conditions, name).is_some_and(|condition| condition.status == "False");
+    let is_ready = is_proxied && ![ACCEPTED, PROGRAMMED, PUSHED].into_iter().any(is_false);
+    let readiness = (snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway)).then_some(is_ready);
     let fields = json!({
         "listeners": statuses,
         "addresses": address.map(|name| [json!({"type": "Hostname", "value": name})]),
         "attachedListenerSets": has_sets.then_some(sets),
         "conditions": conditions,
     });
+    Report { status: changed(&gateway.status, fields), readiness, ..Report::default() }
+}
+
+/// Takes back what we said of a tunnel's Gateway whose class is gone, as its routes are no longer published.
+pub(super) fn classless_report(gateway: &Gateway, snapshot: &Snapshot, now: Timestamp) -> Report {
+    let tunnel_id = gateway.named_tunnel().and_then(|key| snapshot.tunnel(key)?.tunnel_id());
+    if tunnel_id.is_none() || tunnel_id != gateway.held_tunnel() {
+        return Report::default();
+    }
+    let message = format!("GatewayClass {} does not exist. Fix: create it, or correct the name", gateway.class);
+    let Footing { accepted, programmed, .. } = Footing::refused("GatewayClassNotFound", message);
+    let conditions = merged_conditions(&gateway.status, vec![accepted, programmed], gateway.metadata.generation, now);
+    let fields = json!({"listeners": null, "addresses": null, "conditions": conditions});
     Report { status: changed(&gateway.status, fields), ..Report::default() }
 }
 
@@ -202,8 +219,20 @@ fn backend_certificate(Listeners { holder, facts, snapshot }: Listeners<'_>) -> 
     })
 }
 
+/// A Gateway of the shared plane gets the condition too, so that its address never passes for a tunnel of its own.
+fn tenure(gateway: &Gateway, facts: &Facts, has_address: bool, snapshot: &Snapshot) -> Option<Verdict> {
+    (snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway)).then(|| match &facts.plane {
+        Some(Standing { tunnel_id: Some(id), is_confirmed: true, .. }) => {
+            Verdict::holds(TUNNEL_CONFIRMED, "ConnectorToken").saying(confirmation(id))
+        }
+        None if has_address => Verdict::holds(TUNNEL_CONFIRMED, "SharedPlane").saying("the tunnel is the class's"),
+        _ => Verdict::fails(TUNNEL_CONFIRMED, "NotConfirmed", "the other conditions say why"),
+    })
+}
+
 fn sharing(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot) -> Option<Verdict> {
-    let planes = planes_on(facts.plane.as_ref()?.tunnel_id.as_ref()?, snapshot);
+    let standing = facts.plane.as_ref().filter(|standing| standing.is_confirmed)?;
+    let planes = planes_on(standing.tunnel_id.as_ref()?, snapshot);
     let is_foreign =
         |plane: &PlaneId| !matches!(plane, PlaneId::Dedicated(key) if key.namespace == gateway.key.namespace);
     planes.iter().any(is_foreign).then(|| {

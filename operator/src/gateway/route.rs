@@ -4,7 +4,7 @@ use flaregate_shared::finding::summarize;
 use flaregate_shared::model::annotations::ACCESS_POLICY;
 use flaregate_shared::model::path::PathMatch;
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{Attachment, Binding, Reason};
+use flaregate_shared::routing::{Attachment, Binding, Reason, shadow};
 use flaregate_shared::{ApiGroup, Finding, Kind, Rule, Snapshot};
 use jiff::Timestamp;
 
@@ -15,12 +15,18 @@ use crate::control::conditions::{self, Verdict};
 
 pub(super) const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
+pub(super) const SHADOWED: &str = "cf.k8s.lex.la/RouteShadowed";
 const ACCESS_PROTECTED: &str = "AccessProtected";
 
 pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, now: Timestamp) -> Report {
     let binding = Binding::of(route, snapshot);
+    let mut events = events(&binding);
     let entries = binding.attachments.iter().filter_map(|attachment| {
         let mut verdicts = verdicts(&binding, attachment, snapshot);
+        if let Some(message) = shadowing(&binding, attachment, snapshot) {
+            verdicts.push(Verdict::holds(SHADOWED, "HostnameMatchShadowed").saying(&message));
+            events.push((EventType::Warning, "RouteShadowed", message));
+        }
         verdicts.extend(protection(route, attachment, published));
         // After a restart, what was said about protection stands until the tunnel has had its first pass.
         let is_awaited = route.access_required.is_some() && attachment.admitting_tunnel().is_some();
@@ -37,8 +43,16 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, 
     let denials = binding.attachments.iter().filter_map(|attachment| protection(route, attachment, published));
     let denials =
         denials.filter(|verdict| !verdict.holds).map(|denial| (EventType::Warning, UNAVAILABLE, denial.message));
-    let events = events(&binding).into_iter().chain(denials).collect();
-    Report { status, events }
+    events.extend(denials);
+    Report { status, events, ..Report::default() }
+}
+
+/// The first match that another route takes from this one. The condition is `cf.k8s.lex.la`'s.
+fn shadowing(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snapshot) -> Option<String> {
+    let plane = *attachment.plane.as_ref().ok().filter(|plane| plane.tunnel().is_none())?;
+    let entries = binding.entries_on(plane);
+    let mut own = entries.iter().filter(|entry| entry.gateway.key == attachment.gateway.key);
+    own.find_map(|entry| shadow::loss(entry, plane, snapshot)).map(|finding| finding.to_string())
 }
 
 /// What the parent's tunnel has published for an Access-required route, once it has.
@@ -94,9 +108,10 @@ fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snaps
             Verdict::fails(RESOLVED_REFS, first.reason.as_str(), summarize(faults.iter().map(|fault| &fault.finding)))
         }
     };
-    let partly = (accepted.holds && route.faults().next().is_some()).then(|| {
+    let dropped = if attachment.is_proxied(snapshot) { route.faults_in_proxy().collect() } else { Vec::new() };
+    let partly = (accepted.holds && !dropped.is_empty()).then(|| {
         Verdict::holds(PARTIALLY_INVALID, Reason::UnsupportedValue.as_str())
-            .saying(format!("Dropped Rule: {}", summarize(route.faults())))
+            .saying(format!("Dropped Rule: {}", summarize(dropped)))
     });
     [accepted, resolved].into_iter().chain(partly).chain(deprecated_policy(route, snapshot)).collect()
 }
@@ -105,7 +120,7 @@ fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snaps
 fn is_without_tunnel(attachment: &Attachment<'_>, snapshot: &Snapshot) -> bool {
     let gateway = attachment.gateway;
     snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway)
-        && gateway.held_tunnel().is_none()
+        && if gateway.parameters.is_some() { gateway.confirmed_tunnel() } else { gateway.held_tunnel() }.is_none()
         && conditions::find(&stored_conditions(&gateway.status), ACCEPTED)
             .is_some_and(|accepted| accepted.status == "False")
 }

@@ -2,6 +2,7 @@
 //!
 //! Record, application and rule are read from Cloudflare, since those are what a request meets. The cluster says why.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -9,8 +10,10 @@ use std::sync::Arc;
 use flaregate_shared::api::{CloudflareDns, CloudflareTunnel};
 use flaregate_shared::dns::{self as wanted_dns, Zone, zone_of};
 use flaregate_shared::finding::summarize;
+use flaregate_shared::model::gateway::Gateway;
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{Action, Binding, Table, rule_backend};
+use flaregate_shared::routing::plane::planes_on;
+use flaregate_shared::routing::{Action, Binding, Document, Guard, PlaneId, Table, rule_backend};
 use flaregate_shared::{Hostname, Key, Object, Snapshot};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -18,12 +21,13 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::report::describe_rule;
-use super::{Format, coverage};
+use super::{Format, coverage, planes};
 use crate::access::application::domain_of;
 use crate::access::guard::{self, Protection, Verdicts};
 use crate::cli::Cli;
 use crate::cloudflare::{Fields, RemoteApplication};
 use crate::control::{Context, Failure, Pass};
+use crate::planes::Preview;
 use crate::tunnel::Remote;
 use crate::{dns, tunnel};
 
@@ -100,8 +104,36 @@ pub async fn run(cli: &Cli, args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn walk(context: &Context, request: &Request, trail: &mut Trail) -> Result<(), Step> {
-    let Some(tunnel) = find_tunnel(context, &request.host, trail).await? else { return Ok(()) };
-    let pass = Pass::new(context, tunnel);
+    let Some(plane) = find_plane(context, &request.host, trail).await? else { return Ok(()) };
+    let tunnel = if let PlaneId::Tunnel(key) = &plane { context.cache.read().tunnel(key).cloned() } else { None };
+    match tunnel {
+        Some(tunnel) => walk_tunnel(Pass::new(context, tunnel), request, trail).await,
+        None => walk_plane(context, &plane, request, trail).await,
+    }
+}
+
+/// A shared or a dedicated plane.
+async fn walk_plane(context: &Context, plane: &PlaneId, request: &Request, trail: &mut Trail) -> Result<(), Step> {
+    let Preview { remote, document } = match planes::preview(context, plane).await {
+        Ok(found) => found.ok_or_else(|| stop("Tunnel", format!("{plane} has none")))?,
+        Err(failure) if failure.reason.is_some() => return Err(stop("Tunnel", format!("{plane}: {failure}"))),
+        Err(failure) => return Err(unknown("Tunnel")(failure)),
+    };
+    trail.pass("Access", describe_access(&remote, request, context).await);
+    let snapshot = context.cache.read();
+    let is_programmed = |gateway: &&Gateway| crate::gateway::is_programmed(gateway);
+    trail.0.push(match plane.gateways(&snapshot).iter().any(is_programmed) {
+        true => Step { stage: "Tunnel", found: format!("{plane} ({}), with a pod ready", remote.id), stops: false },
+        false => stop("Tunnel", format!("{plane} ({}) has no Gateway that is Programmed", remote.id)),
+    });
+    let rule = published_rule(&document, request, trail)?;
+    let together = Some(planes_on(&remote.id, &snapshot)).filter(|planes| planes.contains(plane));
+    let table = Table::proxied(&together.unwrap_or_else(|| vec![plane.clone()]), &snapshot, |_| Guard::Denied);
+    follow_rule(rule, (&table, &Document::proxied([])), &Verdicts::default(), request, &snapshot, trail)
+}
+
+async fn walk_tunnel(pass: Pass<'_, CloudflareTunnel>, request: &Request, trail: &mut Trail) -> Result<(), Step> {
+    let context = pass.context;
     let id = pass
         .object
         .tunnel_id()
@@ -121,32 +153,38 @@ async fn walk(context: &Context, request: &Request, trail: &mut Trail) -> Result
 
     let document =
         remote.api.tunnel_document(&remote.account, id).await.map_err(Failure::from).map_err(unknown("Rule"))?;
-    let (index, rule) = coverage::rule(&document, &request.host, &request.path)
+    let rule = published_rule(&document, request, trail)?;
+    let verdicts = guard::check(&pass, &remote).await.verdicts;
+    let snapshot = context.cache.read();
+    let is_proxied = pass.object.spec.is_proxied() && pass.status.proxy_in_use == Some(true);
+    let table = Table::of_tunnel(&pass.key, is_proxied, &snapshot, |entry| verdicts.guard(entry));
+    follow_rule(rule, (&table, &table.document(&pass.object.spec)), &verdicts, request, &snapshot, trail)
+}
+
+fn published_rule<'a>(document: &'a Value, request: &Request, trail: &mut Trail) -> Result<&'a Value, Step> {
+    let (index, rule) = coverage::rule(document, &request.host, &request.path)
         .ok_or_else(|| stop("Rule", "the tunnel has no configuration, and answers 503"))?;
     trail.pass("Rule", format!("{}: {}", index + 1, describe_rule(rule)));
-    let verdicts = guard::check(&pass, &remote).await.verdicts;
-    follow_rule(&pass, rule, &verdicts, request, trail)
+    Ok(rule)
 }
 
 /// None if the name leads somewhere other than a tunnel.
-async fn find_tunnel(
-    context: &Context,
-    host: &Hostname,
-    trail: &mut Trail,
-) -> Result<Option<Arc<CloudflareTunnel>>, Step> {
+async fn find_plane(context: &Context, host: &Hostname, trail: &mut Trail) -> Result<Option<PlaneId>, Step> {
     let managers = managers_of(host, &context.cache.read());
-    let Some((manager, zone)) = managers.first() else {
-        let snapshot = context.cache.read();
-        let mut serving = routes_for(host, &snapshot).flat_map(|route| Binding::of(route, &snapshot).tunnels());
-        let tunnel = serving
-            .next()
-            .and_then(|key| snapshot.tunnel(key))
-            .ok_or_else(|| stop("DNS", why_unrouted(host, &snapshot)))?;
+    let served_by = planes_for(host, &context.cache.read());
+    // No CloudflareDNS discovers the routes of cf.k8s.lex.la, so their records are for others to write.
+    let is_ours_to_publish = |(manager, _): &&(Arc<CloudflareDns>, Zone)| {
+        served_by.first().is_none_or(|plane| matches!(plane, PlaneId::Tunnel(_)))
+            || wants(manager, host, &context.cache.read())
+    };
+    let Some((manager, zone)) = managers.first().filter(is_ours_to_publish) else {
+        let plane = served_by.first().ok_or_else(|| stop("DNS", why_unrouted(host, &context.cache.read())))?;
+        let found = if managers.is_empty() { "lists a zone of" } else { "publishes" };
         trail.pass(
             "DNS",
-            format!("no CloudflareDNS lists a zone of {host}; taking it that the name leads to its route's tunnel"),
+            format!("no CloudflareDNS {found} {host}; taking it that the name leads to its route's tunnel"),
         );
-        return Ok(Some(tunnel.clone()));
+        return Ok(Some(plane.clone()));
     };
     let records = dns::zone_records(&Pass::new(context, manager.clone()), zone).await.map_err(unknown("DNS"))?;
     let snapshot = context.cache.read();
@@ -160,20 +198,20 @@ async fn find_tunnel(
     let owner = owner.map_or_else(|| "not managed here".to_owned(), |(key, _)| format!("of CloudflareDNS {key}"));
     let proxied = if record.proxied { "proxied" } else { "not proxied" };
     let found = format!("{} {} -> {}, {proxied}, {owner}", record.kind, record.name, record.content);
-    let target = record.content.parse::<Hostname>().ok();
-    match snapshot
-        .tunnels()
-        .find(|(_, tunnel)| target.is_some() && tunnel.tunnel_domain() == target.as_ref().map(Hostname::as_str))
-    {
+    let plane = record.content.parse::<Hostname>().ok().and_then(|target| {
+        let managed = snapshot.tunnels().find(|(_, tunnel)| tunnel.tunnel_domain() == Some(target.as_str()));
+        managed.map(|(key, _)| PlaneId::Tunnel(key.clone())).or_else(|| planes::at(target.as_str(), &snapshot))
+    });
+    match plane {
         Some(_) if !record.proxied => {
             Err(stop("DNS", format!("{found}; a tunnel is reachable only through a proxied record")))
         }
         None if routes_for(host, &snapshot).next().is_some() => {
             Err(stop("DNS", format!("{found}; that is not the tunnel of this name's route")))
         }
-        tunnel => {
+        plane => {
             trail.pass("DNS", found);
-            Ok(tunnel.map(|(_, tunnel)| tunnel.clone()))
+            Ok(plane)
         }
     }
 }
@@ -216,14 +254,18 @@ fn routes_for<'a>(host: &'a Hostname, snapshot: &'a Snapshot) -> impl Iterator<I
     snapshot.all_routes().filter(move |route| asks(&Object::Route((*route).clone())))
 }
 
+/// The planes that admit a route for `host`, those of CloudflareTunnels first.
+fn planes_for(host: &Hostname, snapshot: &Snapshot) -> BTreeSet<PlaneId> {
+    let attachments = routes_for(host, snapshot).flat_map(|route| Binding::of(route, snapshot).attachments);
+    let admitting = attachments.filter(|attachment| attachment.listeners.is_ok());
+    admitting.filter_map(|attachment| Some(attachment.plane.ok()?.id())).collect()
+}
+
 fn why_unrouted(host: &Hostname, snapshot: &Snapshot) -> String {
     let reasons = routes_for(host, snapshot).map(|route| {
         let binding = Binding::of(route, snapshot);
         let verdict = match binding.attachments.iter().find_map(|attachment| binding.accepted(attachment).err()) {
             Some(rejection) => format!("is not accepted: {}", rejection.finding),
-            None if binding.tunnels().is_empty() => {
-                "is served through cf.k8s.lex.la, which this command does not cover".to_owned()
-            }
             None => "is accepted for this name, but its paths or a CloudflareDNS's filters leave it out".to_owned(),
         };
         format!("{} {} {verdict}", route.kind, route.key)
@@ -262,16 +304,13 @@ async fn describe_access(remote: &Remote, request: &Request, context: &Context) 
 
 /// From the published rule to the route and backend behind it.
 fn follow_rule(
-    pass: &Pass<'_, CloudflareTunnel>,
     rule: &Value,
+    (table, document): (&Table<'_>, &Document),
     verdicts: &Verdicts,
     request: &Request,
+    snapshot: &Snapshot,
     trail: &mut Trail,
 ) -> Result<(), Step> {
-    let snapshot = pass.context.cache.read();
-    let is_proxied = pass.object.spec.is_proxied() && pass.status.proxy_in_use == Some(true);
-    let table = Table::of_tunnel(&pass.key, is_proxied, &snapshot, |entry| verdicts.guard(entry));
-    let document = table.document(&pass.object.spec);
     if let Some(excess) = document.load().excess(snapshot.settings()) {
         return Err(stop("Route", format!("the whole tunnel answers 503, because it needs {excess}")));
     }
@@ -287,7 +326,7 @@ fn follow_rule(
     else {
         return Err(stop(
             "Route",
-            format!("none matches, so the tunnel's fallback answers; {}", why_unrouted(&request.host, &snapshot)),
+            format!("none matches, so the tunnel's fallback answers; {}", why_unrouted(&request.host, snapshot)),
         ));
     };
     let route = entry.route;
@@ -312,7 +351,7 @@ fn follow_rule(
         }
         Action::NoBackend => {
             let rule = route.rules.iter().enumerate().nth(entry.position.0);
-            let faults = rule.map(|rule| rule_backend(route, rule, &snapshot).1).unwrap_or_default();
+            let faults = rule.map(|rule| rule_backend(route, rule, snapshot).1).unwrap_or_default();
             let why = if faults.is_empty() {
                 "the rule has no backend with a weight".to_owned()
             } else {
@@ -324,7 +363,7 @@ fn follow_rule(
             "Backend",
             match verdicts.0.get(&(route.key.clone(), entry.hostname.clone())) {
                 Some(Protection::Denied(why)) => format!("503, as its Access protection is not in place: {why}"),
-                _ => format!("503: {}", why_unrouted(&request.host, &snapshot)),
+                _ => format!("503: {}", why_unrouted(&request.host, snapshot)),
             },
         )),
     }

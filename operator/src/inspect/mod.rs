@@ -6,6 +6,7 @@ mod coverage;
 pub mod explain;
 mod overlay;
 pub mod plan;
+mod planes;
 mod read_only;
 mod report;
 

@@ -7,15 +7,17 @@ use std::sync::Arc;
 
 use flaregate_shared::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
 use flaregate_shared::model::annotations;
+use flaregate_shared::routing::Document;
 use flaregate_shared::{Key, Object};
 use serde_json::{Value, json};
 
 use super::report::{Outlook, Report, Section};
-use super::{Format, overlay};
+use super::{Format, overlay, planes};
 use crate::access::{self, Action, Change};
 use crate::cli::Cli;
 use crate::cloudflare::DnsRecord;
 use crate::control::{Context, Failure, Managed, Pass};
+use crate::planes::{Preview, owner_of};
 use crate::tunnel::{Remote, configuration, identity};
 use crate::{dns, tunnel};
 
@@ -45,6 +47,7 @@ pub async fn run(cli: &Cli, args: &Args) -> anyhow::Result<ExitCode> {
         }
     }
     report.add::<CloudflareTunnel>(tunnels);
+    report.objects.extend(plane_documents(&context).await);
     report.add::<CloudflareDns>(outlooks(&context, records).await);
     report.add::<CloudflareAccessPolicy>(outlooks(&context, policy).await);
     report.add::<CloudflareAccessApplication>(outlooks(&context, application).await);
@@ -151,13 +154,35 @@ async fn tunnel_document(pass: &Pass<'_, CloudflareTunnel>) -> Result<Outlook, F
         .map(|((route, host), why)| format!("HTTPRoute {route} answers 503 on {host}: {why}"));
     let overload =
         preview.after.excess.iter().map(|excess| format!("the whole tunnel answers 503, because it needs {excess}"));
-    let action = if preview.before.is_null() { Action::Create } else { Action::Update };
-    let written = preview.is_change.then(|| Change {
-        before: configuration::managed(&preview.before).filter(|_| action == Action::Update),
-        after: Some(json!(preview.after.document)),
-        ..change(action, "configuration", &pass.object.spec.tunnel.name, id)
-    });
+    let written = document_change(&pass.object.spec.tunnel.name, id, &preview.before, &preview.after.document);
     Ok(Outlook { changes: Vec::from_iter(written), problems: overload.chain(denials).collect(), error: None })
+}
+
+fn document_change(name: &str, id: Option<&str>, before: &Value, after: &Document) -> Option<Change> {
+    let action = if before.is_null() { Action::Create } else { Action::Update };
+    (!configuration::is_same(before, after)).then(|| Change {
+        before: configuration::managed(before).filter(|_| action == Action::Update),
+        after: Some(json!(after)),
+        ..change(action, "configuration", name, id)
+    })
+}
+
+/// All that a shared or a dedicated plane writes at Cloudflare is the one rule that leads to its proxy.
+async fn plane_documents(context: &Context) -> Vec<Section> {
+    let all = planes::all(&context.cache.read());
+    let mut sections = Vec::new();
+    for (plane, (kind, key)) in all.iter().filter_map(|plane| Some((plane, owner_of(plane)?))) {
+        let mut outlook = Outlook::default();
+        match planes::preview(context, plane).await {
+            Ok(found) => outlook.changes.extend(found.and_then(|Preview { remote, document }| {
+                document_change(&remote.id, Some(&remote.id), &document, &Document::proxied([]))
+            })),
+            Err(failure) if failure.reason.is_some() => outlook.problems.push(failure.message),
+            Err(failure) => outlook.error = Some(failure.message),
+        }
+        sections.extend((!outlook.is_empty()).then(|| Section { kind: kind.name(), name: key.to_string(), outlook }));
+    }
+    sections
 }
 
 async fn records(pass: &Pass<'_, CloudflareDns>) -> Result<Outlook, Failure> {

@@ -4,29 +4,33 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use bytes::Bytes;
-use flaregate_shared::access::{required_application, requirement_reference};
-use flaregate_shared::api::{AccessDependency, CloudflareTunnel};
+use flaregate_shared::api::CloudflareTunnel;
+use flaregate_shared::model::gateway::CONFIG_STORED;
 use flaregate_shared::proxy::{self, AuthToken, ClientCertificate, STORED_TABLE_KEY};
 use flaregate_shared::routing::plane::{configs_in_use, planes_on};
-use flaregate_shared::routing::{Entry, Guard, Plane, PlaneId, Table, client_certificate};
+use flaregate_shared::routing::{Plane, PlaneId, client_certificate};
 use flaregate_shared::{Key, Kind, Snapshot};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use secrecy::ExposeSecret;
+use tokio::time::Instant;
 
 use super::push::{Answer, Recipient};
 use super::secrets::key_pair;
 use super::site::Site;
+use super::table::{self, Compiled, Inputs};
 use super::{Reader, objects};
 use crate::cluster::EventType;
 use crate::control::conditions::Verdict;
 use crate::control::{Context, Failure, Next};
 use crate::sha256_hex;
+use crate::tunnel::connector::all_mount_ca_pool;
 
 pub const PUSHED: &str = "cf.k8s.lex.la/ProxyConfigPushed";
-pub const STORED: &str = "cf.k8s.lex.la/ProxyConfigStored";
+pub const STORED: &str = CONFIG_STORED;
 /// A Secret holds 1 MiB.
 const LARGEST_COPY: usize = 1024 * 1024;
+const ROUTES_IN_MESSAGE: usize = 5;
 const RETRY: Duration = Duration::from_secs(1);
 /// A pod that has just started may miss a push or two.
 const PATIENCE: u32 = 3;
@@ -37,6 +41,8 @@ pub(super) struct Record {
     digest: String,
     version: u64,
     holders: HashSet<Recipient>,
+    /// By digest: the Secret's token, and then earlier ones that pods still run with.
+    tokens: Vec<(String, AuthToken)>,
     access_hosts: HashSet<String>,
     failures: u32,
     verdicts: Vec<Verdict>,
@@ -56,38 +62,52 @@ pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next,
     let reader = Reader { context, owner: (kind, key) };
     let Some((site, planes)) = locate(&plane, context, &context.cache.read()) else {
         context.planes.deliveries.lock().remove(&plane);
+        context.metrics.cftunnel().plane_removed(&plane);
         return Ok(Next::OnChange);
     };
-    // Without a token there are no pods either. The owner's status says why, and the Secret's arrival brings a pass.
-    let token = match site.auth().read(reader).await {
-        Err(failure) if failure.reason.is_some() => return Ok(Next::OnChange),
-        token => {
-            AuthToken::new(token?.value.expose_secret()).ok_or_else(|| Failure::new("the proxy's token is blank"))?
-        }
-    };
-    let certificates = certificates(reader, &planes).await?;
+    let started = Instant::now();
     let namespace = Key::new(&site.deployment().namespace, "");
     context.note_read("Pod", &namespace, (kind, key.clone()));
     let (label, value) = site.plane_label();
     let pods: Vec<Pod> = context.cluster.list(&namespace.namespace, &format!("{label}={value}")).await?;
 
     let mut record = context.planes.deliveries.lock().get(&plane).cloned().unwrap_or_default();
-    let table = compile(&plane, &planes, &certificates, &record.access_hosts, &context.cache.read());
-    record.access_hosts = table.access_hosts.iter().cloned().collect();
-    let copy = encode(&table.without_endpoints(), &token)?;
-    let digest = sha256_hex(format!("{} {:?}", sha256_hex(&copy), table.endpoints));
-    if digest != record.digest {
-        record.digest = digest;
-        record.holders.clear();
+    record.learn_token(reader, &site, &pods).await?;
+    // The owner's status says why there is no token, and the Secret's arrival brings a pass.
+    if record.tokens.is_empty() && pods.is_empty() {
+        return Ok(Next::OnChange);
     }
-    let (pushed, stored) =
-        tokio::join!(push(reader, &site, table, &token, &pods, &mut record), store(reader, &site, &copy));
+    let (certificates, has_ca_pool) = (certificates(reader, &planes).await?, all_mount_ca_pool(&pods));
+    let inputs = Inputs {
+        plane: &plane,
+        planes: &planes,
+        certificates: &certificates,
+        served: &record.access_hosts,
+        has_ca_pool,
+    };
+    let Compiled { table, shed, tally } = table::compile(&inputs, &context.cache.read());
+    record.access_hosts = table.access_hosts.iter().cloned().collect();
+    let (pushed, stored) = deliver(reader, &site, table, &pods, &mut record).await;
+    if kind != Kind::Tunnel {
+        context.metrics.cftunnel().plane_synced(&plane, tally, pushed.is_ok(), started.elapsed());
+    }
 
     record.failures = if pushed.is_ok() { 0 } else { record.failures.saturating_add(1) };
+    let left_out: Vec<String> =
+        shed.iter().take(ROUTES_IN_MESSAGE).map(|(kind, key)| format!("{kind} {key}")).collect();
     let verdicts = vec![
         match pushed.as_ref().err().filter(|_| record.failures >= PATIENCE) {
             Some(failure) => Verdict::fails(PUSHED, "ProxyConfigPushFailed", &failure.message),
-            None => Verdict::holds(PUSHED, "ProxyConfigPushed"),
+            None if shed.is_empty() => Verdict::holds(PUSHED, "ProxyConfigPushed"),
+            None => Verdict::fails(
+                PUSHED,
+                "RoutesLeftOut",
+                format!(
+                    "the table has no room for {} of its routes, such as {}. Fix: give them fewer hostnames or matches",
+                    shed.len(),
+                    left_out.join(", ")
+                ),
+            ),
         },
         stored.clone().unwrap_or_else(|failure| Verdict::fails(STORED, "ProxyConfigStoreFailed", failure.message)),
     ];
@@ -103,6 +123,47 @@ pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next,
         }
     }
     pushed.and(stored).map(|_| Next::Resync)
+}
+
+impl Record {
+    /// Pods read the token when they start, so they keep theirs while its Secret is changed or gone.
+    async fn learn_token(&mut self, reader: Reader<'_>, site: &Site, pods: &[Pod]) -> Result<(), Failure> {
+        let current = match site.auth().read(reader).await {
+            Err(failure) if failure.reason.is_some() => None,
+            token => {
+                let token = token?.value;
+                AuthToken::new(token.expose_secret()).map(|parsed| (sha256_hex(token.expose_secret()), parsed))
+            }
+        };
+        self.tokens.retain(|(digest, _)| {
+            current.as_ref().is_none_or(|(own, _)| own != digest)
+                && pods.iter().any(|pod| objects::auth_digest(pod) == Some(digest))
+        });
+        self.tokens.splice(..0, current);
+        Ok(())
+    }
+}
+
+/// The outcomes of the push and of storing the copy.
+async fn deliver(
+    reader: Reader<'_>,
+    site: &Site,
+    table: proxy::Table,
+    pods: &[Pod],
+    record: &mut Record,
+) -> (Result<(), Failure>, Result<Verdict, Failure>) {
+    let lost = || Failure::new(format!("the pods' token is lost. Fix: restore Secret {}", site.auth().secret));
+    let copy =
+        match record.tokens.first().ok_or_else(lost).and_then(|(_, token)| encode(&table.without_endpoints(), token)) {
+            Ok(copy) => copy,
+            Err(failure) => return (Err(failure.clone()), Err(failure)),
+        };
+    let digest = sha256_hex(format!("{} {:?}", sha256_hex(&copy), table.endpoints));
+    if digest != record.digest {
+        record.digest = digest;
+        record.holders.clear();
+    }
+    tokio::join!(push(reader, site, table, pods, record), store(reader, site, &copy))
 }
 
 /// Where the plane's pods are, and the planes whose routes they serve. None if it has no proxy, or is being deleted.
@@ -147,40 +208,6 @@ async fn certificates(reader: Reader<'_>, planes: &[PlaneId]) -> Result<BTreeMap
     Ok(certificates)
 }
 
-/// The tunnel's receipts say which hosts it forwards on the strength of which application. While a write is pending,
-/// a host that was `served` before stays so, and a new one waits.
-fn compile(
-    plane: &PlaneId,
-    planes: &[PlaneId],
-    certificates: &BTreeMap<Key, ClientCertificate>,
-    served: &HashSet<String>,
-    snapshot: &Snapshot,
-) -> proxy::Table {
-    let tunnel = if let PlaneId::Tunnel(key) = plane { snapshot.tunnel(key).map(|tunnel| &**tunnel) } else { None };
-    let receipts =
-        tunnel.and_then(|tunnel| tunnel.status.as_ref()).map_or(&[][..], |status| &status.access_dependencies);
-    let is_vouched_for = |entry: &Entry<'_>| {
-        let Some(reference) = requirement_reference(entry.route) else { return false };
-        let covers = |receipt: &AccessDependency| {
-            Key::new(&receipt.namespace, &receipt.name) == reference.target
-                && receipt.hostnames.iter().any(|name| name == entry.hostname.as_str())
-                && (receipt.pending != Some(true) || served.contains(entry.hostname.as_str()))
-        };
-        receipts.iter().any(covers) && required_application(&reference, entry, snapshot).is_ok()
-    };
-    let table =
-        Table::proxied(
-            planes,
-            snapshot,
-            |entry| if is_vouched_for(entry) { Guard::Protected(None) } else { Guard::Denied },
-        );
-    let protected = table.access_hosts().into_iter().filter(|(_, guard)| **guard != Guard::Denied);
-    proxy::Table {
-        access_hosts: protected.map(|(hostname, _)| hostname.to_string()).collect(),
-        ..table.compile(tunnel, certificates, snapshot)
-    }
-}
-
 fn encode(table: &proxy::Table, token: &AuthToken) -> Result<Bytes, Failure> {
     table.encode(token).map(Bytes::from).map_err(|error| Failure::new(error.to_string()))
 }
@@ -189,7 +216,6 @@ async fn push(
     reader: Reader<'_>,
     site: &Site,
     mut table: proxy::Table,
-    token: &AuthToken,
     pods: &[Pod],
     record: &mut Record,
 ) -> Result<(), Failure> {
@@ -202,9 +228,9 @@ async fn push(
     }
     record.version = record.version.saturating_add(1).max(context.now().as_millisecond().unsigned_abs());
     table.version = record.version;
-    let packed = encode(&table, token)?;
-    let answers =
-        join_all(recipients.iter().map(|recipient| context.planes.pusher.push(recipient, token, packed.clone()))).await;
+    let offers = record.tokens.iter().map(|(_, token)| Ok((token.clone(), encode(&table, token)?)));
+    let offers = offers.collect::<Result<Vec<_>, Failure>>()?;
+    let answers = join_all(recipients.iter().map(|recipient| context.planes.pusher.push(recipient, &offers))).await;
 
     let mut failures = Vec::new();
     for (recipient, answer) in recipients.into_iter().zip(answers) {

@@ -15,6 +15,7 @@ pub mod secrets;
 pub mod shared;
 pub mod sidecar;
 mod site;
+mod table;
 pub mod triggers;
 
 use std::collections::{HashMap, HashSet};
@@ -23,8 +24,9 @@ use flaregate_shared::routing::PlaneId;
 use flaregate_shared::{Key, Kind};
 pub use options::Options;
 use parking_lot::Mutex;
+pub use remote::Preview;
 use secrecy::SecretString;
-pub use site::PLANE_LABEL;
+pub use site::{MANAGED_BY, PLANE_LABEL};
 
 use crate::cluster::Typed;
 use crate::control::{Context, Failure, Memo};
@@ -35,13 +37,12 @@ pub struct Memory {
     pub options: Options,
     deliveries: Mutex<HashMap<PlaneId, delivery::Record>>,
     pusher: push::Pusher,
-    /// By account, tunnel, and the versions of the Secrets that led there.
-    connector_tokens: Memo<String, Option<SecretString>>,
+    /// By the plane's owner, and by what the question was.
+    connector_tokens: Memo<(Key, String), Option<SecretString>>,
     /// The tunnels whose document was found to name the proxy.
     documents: Memo<String, ()>,
-    /// Gateways that are known to have no objects of a dedicated plane, and those that are known to have asked for one.
+    /// Gateways that are known to have no objects of a dedicated plane.
     without_plane: Mutex<HashSet<Key>>,
-    with_plane: Mutex<HashSet<Key>>,
 }
 
 impl Memory {

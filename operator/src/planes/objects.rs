@@ -4,7 +4,7 @@ use flaregate_shared::Key;
 use flaregate_shared::api::{Cloudflared, DEFAULT_PLANE_REPLICAS, ProxyAutoscaling, TunnelProtocol, given};
 use flaregate_shared::proxy::{ACCESS_PORT, ADMIN_PORT, AUTH_TOKEN_VARIABLE, IN_FLIGHT_METRIC, STORED_TABLE_KEY};
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::api::core::v1::{Pod, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
@@ -86,6 +86,11 @@ impl Sidecar<'_> {
             "volumeMounts": mounts,
         })
     }
+}
+
+/// The digest of the token that the pod's template named.
+pub fn auth_digest(pod: &Pod) -> Option<&String> {
+    pod.metadata.annotations.as_ref()?.get(AUTH_DIGEST)
 }
 
 /// The Deployment of a shared or a dedicated plane. Without `replicas`, an autoscaler sets them.

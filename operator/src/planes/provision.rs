@@ -1,7 +1,7 @@
 //! Writes and removes the objects of a plane. An object that has one of their names and another owner is left alone.
 
 use flaregate_shared::Key;
-use flaregate_shared::api::{AUTH_TOKEN_KEY, ProxyAutoscaling};
+use flaregate_shared::api::{AUTH_TOKEN_KEY, DEFAULT_PLANE_REPLICAS, ProxyAutoscaling};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::{ResourceRequirements, Secret, Service};
@@ -23,6 +23,8 @@ use crate::sha256_hex;
 use crate::tunnel::connector::{plan, write_deployment};
 
 pub const PROGRAMMED: &str = "Programmed";
+/// On a Deployment. Two installations can share a cluster if their controllers have different names.
+const CONTROLLER: &str = "cf.k8s.lex.la/controller-name";
 
 /// How a shared or a dedicated plane is to run.
 pub struct Pods<'a> {
@@ -64,12 +66,10 @@ impl Site {
         let sidecar =
             Sidecar { site: self, options, image, resources, auth_digest: &auth_digest, serves_access: false };
         let token_digest = sha256_hex(token.expose_secret());
-        let rendered = objects::deployment(
-            &sidecar,
-            pods.autoscaling.is_none().then_some(pods.replicas),
-            token_key,
-            &token_digest,
-        );
+        let replicas = pods.autoscaling.map_or(Some(pods.replicas), |scaling| until_scaled(scaling, live.as_ref()));
+        let mut rendered = objects::deployment(&sidecar, replicas, token_key, &token_digest);
+        let controller = context.cache.read().settings().controller_name.clone();
+        json_patch::merge(&mut rendered, &json!({"metadata": {"annotations": {CONTROLLER: controller}}}));
         let mut ready = plan::rollout(live.as_ref()).ready;
         if let Some(changed) = plan::deployment_to_apply(rendered, live.as_ref(), &token_digest) {
             let written = write_deployment(&context.cluster, &key, live.as_ref(), changed).await?;
@@ -127,18 +127,28 @@ impl Site {
         }
     }
 
+    /// The plane's Deployment, whichever controller has rendered it.
+    pub async fn running(&self, reader: Reader<'_>) -> Result<Option<Deployment>, Failure> {
+        let live: Option<Deployment> = reader.context.cluster.get(&self.deployment()).await?;
+        Ok(live.filter(|live| is_controlled_by(&live.metadata, &self.owner.1)))
+    }
+
     /// Whether we have rendered the plane. Another controller's Deployment may have the same name and owner.
     pub async fn exists(&self, reader: Reader<'_>) -> Result<bool, Failure> {
         let is_ours = |metadata: &ObjectMeta| {
-            let manager = metadata.labels.as_ref().and_then(|labels| labels.get(MANAGED_BY.0));
-            is_controlled_by(metadata, &self.owner.1) && manager.is_some_and(|name| name == MANAGED_BY.1)
+            metadata
+                .labels
+                .as_ref()
+                .and_then(|labels| labels.get(MANAGED_BY.0))
+                .is_some_and(|name| name == MANAGED_BY.1)
         };
-        Ok(reader
-            .context
-            .cluster
-            .get::<Deployment>(&self.deployment())
-            .await?
-            .is_some_and(|live| is_ours(&live.metadata)))
+        Ok(self.running(reader).await?.is_some_and(|live| is_ours(&live.metadata)))
+    }
+
+    /// Whether this installation, and not another of flaregate, has rendered the plane.
+    pub async fn is_own(&self, reader: Reader<'_>) -> Result<bool, Failure> {
+        let annotations = self.running(reader).await?.and_then(|live| live.metadata.annotations).unwrap_or_default();
+        Ok(annotations.get(CONTROLLER) == Some(&reader.context.cache.read().settings().controller_name))
     }
 
     /// The Deployment goes last, since it is what shows that there is something left to remove.
@@ -154,4 +164,13 @@ impl Site {
         }
         self.remove::<Deployment>(reader, &self.deployment()).await
     }
+}
+
+/// The replicas to apply under an autoscaler. A field that its only manager stops applying is reset, here to one pod,
+/// so the count is kept until the autoscaler has written its own.
+fn until_scaled(autoscaling: &ProxyAutoscaling, live: Option<&Deployment>) -> Option<i32> {
+    let Some(live) = live else { return Some(autoscaling.min_replicas.unwrap_or(DEFAULT_PLANE_REPLICAS)) };
+    let is_scaled =
+        live.metadata.managed_fields.iter().flatten().any(|entry| entry.subresource.as_deref() == Some("scale"));
+    live.spec.as_ref()?.replicas.filter(|_| !is_scaled)
 }

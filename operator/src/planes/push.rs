@@ -62,8 +62,22 @@ impl Recipient {
 }
 
 impl Pusher {
-    /// The error goes into a status, so it is one of a few fixed texts.
-    pub async fn push(&self, to: &Recipient, token: &AuthToken, table: Bytes) -> Result<Answer, String> {
+    /// Offers the table under each token until one is the pod's. The error goes into a status, so it is one of a few
+    /// fixed texts.
+    pub async fn push(&self, to: &Recipient, offers: &[(AuthToken, Bytes)]) -> Result<Answer, String> {
+        for (token, table) in offers {
+            let (status, body) = self.send(to, token, table.clone()).await?;
+            match (status, serde_json::from_slice::<Status>(&body)) {
+                (StatusCode::OK, status) => return Ok(Answer::Taken(status.unwrap_or_default())),
+                (StatusCode::CONFLICT, Ok(status)) => return Ok(Answer::Behind(status.version)),
+                (StatusCode::UNAUTHORIZED, _) => {}
+                (status, _) => return Err(format!("answers {status}")),
+            }
+        }
+        Err("has another token".to_owned())
+    }
+
+    async fn send(&self, to: &Recipient, token: &AuthToken, table: Bytes) -> Result<(StatusCode, Vec<u8>), String> {
         let client = self.0.get_or_init(|| {
             let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
             builder.connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT).build().map_err(|error| error.to_string())
@@ -75,10 +89,6 @@ impl Pusher {
         while let Some(chunk) = answer.chunk().await.map_err(silent)?.filter(|_| body.len() < LARGEST_ANSWER) {
             body.extend_from_slice(&chunk);
         }
-        match (answer.status(), serde_json::from_slice::<Status>(&body)) {
-            (StatusCode::OK, status) => Ok(Answer::Taken(status.unwrap_or_default())),
-            (StatusCode::CONFLICT, Ok(status)) => Ok(Answer::Behind(status.version)),
-            (status, _) => Err(format!("answers {status}")),
-        }
+        Ok((answer.status(), body))
     }
 }

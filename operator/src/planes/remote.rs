@@ -9,20 +9,30 @@ use flaregate_shared::routing::plane::claimed;
 use flaregate_shared::{Finding, Key};
 use kube::api::ObjectMeta;
 use secrecy::SecretString;
+use serde_json::Value;
 
 use super::Reader;
 use super::secrets::{INVALID_PARAMETERS, SecretKey, Token, token_at};
 use crate::cloudflare::{Api, OptionalResult};
 use crate::cluster::claims::{Claim, Holder};
 use crate::control::{Context, Failure};
+use crate::tunnel::Remote;
 use crate::tunnel::configuration::is_same;
 
 pub const CREDENTIALS_FIELD: &str = "cloudflareCredentialsSecretRef";
 
 pub struct Session<'a> {
     context: &'a Context,
-    api: Api,
+    owner: &'a Key,
+    pub api: Api,
     token: Token,
+}
+
+/// A plane's tunnel, and the document that it has now.
+pub struct Preview {
+    pub remote: Remote,
+    /// Null if there is none.
+    pub document: Value,
 }
 
 /// A tunnel, by its account and its id.
@@ -39,7 +49,7 @@ impl<'a> Session<'a> {
     pub async fn open(reader: Reader<'a>, credentials: &SecretKey) -> Result<Self, Failure> {
         let token = credentials.read(reader).await?;
         let api = reader.context.cloudflare.api(token.value.clone(), &credentials.secret.to_string());
-        Ok(Self { context: reader.context, api, token })
+        Ok(Self { context: reader.context, owner: reader.owner.1, api, token })
     }
 
     pub async fn account_of(&self, config: &GatewayClassConfig) -> Result<String, Failure> {
@@ -61,8 +71,10 @@ impl<'a> Session<'a> {
                 other => other.map(|_| None),
             }
         };
-        let key = format!("{account}/{id} {} {version}", self.token.version());
-        self.context.planes.connector_tokens.get_or_fetch(key, self.trust(), fetch).await.map_err(|error| {
+        let key = (self.owner.clone(), format!("{account}/{id} {} {version}", self.api.fingerprint()));
+        let known = &self.context.planes.connector_tokens;
+        known.forget_where(|other| other.0 == key.0 && *other != key);
+        known.get_or_fetch(key, self.trust(), fetch).await.map_err(|error| {
             let reason = error.is_denied().then_some(INVALID_PARAMETERS);
             Failure { reason, ..Failure::from(error).during(format!("reading tunnel {id}")) }
         })
@@ -79,6 +91,14 @@ impl<'a> Session<'a> {
             }
         };
         Ok((claim.holder(&self.context.cluster).await? != Holder::Nobody).then(refusal))
+    }
+
+    pub async fn preview(&self, (account, id): Tunnel<'_>) -> Result<Preview, Failure> {
+        let document = self.api.tunnel_document(account, id).await?;
+        Ok(Preview {
+            remote: Remote { api: self.api.clone(), account: account.to_owned(), id: id.to_owned() },
+            document,
+        })
     }
 
     pub async fn point_at_proxy(&self, (account, id): Tunnel<'_>) -> Result<(), Failure> {

@@ -55,13 +55,6 @@ impl SecretKey {
     }
 }
 
-impl Token {
-    /// Differs after any change to the Secret.
-    pub fn version(&self) -> String {
-        format!("{:?} {:?}", self.secret.metadata.uid, self.secret.metadata.resource_version)
-    }
-}
-
 pub(super) fn token_at<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
     crate::control::trimmed_token(&secret.data.as_ref()?.get(key)?.0)
 }

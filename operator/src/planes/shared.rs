@@ -1,32 +1,38 @@
 //! GatewayClassConfig: its credentials, its tunnel, and the plane that the Gateways of its classes share.
 
 use flaregate_shared::api::{GatewayClassConfig, TUNNEL_TOKEN_KEY};
-use flaregate_shared::routing::plane::{check_unclaimed, configs_in_use};
-use flaregate_shared::{Key, Kind};
+use flaregate_shared::routing::plane::{check_unclaimed, configs_in_use, has_stranded_gateways};
+use flaregate_shared::{Finding, Key, Kind};
 use k8s_openapi::api::core::v1::Secret;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::provision::{PROGRAMMED, Pods};
-use super::remote::{Session, class_credentials};
+use super::remote::{Session, Tunnel, class_credentials};
 use super::secrets::{INVALID_PARAMETERS, SecretKey};
 use super::site::Site;
-use super::{Reader, objects};
+use super::{Preview, Reader, objects};
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
 use crate::control::{Context, Failure, Next};
 
 const SECRETS_RESOLVED: &str = "SecretsResolved";
 pub const VALID: &str = "Valid";
+const UNUSED: &str = "Unused";
 const TUNNEL_FIELD: &str = "spec.tunnelID";
 
 pub async fn reconcile(context: &Context, key: &Key) -> Result<Next, Failure> {
-    let Some(config) = context.cache.read().class_config(key).cloned() else { return Ok(Next::OnChange) };
-    if config.metadata.deletion_timestamp.is_some() {
+    let config = context.cache.read().class_config(key).cloned();
+    let Some(config) = config.filter(|config| config.metadata.deletion_timestamp.is_none()) else {
+        context.metrics.forget(Kind::ClassConfig, key);
+        context.planes.connector_tokens.forget_where(|(owner, _)| owner == key);
         return Ok(Next::OnChange);
-    }
+    };
     let mut verdicts = Vec::new();
     let outcome = sync(Reader { context, owner: (Kind::ClassConfig, key) }, &config, &mut verdicts).await;
+
+    let is_sound = |verdict: &Verdict| verdict.holds || verdict.reason == UNUSED;
+    context.metrics.readiness(Kind::ClassConfig, key, outcome.is_ok() && verdicts.iter().all(is_sound));
 
     let stored = config.status.clone().unwrap_or_default().conditions;
     if let Err(failure) = &outcome {
@@ -56,16 +62,15 @@ pub async fn reconcile(context: &Context, key: &Key) -> Result<Next, Failure> {
 async fn sync(reader: Reader<'_>, config: &GatewayClassConfig, verdicts: &mut Vec<Verdict>) -> Result<(), Failure> {
     let (context, id) = (reader.context, config.spec.tunnel_id.as_str());
     let options = &context.planes.options;
-    let (site, in_use, unclaimed) = {
+    let (site, in_use, must_go) = {
         let snapshot = context.cache.read();
-        let site = Site::shared(&config.metadata, &options.namespace(snapshot.settings()));
-        (
-            site,
-            configs_in_use(&snapshot).any(|(key, _)| key == reader.owner.1),
-            check_unclaimed(id, TUNNEL_FIELD, &snapshot),
-        )
+        let in_use = configs_in_use(&snapshot).any(|(key, _)| key == reader.owner.1);
+        // A slip in a class's parametersRef must not stop the pods that serve its Gateways.
+        let is_abandoned = !in_use && !has_stranded_gateways(&snapshot);
+        let must_go = is_abandoned || check_unclaimed(id, TUNNEL_FIELD, &snapshot).is_err();
+        (Site::shared(&config.metadata, &options.namespace(snapshot.settings())), in_use, must_go)
     };
-    if !in_use || unclaimed.is_err() {
+    if must_go {
         site.dismantle(reader).await?;
     }
     let session = Session::open(reader, &class_credentials(config, context)).await?;
@@ -73,19 +78,14 @@ async fn sync(reader: Reader<'_>, config: &GatewayClassConfig, verdicts: &mut Ve
 
     let account = session.account_of(config).await?;
     let tunnel = (account.as_str(), id);
-    if let Some(refusal) = unclaimed.err().or(session.claim_on(tunnel, TUNNEL_FIELD).await?) {
+    if let Some(refusal) = refusal(context, &session, tunnel).await? {
         site.dismantle(reader).await?;
         return Err(Failure::from(refusal).with_reason(INVALID_PARAMETERS));
     }
-    let token = session.connector_token(tunnel, "").await?.ok_or_else(|| {
-        let message = format!(
-            "{TUNNEL_FIELD}: account {account} has no tunnel {id}. Fix: copy the id from the Cloudflare dashboard"
-        );
-        Failure::new(message).with_reason(INVALID_PARAMETERS)
-    })?;
+    let token = confirm(&session, tunnel).await?;
     verdicts.push(Verdict::holds(VALID, VALID));
     if !in_use {
-        verdicts.push(Verdict::fails(PROGRAMMED, "Unused", "no GatewayClass of ours names this config"));
+        verdicts.push(Verdict::fails(PROGRAMMED, UNUSED, "no GatewayClass of ours names this config"));
         return Ok(());
     }
 
@@ -102,4 +102,33 @@ async fn sync(reader: Reader<'_>, config: &GatewayClassConfig, verdicts: &mut Ve
     };
     verdicts.push(site.provision(reader, pods).await?);
     Ok(())
+}
+
+/// The tunnel that a pass would point at the proxy. This writes nothing.
+pub async fn preview(context: &Context, config: &GatewayClassConfig) -> Result<Preview, Failure> {
+    let reader = Reader { context, owner: (Kind::ClassConfig, &Key::of(&config.metadata)) };
+    let session = Session::open(reader, &class_credentials(config, context)).await?;
+    let account = session.account_of(config).await?;
+    let tunnel = (account.as_str(), config.spec.tunnel_id.as_str());
+    if let Some(refusal) = refusal(context, &session, tunnel).await? {
+        return Err(Failure::from(refusal).with_reason(INVALID_PARAMETERS));
+    }
+    confirm(&session, tunnel).await?;
+    session.preview(tunnel).await
+}
+
+/// Why the tunnel is a CloudflareTunnel's, if it is.
+async fn refusal(context: &Context, session: &Session<'_>, tunnel: Tunnel<'_>) -> Result<Option<Finding>, Failure> {
+    let managed = check_unclaimed(tunnel.1, TUNNEL_FIELD, &context.cache.read()).err();
+    Ok(managed.or(session.claim_on(tunnel, TUNNEL_FIELD).await?))
+}
+
+/// The tunnel's connector token.
+async fn confirm(session: &Session<'_>, tunnel @ (account, id): Tunnel<'_>) -> Result<SecretString, Failure> {
+    session.connector_token(tunnel, "").await?.ok_or_else(|| {
+        let message = format!(
+            "{TUNNEL_FIELD}: account {account} has no tunnel {id}. Fix: copy the id from the Cloudflare dashboard"
+        );
+        Failure::new(message).with_reason(INVALID_PARAMETERS)
+    })
 }

@@ -7,7 +7,7 @@ use http::{Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::debug;
 
 use super::meter::Meter;
@@ -38,10 +38,7 @@ impl Forward<'_> {
         let mut retries = 0;
         loop {
             let deadline = self.attempt_deadline();
-            let outcome = match deadline {
-                None => upstream::send(upstream, endpoints, head, upload).await,
-                Some(deadline) => Box::pin(by(deadline, upstream::send(upstream, endpoints, head, upload))).await,
-            };
+            let outcome = upstream::send(upstream, endpoints, (head, upload), deadline).await;
             let outcome = outcome.and_then(|(response, lease)| receive(response, Some(lease), deadline));
             if let Err(failure) = &outcome {
                 self.report(upstream, failure, false);
@@ -49,6 +46,7 @@ impl Forward<'_> {
             match self.rule.retry.as_deref() {
                 Some(retry) if retries < retry.retries && calls_for(retry, &outcome) && upload.can_repeat() => {
                     drop(outcome);
+                    upload.abandon_attempt();
                     retries += 1;
                     // Up to half as long again, so that requests that failed together do not come back together.
                     let resume = Instant::now() + retry.backoff.mul_f64(rand::random_range(1.0..1.5));
@@ -72,13 +70,16 @@ impl Forward<'_> {
         let (upstream, endpoints) = self.view.upstream(position).ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
         upstream.address(head)?;
         let deadline = self.attempt_deadline().unwrap_or(self.meter.started + HANDSHAKE_TIMEOUT);
-        let outcome = by(deadline, upstream::open_websocket(upstream, endpoints, head)).await.and_then(|response| {
-            if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                websocket::accept(response, visitor, self.meter)
-            } else {
-                receive(response, None, Some(deadline))
-            }
-        });
+        let outcome = upstream::by(Some(deadline), upstream::open_websocket(upstream, endpoints, head))
+            .await
+            .flatten()
+            .and_then(|response| {
+                if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                    websocket::accept(response, visitor, self.meter)
+                } else {
+                    receive(response, None, Some(deadline))
+                }
+            });
         outcome.inspect_err(|failure| self.report(upstream, failure, true)).map_err(|failure| failure.status())
     }
 
@@ -105,10 +106,6 @@ fn calls_for(retry: &Retry, outcome: &Result<Response<Download>, Failure>) -> bo
     }
 }
 
-async fn by<T>(deadline: Instant, attempt: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    timeout_at(deadline, attempt).await.unwrap_or(Err(Failure::Timeout))
-}
-
 fn receive(
     mut response: Response<Incoming>,
     lease: Option<Lease>,
@@ -130,7 +127,7 @@ pub fn mirror(view: &Rc<View>, position: usize, mut head: Head, upload: &Upload)
         let Some((upstream, endpoints)) = view.upstream(position) else { return };
         let copy = async {
             upstream.address(&mut head).map_err(|_| Failure::Protocol("the target is too long"))?;
-            let (response, lease) = upstream::send(upstream, endpoints, &head, &mut upload).await?;
+            let (response, lease) = upstream::send(upstream, endpoints, (&head, &mut upload), None).await?;
             receive(response, Some(lease), None)?.into_body().discard().await;
             Ok(())
         };

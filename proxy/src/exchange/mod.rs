@@ -11,10 +11,10 @@ use std::convert::Infallible;
 use std::rc::Rc;
 
 use flaregate_shared::proxy::Scheme;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode, Version};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::upgrade::OnUpgrade;
 
 pub use download::Download;
@@ -30,12 +30,15 @@ use crate::server::{Client, Port};
 struct Exchange {
     meter: Meter,
     is_grpc: bool,
+    /// Whether an answer of the proxy's own ends the connection.
+    leaves_body_unread: bool,
 }
 
 pub async fn handle(client: Rc<Client>, request: Request<Incoming>) -> Result<Response<Download>, Infallible> {
     let (head, body) = request.into_parts();
     let is_http11 = head.version == Version::HTTP_11;
-    let mut exchange = Exchange { meter: Meter::start(client), is_grpc: false };
+    let leaves_body_unread = is_http11 && !body.is_end_stream();
+    let mut exchange = Exchange { meter: Meter::start(client), is_grpc: false, leaves_body_unread };
     let mut response = match exchange.serve(head, body).await {
         Ok(response) => response,
         Err(status) => exchange.answer(status.into()),
@@ -133,10 +136,11 @@ impl Exchange {
 
     fn answer(&self, Answer(status, headers): Answer) -> Response<Download> {
         let mut response = Response::new(Download::empty());
+        *response.status_mut() = status;
         match (headers, status.canonical_reason()) {
             (None, _) if self.is_grpc => {
                 *response.headers_mut() = grpc::refusal(status);
-                return response;
+                *response.status_mut() = StatusCode::OK;
             }
             (Some(headers), _) => *response.headers_mut() = *headers,
             (None, Some(reason)) if status.as_u16() >= 400 => {
@@ -145,7 +149,9 @@ impl Exchange {
             }
             (None, _) => {}
         }
-        *response.status_mut() = status;
+        if self.leaves_body_unread {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         response
     }
 }

@@ -90,6 +90,13 @@ impl Upload {
         }
     }
 
+    /// Keeps an attempt that is still uploading from reading past the recording, which the next one needs.
+    pub fn abandon_attempt(&mut self) {
+        if let Self::Recorded { recording, .. } = self {
+            recording.borrow_mut().leader += 1;
+        }
+    }
+
     /// Takes back the body of a request that was never sent.
     pub fn take_back(&mut self, body: UploadBody) {
         if let UploadBody::Stream(stream) = body {

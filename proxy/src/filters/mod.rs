@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use self::cors::Cors;
 use self::headers::HeaderChanges;
 use self::location::{PathChange, Redirect};
-use crate::message::{Head, Visit, split_authority};
+use crate::message::{Head, Visit, path, split_authority};
 use crate::routes::Spread;
 
 #[derive(Default)]
@@ -95,7 +95,8 @@ impl Filters {
                 Filter::Path(change) => {
                     let path = context.changed_path(change, head);
                     context.path_before_rewrite.get_or_insert_with(|| head.target.path().to_owned());
-                    head.set_path(path)?;
+                    // Dot segments in a replacement would climb out of an ExternalBackend's base path.
+                    head.set_path(path::resolve(&path).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?.into_owned())?;
                 }
                 Filter::Redirect(redirect) => return Err(redirect.answer(head, context)),
                 Filter::Mirror(mirror, spread) => {

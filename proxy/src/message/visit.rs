@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use flaregate_shared::proxy::Scheme;
-use http::header::{CONNECTION, COOKIE, EXPECT, HOST, TE, UPGRADE};
+use http::header::{CONNECTION, COOKIE, EXPECT, FORWARDED, HOST, TE, UPGRADE};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
@@ -41,11 +41,11 @@ impl Visit {
         for (name, value) in &headers {
             match name.as_str() {
                 "host" => (host, hosts) = (Some(value), hosts + 1),
-                "content-type" => *is_grpc = grpc::is_grpc(value),
+                "content-type" => *is_grpc = method == Method::POST && grpc::is_grpc(value),
                 "x-forwarded-proto" => scheme = parse_scheme(value),
                 "upgrade" => has_upgrade = true,
                 "te" => has_te = true,
-                "expect" | "x-forwarded-host" => has_unwanted = true,
+                "expect" | "x-forwarded-host" | "forwarded" => has_unwanted = true,
                 _ => {}
             }
         }
@@ -74,9 +74,12 @@ impl Visit {
             headers.insert(TE, HeaderValue::from_static("trailers"));
         }
         if has_unwanted {
-            // The server here answers the first. Frameworks let the second override the host.
+            // The server here answers the first. Frameworks let the others override the host.
             headers.remove(EXPECT);
             headers.remove(FORWARDED_HOST);
+            if headers.get_all(FORWARDED).iter().any(names_a_host) {
+                headers.remove(FORWARDED);
+            }
         }
         if version == Version::HTTP_2 {
             hop::fold(&mut headers, &COOKIE);
@@ -121,6 +124,11 @@ fn parse_scheme(value: &HeaderValue) -> Option<Scheme> {
     [Scheme::Https, Scheme::Http]
         .into_iter()
         .find(|scheme| value.as_bytes().eq_ignore_ascii_case(scheme.as_str().as_bytes()))
+}
+
+fn names_a_host(forwarded: &HeaderValue) -> bool {
+    let mut parameters = forwarded.as_bytes().split(|byte| b";,".contains(byte));
+    parameters.any(|pair| pair.trim_ascii_start().get(..4).is_some_and(|name| name.eq_ignore_ascii_case(b"host")))
 }
 
 fn is_authority(value: &HeaderValue) -> bool {

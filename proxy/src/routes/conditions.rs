@@ -7,13 +7,10 @@ use flaregate_shared::model::re2;
 use flaregate_shared::proxy::{Match, Scheme, ValueMatch};
 use foldhash::HashMap;
 use http::{HeaderMap, HeaderName, Method};
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 use url::form_urlencoded;
 
 use crate::message::hop;
-
-/// What one expression may take, compiled and again as a cache. Tenants share the process.
-const REGEX_BYTES: usize = 1 << 20;
 
 /// A request as matches see it.
 pub struct Subject<'a> {
@@ -52,6 +49,7 @@ pub enum Condition {
     Method(Method),
     Scheme(Scheme),
     Port(u16),
+    NotPort(u16),
     Header(HeaderName, Pattern),
     Query(Box<str>, Pattern),
 }
@@ -62,6 +60,7 @@ impl Condition {
             Self::Method(method) => subject.method == method,
             Self::Scheme(scheme) => subject.scheme == *scheme,
             Self::Port(port) => subject.port == *port,
+            Self::NotPort(port) => subject.port != *port,
             Self::Header(name, pattern) => {
                 let mut values = subject.headers.get_all(name).iter();
                 match (values.next(), values.next()) {
@@ -97,6 +96,7 @@ impl Regexes {
         }
         conditions.extend(matches.scheme.map(Condition::Scheme));
         conditions.extend(matches.port.map(Condition::Port));
+        conditions.extend(matches.except_ports.iter().copied().map(Condition::NotPort));
         for (name, value) in &matches.headers {
             let name = name.parse().map_err(|_| format!("{name:?} is no header name"))?;
             conditions.push(Condition::Header(name, self.value(value)?));
@@ -115,11 +115,7 @@ impl Regexes {
     }
 
     fn regex(&mut self, pattern: &str) -> Result<Pattern, String> {
-        let compile = || {
-            let translated = re2::to_rust(pattern).map_err(|error| error.to_string())?;
-            let built = RegexBuilder::new(&translated).size_limit(REGEX_BYTES).dfa_size_limit(REGEX_BYTES).build();
-            built.map(Arc::new).map_err(|error| error.to_string())
-        };
+        let compile = || re2::compile(pattern).map(Arc::new);
         let compiled = self.0.entry(pattern.to_owned()).or_insert_with(compile).clone();
         compiled.map(Pattern::Regex).map_err(|why| format!("the pattern {pattern:?} does not compile: {why}"))
     }

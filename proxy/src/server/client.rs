@@ -22,6 +22,7 @@ use super::limits::{
 use super::trailers::Spliced;
 use super::{LocalExecutor, Port, Trailers, Worker};
 use crate::exchange;
+use crate::socket::{Peer, Socket};
 
 const HTTP2_PREFACE: &[u8; 4] = b"PRI ";
 
@@ -63,9 +64,9 @@ impl Client {
     }
 
     async fn serve(self: Rc<Self>, stream: net::TcpStream) -> anyhow::Result<()> {
-        stream.set_nodelay(true)?;
         let stream = TcpStream::from_std(stream)?;
         let Some(is_http2) = self.obey(pin!(speaks_http2(&stream)), |_| false).await else { return Ok(()) };
+        let stream = Socket::new(stream, Peer::Visitor)?;
         let service = service_fn(|request| exchange::handle(self.clone(), request));
         let outcome = if is_http2? {
             let mut builder = http2::Builder::new(LocalExecutor);

@@ -15,9 +15,9 @@ use bytes::{Buf, Bytes};
 use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 
 use crate::message::hop;
+use crate::socket::Socket;
 
 const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
@@ -53,14 +53,14 @@ impl Trailers {
 }
 
 pub struct Spliced {
-    stream: TcpStream,
+    stream: Socket,
     trailers: Arc<Trailers>,
     /// What is still to be written in place of the last chunk.
     ending: Option<Bytes>,
 }
 
 impl Spliced {
-    pub fn new(stream: TcpStream, trailers: Arc<Trailers>) -> Self {
+    pub fn new(stream: Socket, trailers: Arc<Trailers>) -> Self {
         Self { stream, trailers, ending: None }
     }
 }

@@ -1,7 +1,11 @@
 //! Opens a connection to a backend: the address, TCP, TLS, and HTTP's own handshake.
 
+use std::cell::RefCell;
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::Pin;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use flaregate_shared::model::destination::may_dial;
@@ -17,20 +21,37 @@ use tokio_util::either::Either;
 use super::{Failure, Upstream, tls};
 use crate::exchange::UploadBody;
 use crate::server::LocalExecutor;
-use crate::server::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW};
+use crate::server::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
+use crate::socket::{Peer, Socket};
 
 const DEFAULT_CONNECT_TIMEOUT_MS: u64 = 30_000;
+const SETTINGS_POLL: Duration = Duration::from_millis(1);
 
-type Transport = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+type Transport = Either<Socket, Box<TlsStream<Socket>>>;
 
 pub struct Http1 {
     pub sender: http1::SendRequest<UploadBody>,
     pub task: AbortHandle,
 }
 
+pub struct Http2 {
+    pub sender: http2::SendRequest<UploadBody>,
+    /// Its task owns it.
+    connection: Weak<RefCell<http2::Connection<TokioIo<Transport>, UploadBody, LocalExecutor>>>,
+}
+
+impl Http2 {
+    /// How many requests it takes at once. Any more would wait for one of those to end, which a stream may never do.
+    pub fn capacity(&self) -> usize {
+        let allowed =
+            self.connection.upgrade().and_then(|held| Some(held.try_borrow().ok()?.current_max_send_streams()));
+        allowed.unwrap_or_default().min(STREAMS_PER_CONNECTION as usize)
+    }
+}
+
 pub enum Connection {
     Http1(Http1),
-    Http2(http2::SendRequest<UploadBody>),
+    Http2(Http2),
 }
 
 impl Upstream {
@@ -53,7 +74,7 @@ impl Upstream {
         handshake(Either::Right(Box::new(stream)), is_http2).await
     }
 
-    async fn connect(&self, endpoint: Option<SocketAddr>) -> io::Result<TcpStream> {
+    async fn connect(&self, endpoint: Option<SocketAddr>) -> io::Result<Socket> {
         let mut addresses: Vec<SocketAddr> = match endpoint {
             Some(address) => vec![address],
             None => lookup_host(self.name()).await?.collect(),
@@ -67,9 +88,7 @@ impl Upstream {
                 ));
             }
         }
-        let stream = TcpStream::connect(addresses.as_slice()).await?;
-        stream.set_nodelay(true)?;
-        Ok(stream)
+        Socket::new(TcpStream::connect(addresses.as_slice()).await?, Peer::Backend)
     }
 }
 
@@ -79,9 +98,19 @@ async fn handshake(transport: Transport, is_http2: bool) -> Result<Connection, F
     if is_http2 {
         let mut builder = http2::Builder::new(LocalExecutor);
         builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
-        let (sender, connection) = builder.max_header_list_size(HEAD_BYTES).handshake(io).await?;
-        spawn_local(connection);
-        Ok(Connection::Http2(sender))
+        let (sender, connection) =
+            builder.initial_max_send_streams(0).max_header_list_size(HEAD_BYTES).handshake(io).await?;
+        let connection = Rc::new(RefCell::new(connection));
+        let opened = Http2 { sender, connection: Rc::downgrade(&connection) };
+        spawn_local(poll_fn(move |context| Pin::new(&mut *connection.borrow_mut()).poll(context)));
+        // hyper does not say when the backend's settings have come.
+        while opened.capacity() == 0 {
+            if opened.sender.is_closed() {
+                return Err(Failure::Protocol("it does not speak HTTP/2"));
+            }
+            tokio::time::sleep(SETTINGS_POLL).await;
+        }
+        Ok(Connection::Http2(opened))
     } else {
         let mut builder = http1::Builder::new();
         // Names in title case are what a backend gets from cloudflared, and some old ones know no other.

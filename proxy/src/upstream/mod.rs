@@ -14,7 +14,7 @@ use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
 pub use pool::{Lease, Pool, Pools};
-pub use send::{Endpoints, open_websocket, send};
+pub use send::{Endpoints, by, open_websocket, send};
 
 use self::base::Base;
 use crate::filters::parse_host;

@@ -5,24 +5,26 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use flaregate_shared::proxy::Protocol;
 use foldhash::HashMap;
 use http::{Request, Response};
 use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http2};
+use hyper::client::conn::TrySendError;
 use tokio::sync::Mutex;
 use tokio::task::spawn_local;
 use tokio_util::either::Either;
 
-use super::dial::{Connection, Http1};
+use super::dial::{Connection, Http1, Http2};
 use super::{Failure, Identity, Upstream};
 use crate::exchange::UploadBody;
-use crate::server::limits::{IDLE_BACKEND_SWEEPS, STREAMS_PER_CONNECTION};
+use crate::server::limits::IDLE_BACKEND_SWEEPS;
 
 const MOST_IDLE: usize = 256;
+/// How long an upload may go on after its response has ended.
+const LONGEST_TAIL: Duration = Duration::from_secs(30);
 
-type Http2 = http2::SendRequest<UploadBody>;
 type Key = (Arc<Identity>, Option<SocketAddr>);
 
 #[derive(Default)]
@@ -65,18 +67,18 @@ impl Pool {
             }
         }
         let mut multiplexed = self.multiplexed.borrow_mut();
-        multiplexed.retain(|(sender, _)| !sender.is_closed());
-        let (sender, used) =
-            multiplexed.iter_mut().find(|(sender, _)| Rc::strong_count(sender) <= STREAMS_PER_CONNECTION as usize)?;
+        multiplexed.retain(|(shared, _)| !shared.sender.is_closed());
+        let (shared, used) =
+            multiplexed.iter_mut().find(|(shared, _)| Rc::strong_count(shared) <= shared.capacity())?;
         *used = self.sweeps.get();
-        Some(Lease(Some(Held::Stream(sender.clone()))))
+        Some(Lease(Some(Held::Stream(shared.clone()))))
     }
 
     pub(super) async fn open(self: &Rc<Self>, upstream: &Upstream) -> Result<Lease, Failure> {
         let protocol = upstream.identity.settings.protocol;
         let mut _turn = None;
         if protocol != Protocol::Http1 && !self.speaks_http1.get() {
-            _turn = Some(self.dialling.lock().await);
+            _turn = Some(self.dialling.lock().await).filter(|_| !self.speaks_http1.get());
             if let Some(lease) = self.reuse() {
                 return Ok(lease);
             }
@@ -85,10 +87,10 @@ impl Pool {
         self.speaks_http1.set(matches!(connection, Connection::Http1(_)));
         Ok(match connection {
             Connection::Http1(connection) => Lease::exclusive(connection, self),
-            Connection::Http2(sender) => {
-                let sender = Rc::new(sender);
-                self.multiplexed.borrow_mut().push((sender.clone(), self.sweeps.get()));
-                Lease(Some(Held::Stream(sender)))
+            Connection::Http2(connection) => {
+                let shared = Rc::new(connection);
+                self.multiplexed.borrow_mut().push((shared.clone(), self.sweeps.get()));
+                Lease(Some(Held::Stream(shared)))
             }
         })
     }
@@ -96,7 +98,7 @@ impl Pool {
     /// Gives an HTTP/2 connection that failed no more requests.
     pub(super) fn retire(&self, lease: &Lease) {
         if let Some(Held::Stream(failed)) = &lease.0 {
-            self.multiplexed.borrow_mut().retain(|(sender, _)| !Rc::ptr_eq(sender, failed));
+            self.multiplexed.borrow_mut().retain(|(shared, _)| !Rc::ptr_eq(shared, failed));
         }
     }
 
@@ -115,7 +117,8 @@ impl Pool {
         let is_recent = |used: u32| now.wrapping_sub(used) <= IDLE_BACKEND_SWEEPS;
         let (mut idle, mut multiplexed) = (self.idle.borrow_mut(), self.multiplexed.borrow_mut());
         idle.retain(|(connection, used)| is_recent(*used) && !connection.sender.is_closed());
-        multiplexed.retain(|(sender, used)| (is_recent(*used) || Rc::strong_count(sender) > 1) && !sender.is_closed());
+        multiplexed
+            .retain(|(shared, used)| (is_recent(*used) || Rc::strong_count(shared) > 1) && !shared.sender.is_closed());
         idle.len() + multiplexed.len()
     }
 }
@@ -146,7 +149,7 @@ impl Lease {
     ) -> Option<impl Future<Output = Result<Response<Incoming>, Unanswered>> + use<>> {
         Some(match self.0.as_mut()? {
             Held::Connection(connection, _) => Either::Left(connection.sender.try_send_request(request)),
-            Held::Stream(sender) => Either::Right(Http2::clone(sender).try_send_request(request)),
+            Held::Stream(shared) => Either::Right(shared.sender.clone().try_send_request(request)),
         })
     }
 
@@ -158,8 +161,9 @@ impl Lease {
         } else if !connection.sender.is_closed() {
             // The backend answered before the upload ended.
             spawn_local(async move {
-                if connection.sender.ready().await.is_ok() {
-                    pool.keep(connection);
+                match tokio::time::timeout(LONGEST_TAIL, connection.sender.ready()).await {
+                    Ok(Ok(())) => pool.keep(connection),
+                    _ => connection.task.abort(),
                 }
             });
         }

@@ -1,6 +1,7 @@
 //! One attempt at a request: which endpoint gets it, and the failures that are safe to hide from the visitor.
 
 use std::cell::Cell;
+use std::error::Error;
 use std::rc::Rc;
 
 use flaregate_shared::proxy::Protocol;
@@ -8,6 +9,7 @@ use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE}
 use http::uri::Scheme;
 use http::{HeaderValue, Request, Response, Uri, Version};
 use hyper::body::{Body, Incoming};
+use tokio::time::{Instant, timeout_at};
 
 use super::dial::Connection;
 use super::{Failure, Lease, Pool, Pools, Upstream};
@@ -60,37 +62,77 @@ impl Endpoints {
 pub async fn send(
     upstream: &Upstream,
     endpoints: &Endpoints,
-    head: &Head,
-    upload: &mut Upload,
+    (head, upload): (&Head, &mut Upload),
+    deadline: Option<Instant>,
 ) -> Result<(Response<Incoming>, Lease), Failure> {
     let mut pool = endpoints.next()?;
-    let mut reused = pool.reuse();
+    let mut is_first = true;
     loop {
-        let was_reused = reused.is_some();
-        let mut lease;
-        (lease, pool) = match reused.take() {
-            Some(lease) => (lease, pool),
+        let idle = if is_first { pool.reuse() } else { None };
+        let ((mut lease, was_reused), taker) = match idle {
+            Some(lease) => ((lease, true), pool),
             None => {
-                Box::pin(endpoints.fail_over(pool, async |pool| upstream.in_time(pool.open(upstream)).await)).await?
+                let connect = async |next: &Rc<Pool>| match is_first.then(|| next.reuse()).flatten() {
+                    Some(lease) => Ok((lease, true)),
+                    None => Ok((upstream.in_time(next.open(upstream)).await?, false)),
+                };
+                Box::pin(by(deadline, endpoints.fail_over(pool, connect))).await??
             }
         };
+        pool = taker;
         let body = upload.next_attempt().ok_or(Failure::Upload)?;
         let request = if lease.is_http2() { as_http2(head, body, upstream)? } else { as_http1(head, body) };
-        let mut unanswered = match lease.send(request).ok_or(Failure::Upload)?.await {
+        // Silence may be that of a connection which has died unnoticed, and which would take the retries too.
+        let answer = by(deadline, lease.send(request).ok_or(Failure::Upload)?).await;
+        let mut unanswered = match answer.inspect_err(|_| pool.retire(&lease))? {
             Ok(response) => return Ok((response, lease)),
             Err(unanswered) => unanswered,
         };
-        // A backend may close an idle connection just as a request sets out. It gets one more go, on a new connection,
-        // if it never left or cannot do harm twice.
         let unsent = unanswered.take_message().map(|request| upload.take_back(request.into_body())).is_some();
-        let failure = Failure::from(unanswered.into_error());
-        if !matches!(failure, Failure::Upload) {
-            pool.retire(&lease);
+        let error = unanswered.into_error();
+        let may_resend = match Cause::of(&error) {
+            Cause::Upload => return Err(Failure::Upload),
+            Cause::StreamReset => false,
+            Cause::StreamRefused => true,
+            // A backend may close an idle connection just as a request sets out.
+            Cause::Connection => {
+                pool.retire(&lease);
+                was_reused && (unsent || (!error.is_parse() && head.method.is_idempotent()))
+            }
+        };
+        if !(std::mem::take(&mut is_first) && may_resend && upload.can_repeat()) {
+            return Err(Failure::Http(error));
         }
-        let is_harmless = matches!(&failure, Failure::Http(error) if !error.is_parse()) && head.method.is_idempotent();
-        if !(was_reused && (unsent || is_harmless) && upload.can_repeat()) {
-            return Err(failure);
+    }
+}
+
+/// Why a request that was handed to a connection got no response.
+enum Cause {
+    Upload,
+    StreamReset,
+    /// The backend vouches that it did nothing with the request.
+    StreamRefused,
+    Connection,
+}
+
+impl Cause {
+    fn of(error: &hyper::Error) -> Self {
+        let reset =
+            error.source().and_then(|source| source.downcast_ref::<h2::Error>()).filter(|cause| cause.is_reset());
+        match reset {
+            _ if error.is_user() => Self::Upload,
+            Some(reset) if !reset.is_remote() && !reset.is_library() => Self::Upload,
+            Some(reset) if reset.reason() == Some(h2::Reason::REFUSED_STREAM) => Self::StreamRefused,
+            Some(_) => Self::StreamReset,
+            None => Self::Connection,
         }
+    }
+}
+
+pub async fn by<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Result<T, Failure> {
+    match deadline {
+        Some(deadline) => Box::pin(timeout_at(deadline, work)).await.map_err(|_| Failure::Timeout),
+        None => Ok(work.await),
     }
 }
 

@@ -1,5 +1,7 @@
 //! Requests and responses that two parties could read differently.
 
+use flaregate_shared::proxy::{Filter, PathChange, Rewrite, Upstream};
+
 use crate::backend::{Server, Socket, say};
 use crate::harness::*;
 
@@ -104,4 +106,26 @@ async fn head_keeps_its_length_and_an_expectation_is_answered() {
     say(&mut visitor, "hi").await;
     read_through(&mut visitor, "hello").await;
     assert_eq!((server.last().body().as_ref(), server.connections()), (b"hi".as_slice(), 1));
+}
+
+#[tokio::test]
+async fn no_header_makes_another_host_or_a_success_of_a_request() {
+    let server = Server::start().await;
+    let proxy = Proxy::serving(&all_to(upstream(server.address))).await;
+    for (sent, kept) in [("for=192.0.2.1; Host=other.example.com", false), ("for=192.0.2.1", true)] {
+        status(proxy.get("/").header("forwarded", sent)).await;
+        assert_eq!(server.last().headers().contains_key("forwarded"), kept, "{sent}");
+    }
+    // A refusal in gRPC's form is a 200, which a cache would keep for a GET.
+    assert_eq!(status(proxy.get("other.example.com/app.js").header("content-type", "application/grpc")).await, 404);
+}
+
+#[tokio::test]
+async fn a_rewrite_cannot_climb_out_of_a_base_path() {
+    let server = Server::start().await;
+    let rewrite = Rewrite { hostname: None, path: Some(PathChange::Prefix("/../other".into())) };
+    let based = Upstream { base: Some("/tenant".into()), ..upstream(server.address) };
+    let proxy = Proxy::serving(&table(vec![based], vec![("", forward(vec![Filter::Rewrite(rewrite)]))])).await;
+    assert_eq!(proxy.status("/x").await, 200);
+    assert_eq!(server.last().uri(), "/tenant/other/x");
 }

@@ -4,6 +4,7 @@
 
 mod backend;
 mod config;
+mod connections;
 mod filters;
 mod framing;
 mod harness;

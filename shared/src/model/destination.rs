@@ -6,6 +6,9 @@ use ipnet::IpNet;
 
 use crate::{Hostname, Settings};
 
+/// Where the Multi-Cluster Services API puts the names of ServiceImports.
+pub const CLUSTER_SET_DOMAIN: &str = "clusterset.local";
+
 /// A host that a tenant wrote.
 #[derive(Debug, PartialEq)]
 pub enum Destination {
@@ -44,8 +47,8 @@ impl Destination {
                 if is_under("localhost") {
                     Ipv4Addr::LOCALHOST.into()
                 } else {
-                    let internal =
-                        !name.as_str().contains('.') || is_under("svc") || is_under(&settings.cluster_domain);
+                    let zones = ["svc", &settings.cluster_domain, CLUSTER_SET_DOMAIN];
+                    let internal = !name.as_str().contains('.') || zones.into_iter().any(is_under);
                     return internal.then_some(("is a name inside the cluster", "name the Service in backendRefs"));
                 }
             }

@@ -54,9 +54,14 @@ impl EndpointSlice {
         }
     }
 
+    /// The number that the pods listen on for the Service's port of this name.
+    pub fn port_named(&self, port: &str) -> Option<u16> {
+        self.ports.iter().find(|(name, _)| name == port).map(|(_, number)| *number)
+    }
+
     /// Every endpoint at the port of this name.
     pub fn at(&self, port: &str) -> impl Iterator<Item = (SocketAddr, Health)> + use<'_> {
-        let number = self.ports.iter().find(|(name, _)| name == port).map(|(_, number)| *number);
+        let number = self.port_named(port);
         self.endpoints.iter().filter_map(move |(address, health)| Some((SocketAddr::new(*address, number?), *health)))
     }
 }

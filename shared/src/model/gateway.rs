@@ -16,6 +16,21 @@ use crate::{Finding, Key, Kind};
 
 pub const CONTROLLER_NAME: &str = "cfgate.io/cloudflare-tunnel-controller";
 pub const TUNNEL_DOMAIN_SUFFIX: &str = ".cfargotunnel.com";
+pub const TUNNEL_CONFIRMED: &str = "cf.k8s.lex.la/TunnelConfirmed";
+pub const CONFIG_STORED: &str = "cf.k8s.lex.la/ProxyConfigStored";
+
+/// The weaker first.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Tenure {
+    /// Another controller left the address, and we have not looked at the Gateway yet.
+    Inherited,
+    Confirmed,
+}
+
+/// The message of [`TUNNEL_CONFIRMED`] that records a dedicated plane's hold on a tunnel. It is stored, and read back.
+pub fn confirmation(tunnel_id: &str) -> String {
+    format!("Cloudflare has confirmed the Gateway's token for tunnel {tunnel_id}")
+}
 
 #[derive(Debug)]
 pub struct GatewayClass {
@@ -138,9 +153,27 @@ impl Gateway {
         self.tunnel.as_ref().ok()?.as_ref()
     }
 
-    /// The id of the tunnel in its address. Only the operator writes that, once Cloudflare has confirmed the tunnel.
+    /// The id of the tunnel in its address, whoever wrote that.
     pub fn held_tunnel(&self) -> Option<&str> {
         self.status.pointer("/addresses/0/value")?.as_str()?.strip_suffix(TUNNEL_DOMAIN_SUFFIX)
+    }
+
+    /// How firmly its dedicated plane holds the tunnel in its address. None if it does not.
+    pub fn tenure(&self, tunnel_id: &str) -> Option<Tenure> {
+        self.parameters.as_ref().filter(|_| self.held_tunnel() == Some(tunnel_id))?;
+        let conditions = self.status.get("conditions").and_then(Value::as_array);
+        let find = |name: &str| conditions?.iter().find(|found| found.get("type").is_some_and(|own| own == name));
+        match find(TUNNEL_CONFIRMED) {
+            Some(found) => (found.get("message")?.as_str()? == confirmation(tunnel_id)).then_some(Tenure::Confirmed),
+            // A status of ours without that condition has the address only if Cloudflare confirmed it.
+            None if find(CONFIG_STORED).is_some() => Some(Tenure::Confirmed),
+            None => Some(Tenure::Inherited),
+        }
+    }
+
+    /// The tunnel whose token its dedicated plane is known to have.
+    pub fn confirmed_tunnel(&self) -> Option<&str> {
+        self.held_tunnel().filter(|id| self.tenure(id) == Some(Tenure::Confirmed))
     }
 }
 

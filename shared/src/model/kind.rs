@@ -8,7 +8,7 @@ use gateway_api::apis::standard::{
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::api::ApiResource;
+use kube::api::{ApiResource, GroupVersionKind};
 
 use crate::api::{
     CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
@@ -18,6 +18,7 @@ use crate::api::{
 pub const CFGATE_GROUP: &str = "cfgate.io";
 pub const TUNNEL_GATEWAY_GROUP: &str = "cf.k8s.lex.la";
 pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
+const MULTICLUSTER_GROUP: &str = "multicluster.x-k8s.io";
 
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum Kind {
@@ -37,6 +38,7 @@ pub enum Kind {
     ReferenceGrant,
     Namespace,
     Service,
+    ServiceImport,
     EndpointSlice,
     ConfigMap,
     /// Only ever referred to: no snapshot holds Secrets.
@@ -45,7 +47,7 @@ pub enum Kind {
 
 impl Kind {
     /// The kinds that a snapshot holds.
-    pub const WATCHED: [Self; 18] = [
+    pub const WATCHED: [Self; 19] = [
         Self::Tunnel,
         Self::Dns,
         Self::AccessPolicy,
@@ -62,6 +64,7 @@ impl Kind {
         Self::ReferenceGrant,
         Self::Namespace,
         Self::Service,
+        Self::ServiceImport,
         Self::EndpointSlice,
         Self::ConfigMap,
     ];
@@ -93,6 +96,7 @@ impl Kind {
             Self::ReferenceGrant => "ReferenceGrant",
             Self::Namespace => "Namespace",
             Self::Service => "Service",
+            Self::ServiceImport => "ServiceImport",
             Self::Secret => "Secret",
             Self::ClassConfig => "GatewayClassConfig",
             Self::GatewayConfig => "GatewayConfig",
@@ -117,6 +121,7 @@ impl Kind {
             | Self::BackendTlsPolicy
             | Self::ReferenceGrant => GATEWAY_GROUP,
             Self::EndpointSlice => "discovery.k8s.io",
+            Self::ServiceImport => MULTICLUSTER_GROUP,
             Self::Namespace | Self::Service | Self::ConfigMap | Self::Secret => "",
         }
     }
@@ -128,6 +133,11 @@ impl Kind {
     /// Whether flaregate defines the kind.
     pub fn is_custom(self) -> bool {
         matches!(self.group(), CFGATE_GROUP | TUNNEL_GATEWAY_GROUP)
+    }
+
+    /// Whether a cluster may lack the kind's CRD, and then simply has no such objects.
+    pub fn is_optional(self) -> bool {
+        self == Self::ServiceImport
     }
 
     /// Whether any rule reads the kind. The others only go into the proxy's table.
@@ -158,6 +168,7 @@ impl Kind {
             Self::ReferenceGrant => ApiResource::erase::<ReferenceGrant>(&()),
             Self::Namespace => ApiResource::erase::<Namespace>(&()),
             Self::Service => ApiResource::erase::<Service>(&()),
+            Self::ServiceImport => ApiResource::from_gvk(&GroupVersionKind::gvk(self.group(), "v1alpha1", self.name())),
             Self::ClassConfig => ApiResource::erase::<GatewayClassConfig>(&()),
             Self::GatewayConfig => ApiResource::erase::<GatewayConfig>(&()),
             Self::ExternalBackend => ApiResource::erase::<ExternalBackend>(&()),

@@ -64,6 +64,10 @@ struct ValueSpec {
 }
 
 impl Match {
+    /// It takes every request, ahead of every prefix.
+    pub(crate) const EVERYTHING: &Self =
+        &Self { path: None, written: String::new(), method: None, headers: Vec::new(), query: Vec::new(), grpc: None };
+
     pub(super) fn new(field: &str, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
         let (method, grpc) = match spec.method {
             Some(MethodSpec::Http(method)) => (Some(method), None),
@@ -96,6 +100,16 @@ impl Match {
             (None, None) => (pattern_class, 0, 0),
         };
         (class, Reverse([first, second, self.method.is_some().into(), self.headers.len(), self.query.len()]))
+    }
+
+    /// Its regular expressions.
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        let of_values = self.headers.iter().chain(&self.query).filter_map(|(_, value)| match value {
+            ValueMatch::Regex(pattern) => Some(pattern),
+            ValueMatch::Exact(_) => None,
+        });
+        let of_path = if let Some(PathMatch::Regex(pattern)) = &self.path { Some(pattern) } else { None };
+        of_values.chain(of_path).map(String::as_str)
     }
 
     /// Whether both ask the same of a request, apart from its path.

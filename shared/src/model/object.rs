@@ -32,6 +32,8 @@ pub enum Object {
     Grant(Arc<Grant>),
     Namespace(Arc<ObjectMeta>),
     Service(Arc<Service>),
+    /// Its ports have the form of a Service's.
+    ServiceImport(Arc<Service>),
     ClassConfig(Arc<GatewayClassConfig>),
     GatewayConfig(Arc<GatewayConfig>),
     ExternalBackend(Arc<ExternalBackend>),
@@ -82,8 +84,9 @@ impl Object {
             }
             Kind::ReferenceGrant => Self::Grant(Arc::new(Grant { metadata, spec: section(body, "spec")? })),
             Kind::Namespace => Self::Namespace(Arc::new(metadata)),
-            Kind::Service => {
-                Self::Service(Arc::new(Service::new(metadata, section::<Option<_>>(body, "spec")?.unwrap_or_default())))
+            Kind::Service | Kind::ServiceImport => {
+                let service = Service::new(metadata, section::<Option<_>>(body, "spec")?.unwrap_or_default());
+                if kind == Kind::Service { Self::Service(service.into()) } else { Self::ServiceImport(service.into()) }
             }
             Kind::ClassConfig => Self::ClassConfig(custom!(GatewayClassConfig)),
             Kind::GatewayConfig => Self::GatewayConfig(custom!(GatewayConfig)),
@@ -101,7 +104,9 @@ impl Object {
             Kind::EndpointSlice => Self::EndpointSlice(Arc::new(EndpointSlice::new(
                 metadata,
                 section(body, "ports")?,
-                section(body, "endpoints")?,
+                // The API server does not keep an FQDN slice from naming a loopback address.
+                section::<Option<_>>(body, "endpoints")?
+                    .filter(|_| body.get("addressType").is_none_or(|kind| kind != "FQDN")),
             ))),
             Kind::ConfigMap => Self::ConfigMap(Arc::new(CaBundle::new(metadata, body))),
             Kind::Secret => {
@@ -122,6 +127,7 @@ impl Object {
             Self::Grant(_) => Kind::ReferenceGrant,
             Self::Namespace(_) => Kind::Namespace,
             Self::Service(_) => Kind::Service,
+            Self::ServiceImport(_) => Kind::ServiceImport,
             Self::ClassConfig(_) => Kind::ClassConfig,
             Self::GatewayConfig(_) => Kind::GatewayConfig,
             Self::ExternalBackend(_) => Kind::ExternalBackend,
@@ -143,7 +149,7 @@ impl Object {
             Self::Route(route) => &route.metadata,
             Self::Grant(grant) => &grant.metadata,
             Self::Namespace(metadata) => metadata,
-            Self::Service(service) => &service.metadata,
+            Self::Service(service) | Self::ServiceImport(service) => &service.metadata,
             Self::ClassConfig(config) => &config.metadata,
             Self::GatewayConfig(config) => &config.metadata,
             Self::ExternalBackend(backend) => &backend.metadata,
@@ -163,7 +169,7 @@ impl Object {
         let (now, before) = (self.metadata(), earlier.metadata());
         match (self, earlier) {
             // These kinds have no generation, or one that misses changes.
-            (Self::Service(now), Self::Service(before)) => {
+            (Self::Service(now), Self::Service(before)) | (Self::ServiceImport(now), Self::ServiceImport(before)) => {
                 now.addressing == before.addressing && now.ports == before.ports
             }
             (Self::EndpointSlice(now), Self::EndpointSlice(before)) => {

@@ -5,6 +5,10 @@
 
 use std::fmt::Write;
 
+use regex::{Regex, RegexBuilder};
+
+/// What one expression may take in the proxy, compiled and again as a cache. Tenants share the process.
+const COMPILED_BYTES: usize = 1 << 20;
 const MOST_REPEATS: u32 = 1000;
 /// Go compiles a copy for each repeat, in every connector, so a short pattern could otherwise exhaust their memory.
 const LARGEST_EXPANSION: u32 = 2000;
@@ -55,6 +59,18 @@ pub fn to_rust(pattern: &str) -> Result<String, SyntaxError> {
     let mut parser = Parser { rest: pattern, output: String::new() };
     parser.sequence(0)?;
     if parser.rest.is_empty() { Ok(parser.output) } else { Err(SyntaxError::Parentheses) }
+}
+
+/// Compiles a Go pattern as the proxy does.
+pub fn compile(pattern: &str) -> Result<Regex, String> {
+    let translated = to_rust(pattern).map_err(|error| error.to_string())?;
+    let built = RegexBuilder::new(&translated).size_limit(COMPILED_BYTES).dfa_size_limit(COMPILED_BYTES).build();
+    built.map_err(|error| error.to_string())
+}
+
+/// Whether a valid pattern is over [`COMPILED_BYTES`]. Only repeat counts and Unicode classes make one that large.
+pub fn is_too_large_to_compile(pattern: &str) -> bool {
+    ["{", "\\p", "\\P"].iter().any(|costly| pattern.contains(costly)) && compile(pattern).is_err()
 }
 
 struct Parser<'a> {

@@ -3,6 +3,8 @@
 //! They are decoded leniently: a filter or field from a newer Gateway API must make its rule unusable, where typed
 //! decoding would either fail on it or drop it and so widen the match.
 
+use std::sync::OnceLock;
+
 use kube::api::ObjectMeta;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -14,6 +16,7 @@ pub use super::matching::Match;
 use super::matching::MatchSpec;
 use super::origin::Origin;
 use super::path::PathMatch;
+use super::re2;
 use crate::dns::is_usable_ttl;
 use crate::finding::{OrReport, quoted};
 use crate::proxy::{Retry, Timeouts};
@@ -86,12 +89,14 @@ pub struct RouteRule {
     pub matchable: bool,
     /// Whether some of its requests can be served: the faults, if any, are those of single backends.
     pub usable: bool,
+    /// Worked out on first use, as it takes compiling and most routes never meet the proxy.
+    proxy_fault: OnceLock<Option<Box<Finding>>>,
 }
 
 #[derive(Debug)]
 pub struct BackendRef {
     pub field: String,
-    /// A Service or an ExternalBackend, or the kind that was named in their place.
+    /// A Service, a ServiceImport or an ExternalBackend, or the kind that was named in their place.
     pub target: Result<(Kind, Key), String>,
     pub port: Option<i64>,
     pub weight: u32,
@@ -164,6 +169,11 @@ impl Route {
         self.hostname_faults.iter().chain(self.rules.iter().flat_map(|rule| &rule.faults))
     }
 
+    /// What is wrong with the route behind the proxy.
+    pub fn faults_in_proxy(&self) -> impl Iterator<Item = &Finding> {
+        self.faults().chain(self.rules.iter().enumerate().filter_map(|(index, rule)| rule.proxy_fault(index)))
+    }
+
     /// What the route asks for that only the proxy can do.
     pub fn proxy_features(&self) -> Vec<Finding> {
         if self.kind == Kind::GrpcRoute {
@@ -181,7 +191,7 @@ impl Route {
         self.parents.iter().filter_map(|parent| parent.target.as_ref()).map(|(kind, key)| (*kind, key))
     }
 
-    /// The Services and ExternalBackends that it sends or mirrors requests to.
+    /// The objects that it sends or mirrors requests to.
     pub fn backend_keys(&self) -> impl Iterator<Item = (Kind, &Key)> {
         let targets = self.rules.iter().flat_map(RouteRule::references).flat_map(|backend| &backend.target);
         targets.map(|(kind, key)| (*kind, key))
@@ -239,7 +249,23 @@ impl RouteRule {
                 BackendRef::new(route, format!("{field}.backendRefs[{index}]"), backend, &mut faults)
             })
             .collect();
-        Self { name: spec.name, matches, filters, backends, timeouts, retry, faults, matchable, usable }
+        let proxy_fault = OnceLock::new();
+        Self { name: spec.name, matches, filters, backends, timeouts, retry, faults, matchable, usable, proxy_fault }
+    }
+
+    /// Why the proxy must drop the rule at `index`, although cloudflared could serve it.
+    pub fn proxy_fault(&self, index: usize) -> Option<&Finding> {
+        let find = || {
+            let position =
+                self.matches.iter().position(|matched| matched.patterns().any(re2::is_too_large_to_compile))?;
+            Some(Box::new(Finding::new(
+                Rule::RouteRegex,
+                format!("spec.rules[{index}].matches[{position}]"),
+                "its regular expression compiles to more than the 1 MiB that the proxy gives one",
+                "write + in place of a repeat count, or list characters in place of a Unicode class",
+            )))
+        };
+        self.proxy_fault.get_or_init(find).as_deref()
     }
 
     /// Its backends, and then the targets of its mirrors.
@@ -279,7 +305,7 @@ impl BackendRef {
     pub(super) fn new(route: &Key, field: String, spec: BackendSpec, faults: &mut Vec<Finding>) -> Self {
         let (group, name) = (spec.group.as_deref().unwrap_or(""), spec.kind.as_deref().unwrap_or("Service"));
         let is = |kind: Kind| kind.expect(group, name).map(|()| kind);
-        let kind = is(Kind::Service).or_else(|_| is(Kind::ExternalBackend));
+        let kind = is(Kind::Service).or_else(|_| is(Kind::ExternalBackend)).or_else(|_| is(Kind::ServiceImport));
         Self {
             target: kind.map(|kind| (kind, route.resolve(spec.namespace.as_deref(), &spec.name))),
             port: spec.port,

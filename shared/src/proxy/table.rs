@@ -120,11 +120,22 @@ pub struct Match {
     /// The port in the request's host, or else that of the visitor's scheme. It serves the same end.
     #[serde(skip_serializing_if = "is_default")]
     pub port: Option<u16>,
+    /// Ports that other listeners take, where this one takes the rest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub except_ports: Vec<u16>,
 }
 
 impl Default for Match {
     fn default() -> Self {
-        Self { path: PathMatch::ANY, method: None, headers: Vec::new(), query: Vec::new(), scheme: None, port: None }
+        Self {
+            path: PathMatch::ANY,
+            method: None,
+            headers: Vec::new(),
+            query: Vec::new(),
+            scheme: None,
+            port: None,
+            except_ports: Vec::new(),
+        }
     }
 }
 

@@ -35,6 +35,12 @@ struct Envelope<T> {
 }
 
 impl Table {
+    /// Its unpacked size, but for client certificates and the few bytes of the envelope.
+    pub fn json_length(&self) -> usize {
+        let Self { hosts, rules, upstreams, endpoints, access_hosts, .. } = self;
+        crate::json_length(&(hosts, rules, upstreams, endpoints, access_hosts))
+    }
+
     /// Seals the private keys and packs the table. The same table and token give the same bytes.
     pub fn encode(&self, token: &AuthToken) -> Result<Vec<u8>, WireError> {
         let mut table = Cow::Borrowed(self);

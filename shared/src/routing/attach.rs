@@ -82,10 +82,10 @@ impl<'a> Binding<'a> {
         let route = self.route;
         let fault = if !plane.is_proxied() {
             route.faults().next().cloned().or_else(|| route.proxy_features().into_iter().next())
-        } else if route.rules.iter().any(|rule| rule.usable) {
+        } else if route.rules.iter().enumerate().any(|(index, rule)| rule.usable && rule.proxy_fault(index).is_none()) {
             route.hostname_faults.first().cloned()
         } else {
-            route.faults().next().cloned()
+            route.faults_in_proxy().next().cloned()
         };
         if let Some(finding) = fault.or_else(|| self.origin_faults(plane.tunnel()).into_iter().next()) {
             return Err(Reason::UnsupportedValue.because(finding));

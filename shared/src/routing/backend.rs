@@ -24,6 +24,7 @@ pub struct Backend {
 /// A backendRef that is allowed, and whose object exists.
 pub(super) enum Resolved<'a> {
     Service(&'a Key, &'a Service, &'a Port),
+    Import(&'a Key, &'a Port),
     ExternalName { key: &'a Key, destination: Destination, number: u16, port: Option<&'a Port> },
     External(&'a Key, &'a ExternalBackend),
 }
@@ -57,14 +58,16 @@ pub fn rule_backend(
 }
 
 fn dial(route: &Route, backend: &BackendRef, snapshot: &Snapshot) -> Result<Backend, Rejection> {
-    let external = || {
-        Reason::InvalidKind.because(beyond_cloudflared(backend.field.clone(), "reach an ExternalBackend").dependent())
+    let needs_proxy = |kind: Kind| {
+        let feature = format!("reach {} {kind}", if kind == Kind::ExternalBackend { "an" } else { "a" });
+        Reason::InvalidKind.because(beyond_cloudflared(backend.field.clone(), &feature).dependent())
     };
-    if matches!(backend.target, Ok((Kind::ExternalBackend, _))) {
-        return Err(external());
+    if let Ok((kind @ (Kind::ExternalBackend | Kind::ServiceImport), _)) = backend.target {
+        return Err(needs_proxy(kind));
     }
     let (key, address, port) = match resolve(route, backend, snapshot)? {
-        Resolved::External(..) => return Err(external()),
+        Resolved::External(..) => return Err(needs_proxy(Kind::ExternalBackend)),
+        Resolved::Import(..) => return Err(needs_proxy(Kind::ServiceImport)),
         Resolved::ExternalName { key, destination, number, port } => {
             (key, format!("{}:{number}", destination.host()), port)
         }
@@ -112,10 +115,14 @@ pub(super) fn resolve<'a>(
         if finding.grant.is_some() { Reason::RefNotPermitted } else { Reason::BackendNotFound }.because(finding)
     })?;
     let missing = || Reason::BackendNotFound.because(reference.not_found());
-    if *kind == Kind::ExternalBackend {
-        return Ok(Resolved::External(key, snapshot.external_backend(key).ok_or_else(missing)?));
+    match kind {
+        Kind::ExternalBackend => Ok(Resolved::External(key, snapshot.external_backend(key).ok_or_else(missing)?)),
+        Kind::ServiceImport => {
+            let import = snapshot.service_import(key).ok_or_else(missing)?;
+            Ok(Resolved::Import(key, tcp_port(backend, (*kind, key), import)?))
+        }
+        _ => service_port(backend, key, snapshot.service(key).ok_or_else(missing)?, snapshot),
     }
-    service_port(backend, key, snapshot.service(key).ok_or_else(missing)?, snapshot)
 }
 
 fn service_port<'a>(
@@ -127,10 +134,9 @@ fn service_port<'a>(
     let fault = |reason: Reason, rule: Rule, problem: String, fix: &str| {
         reason.because(Finding::new(rule, &backend.field, format!("Service {key} {problem}"), fix).dependent())
     };
-    let number = backend.port.unwrap_or(DEFAULT_PORT);
-    let numbered = || service.ports.iter().filter(|port| i64::from(port.number) == number);
-
     if let Addressing::ExternalName(name) = &service.addressing {
+        let number = backend.port.unwrap_or(DEFAULT_PORT);
+        let port = service.ports.iter().find(|port| i64::from(port.number) == number);
         if !snapshot.settings().allow_external_name_services {
             let problem = "is an ExternalName, which could aim the tunnel at any address".to_owned();
             let fix = "use another Service, or have an administrator set --allow-external-name-services";
@@ -140,15 +146,21 @@ fn service_port<'a>(
             let problem = format!("leads to {} port {number}, which is no address", quoted(name));
             fault(Reason::UnsupportedValue, Rule::BackendPort, problem, "correct externalName or the port")
         })?;
-        return Ok(Resolved::ExternalName { key, destination, number, port: numbered().next() });
+        return Ok(Resolved::ExternalName { key, destination, number, port });
     }
 
-    let port = numbered().find(|port| port.tcp).ok_or_else(|| {
+    Ok(Resolved::Service(key, service, tcp_port(backend, (Kind::Service, key), service)?))
+}
+
+fn tcp_port<'a>(backend: &BackendRef, (kind, key): (Kind, &Key), service: &'a Service) -> Result<&'a Port, Rejection> {
+    let number = backend.port.unwrap_or(DEFAULT_PORT);
+    let numbered = || service.ports.iter().filter(|port| i64::from(port.number) == number);
+    numbered().find(|port| port.tcp).ok_or_else(|| {
         let (reason, problem) = match numbered().next() {
-            Some(_) => (Reason::UnsupportedProtocol, format!("does not serve port {number} over TCP")),
-            None => (Reason::BackendNotFound, format!("has no port {number}")),
+            Some(_) => (Reason::UnsupportedProtocol, format!("{kind} {key} does not serve port {number} over TCP")),
+            None => (Reason::BackendNotFound, format!("{kind} {key} has no port {number}")),
         };
-        fault(reason, Rule::BackendPort, problem, "name one of the Service's TCP ports")
-    })?;
-    Ok(Resolved::Service(key, service, port))
+        let fix = format!("name one of the {kind}'s TCP ports");
+        reason.because(Finding::new(Rule::BackendPort, &backend.field, problem, fix).dependent())
+    })
 }

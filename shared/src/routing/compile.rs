@@ -46,37 +46,79 @@ impl Table<'_> {
             }
         }
 
-        let mut hosts: BTreeMap<Hostname, proxy::Host> = BTreeMap::new();
+        let mut hosts: BTreeMap<Hostname, HostBuilder> = BTreeMap::new();
         for (entry, access_required) in visible {
             let condition = lanes.get(&entry.gateway.key).map(|lanes| lanes.condition(entry)).unwrap_or_default();
-            let compiled = compiler.entry(entry, condition, access_required);
-            let entries = &mut hosts.entry(entry.hostname.clone()).or_default().entries;
-            // A route on several Gateways of the plane comes once for each.
-            if entries.last().is_none_or(|last| (last.rule, &last.matches) != (compiled.rule, &compiled.matches)) {
-                entries.push(compiled);
-            }
+            let compiled = compiler.entry(entry, access_required);
+            hosts.entry(entry.hostname.clone()).or_default().add(compiled, condition, entry.redirects());
         }
-        let closed = lanes.values().flat_map(|lanes| lanes.isolated().chain(lanes.vacant()));
-        for (hostname, Condition { scheme, port }) in closed {
+        let mut hosts: BTreeMap<Hostname, proxy::Host> =
+            hosts.into_iter().map(|(hostname, builder)| (hostname, builder.finish())).collect();
+
+        let mut not_found = None;
+        let mut not_found = |compiler: &mut Compiler<'_>| {
+            *not_found.get_or_insert_with(|| compiler.add(proxy::Rule::answering("a listener".to_owned(), NOT_FOUND)))
+        };
+        let closing = |condition: Condition, rule| proxy::Entry {
+            matches: condition.onto(proxy::Match::default()),
+            rule,
+            ..proxy::Entry::default()
+        };
+        for (hostname, condition) in lanes.values().flat_map(Lanes::vacant) {
+            hosts.entry(hostname.clone()).or_default().entries.insert(0, closing(condition, not_found(&mut compiler)));
+        }
+        for (hostname, condition) in lanes.values().flat_map(Lanes::isolated) {
             let host = hosts.entry(hostname.clone()).or_default();
-            if scheme.is_none() && port.is_none() {
+            if condition == Condition::default() {
                 host.isolated = true;
             } else {
-                let rule = compiler.add(proxy::Rule::answering(format!("listener {hostname}"), NOT_FOUND));
-                let matches = proxy::Match { scheme, port, ..proxy::Match::default() };
-                host.entries.push(proxy::Entry { matches, rule, ..proxy::Entry::default() });
+                host.entries.push(closing(condition, not_found(&mut compiler)));
             }
         }
-        if let Some(rule) = compiler.fallback() {
-            hosts.entry(Hostname::any()).or_default().entries.push(proxy::Entry { rule, ..proxy::Entry::default() });
+        let fallback = compiler.fallback();
+        for (hostname, condition) in lanes.values().flat_map(Lanes::dead_ends) {
+            let rule = fallback.unwrap_or_else(|| not_found(&mut compiler));
+            hosts.entry(hostname.clone()).or_default().entries.push(closing(condition, rule));
+        }
+        if let Some(rule) = fallback {
+            hosts.entry(Hostname::any()).or_default().entries.push(closing(Condition::default(), rule));
         }
 
-        let hosts = hosts.into_iter().map(|(hostname, mut host)| {
-            // The entries of the usual port name none, and must not take what is meant for another.
-            host.entries.sort_by_key(|entry| entry.matches.port.is_none());
-            proxy::Host { hostname: (!hostname.is_any()).then(|| hostname.to_string()), ..host }
+        let hosts = hosts.into_iter().map(|(hostname, host)| proxy::Host {
+            hostname: (!hostname.is_any()).then(|| hostname.to_string()),
+            ..host
         });
         proxy::Table { hosts: hosts.collect(), ..compiler.table }
+    }
+}
+
+/// Takes one hostname's entries, the strongest first.
+#[derive(Default)]
+struct HostBuilder {
+    entries: Vec<proxy::Entry>,
+    /// Access-required entries that hold for one listener alone. Another's public route must not get their requests,
+    /// so each comes again without its condition, ahead of the first such route that is no redirect.
+    guarded: Vec<(proxy::Entry, Condition)>,
+}
+
+impl HostBuilder {
+    fn add(&mut self, entry: proxy::Entry, condition: Condition, redirects: bool) {
+        if entry.access_required {
+            self.guarded.extend((condition != Condition::default()).then(|| (entry.clone(), condition.clone())));
+        } else if !redirects {
+            let exposed = self.guarded.extract_if(.., |(_, own)| *own != condition);
+            self.entries.extend(exposed.map(|(entry, _)| entry));
+        }
+        let entry = proxy::Entry { matches: condition.onto(entry.matches), ..entry };
+        // A route on several Gateways of the plane comes once for each.
+        if self.entries.last().is_none_or(|last| (last.rule, &last.matches) != (entry.rule, &entry.matches)) {
+            self.entries.push(entry);
+        }
+    }
+
+    fn finish(mut self) -> proxy::Host {
+        self.entries.extend(self.guarded.into_iter().map(|(entry, _)| entry));
+        proxy::Host { entries: self.entries, ..proxy::Host::default() }
     }
 }
 
@@ -93,19 +135,13 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    fn entry(
-        &mut self,
-        entry: &Entry<'_>,
-        Condition { scheme, port }: Condition,
-        access_required: bool,
-    ) -> proxy::Entry {
+    fn entry(&mut self, entry: &Entry<'_>, access_required: bool) -> proxy::Entry {
         let matches = proxy::Match {
             path: entry.path.clone(),
             method: entry.matched.method.clone(),
             headers: entry.matched.headers.clone(),
             query: entry.matched.query.clone(),
-            scheme,
-            port,
+            ..proxy::Match::default()
         };
         proxy::Entry { matches, rule: self.rule(entry), listener: wire_listener(entry.listener), access_required }
     }

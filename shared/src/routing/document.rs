@@ -6,7 +6,7 @@ use super::{Action, Entry, Fallback, Guard};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::origin::{JwtCheck, OriginRequest};
 use crate::proxy::{ACCESS_PORT, TRAFFIC_PORT};
-use crate::{Hostname, Settings};
+use crate::{Hostname, Settings, json_length};
 
 pub const UNAVAILABLE: &str = "http_status:503";
 const NO_BACKEND: &str = "http_status:500";
@@ -128,8 +128,4 @@ impl Load {
 
 pub fn proxy_service(port: u16) -> String {
     format!("http://127.0.0.1:{port}")
-}
-
-fn json_length(value: &impl Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
 }

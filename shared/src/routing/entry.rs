@@ -1,16 +1,17 @@
 //! What one route contributes to a plane, and which of two entries takes a request.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use super::attach::common_hostnames;
 use super::{Attachment, Backend, Binding, Plane, PlaneId, Reach, rule_backend};
 use crate::api::CloudflareTunnel;
+use crate::model::filter::Effect;
 use crate::model::gateway::{Gateway, Listener};
 use crate::model::object::by_seniority;
 use crate::model::path::PathMatch;
 use crate::model::route::{Match, Route, RouteRule};
-use crate::{Hostname, Key};
+use crate::{Hostname, Key, proxy};
 
 /// A denial must cover all that an invalid path was meant to, and outrank every prefix.
 static EVERY_PATH: PathMatch = PathMatch::Regex(String::new());
@@ -78,8 +79,8 @@ impl<'a> Binding<'a> {
                 && self.transport_fault(*plane).is_none()
                 && self.rival(attachment).is_none();
             let servable = self.origin_faults(plane.tunnel()).is_empty();
-            entries.extend(self.expand(&self.places(attachment), |(_, rule)| {
-                if !admissible || !rule.matchable {
+            entries.extend(self.expand(&self.places(attachment), |(index, rule)| {
+                if !admissible || !rule.matchable || rule.proxy_fault(index).is_some() {
                     return route.access_required.as_ref().map(|_| Action::Unavailable);
                 }
                 Some(match (servable, rule.usable) {
@@ -159,10 +160,22 @@ impl Action {
 }
 
 impl Entry<'_> {
+    /// A 503 for all of its hostname.
+    pub(super) fn into_denial(self) -> Self {
+        Self { path: &EVERY_PATH, matched: Match::EVERYTHING, position: (0, 0), action: Action::Unavailable, ..self }
+    }
+
+    /// Whether its rule sends the visitor elsewhere.
+    pub(super) fn redirects(&self) -> bool {
+        let mut filters = self.route.rules.get(self.position.0).into_iter().flat_map(|rule| &rule.filters);
+        filters.any(|filter| matches!(filter.effect, Some(Effect::Ready(proxy::Filter::Redirect(_)))))
+    }
+
     /// Orders by hostname and match alone. Less means tried first.
     pub fn by_match(&self, other: &Self) -> Ordering {
-        let rank = |entry: &Self| (Reverse(entry.hostname.specificity()), entry.hostname.clone(), entry.matched.rank());
-        rank(self).cmp(&rank(other))
+        let by_host =
+            (other.hostname.specificity(), &self.hostname).cmp(&(self.hostname.specificity(), &other.hostname));
+        by_host.then_with(|| self.matched.rank().cmp(&other.matched.rank()))
     }
 
     /// Breaks a tie: the older route, then `namespace/name` in alphabetical order, then the order within the route.

@@ -3,7 +3,7 @@
 //! Most Gateways have an HTTP listener alone while visitors use HTTPS, so a listener's scheme and port become
 //! conditions only where another listener of the Gateway has routes for the same names.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{Entry, Holder, Ownership};
 use crate::model::gateway::{Gateway, Listener};
@@ -13,10 +13,17 @@ use crate::{Hostname, Snapshot};
 type Lane = (Scheme, u16);
 
 /// What a visitor's request must have for an entry to take it.
-#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) struct Condition {
     pub scheme: Option<Scheme>,
     pub port: Option<u16>,
+    pub except_ports: Vec<u16>,
+}
+
+impl Condition {
+    pub fn onto(self, matches: proxy::Match) -> proxy::Match {
+        proxy::Match { scheme: self.scheme, port: self.port, except_ports: self.except_ports, ..matches }
+    }
 }
 
 /// The listeners of one Gateway and its ListenerSets.
@@ -27,6 +34,8 @@ pub(super) struct Lanes {
     /// The lanes with routes for exactly this name, and for names that it covers.
     at: HashMap<Hostname, BTreeSet<Lane>>,
     below: HashMap<Hostname, BTreeSet<Lane>>,
+    /// The names with a route that is not a redirect.
+    answering: HashSet<Hostname>,
 }
 
 pub(super) fn wire_listener(listener: &Listener) -> proxy::Listener {
@@ -74,26 +83,46 @@ impl Lanes {
 
     pub fn occupy(&mut self, entry: &Entry<'_>) {
         let lane = lane(entry.listener);
+        if !entry.redirects() {
+            self.answering.insert(entry.hostname.clone());
+        }
         if self.at.entry(entry.hostname.clone()).or_default().insert(lane) {
             broader(&entry.hostname).for_each(|pattern| _ = self.below.entry(pattern).or_default().insert(lane));
         }
     }
 
+    /// A route for a narrower name takes nothing else from a wildcard, unless that is a redirect: in front of
+    /// applications on another listener, it would send their visitors round in circles.
     pub fn condition(&self, entry: &Entry<'_>) -> Condition {
-        self.condition_in(&entry.hostname, lane(entry.listener))
+        let below = self.below.get(&entry.hostname).filter(|_| entry.redirects());
+        self.condition_in(&entry.hostname, lane(entry.listener), below)
     }
 
-    fn condition_in(&self, hostname: &Hostname, (scheme, port): Lane) -> Condition {
-        let above = broader(hostname).filter_map(|pattern| self.at.get(&pattern));
+    fn condition_in(&self, hostname: &Hostname, (scheme, port): Lane, below: Option<&BTreeSet<Lane>>) -> Condition {
         let busy: BTreeSet<&Lane> =
-            self.at.get(hostname).into_iter().chain(self.below.get(hostname)).chain(above).flatten().collect();
+            self.at.get(hostname).into_iter().chain(below).flatten().chain(self.above(hostname)).collect();
         // One port of each scheme takes the visitors who name no listener's: the usual one, or else the lowest.
         let ports = busy.iter().filter(|(other, _)| *other == scheme).map(|(_, port)| *port);
-        let usual = ports.min_by_key(|port| (*port != scheme.port(), *port));
+        let is_usual =
+            ports.clone().min_by_key(|port| (*port != scheme.port(), *port)).is_none_or(|usual| usual == port);
         Condition {
             scheme: busy.iter().any(|(other, _)| *other != scheme).then_some(scheme),
-            port: usual.is_some_and(|usual| usual != port).then_some(port),
+            port: (!is_usual).then_some(port),
+            except_ports: ports.filter(|other| is_usual && *other != port).collect(),
         }
+    }
+
+    fn above(&self, hostname: &Hostname) -> impl Iterator<Item = &Lane> {
+        broader(hostname).filter_map(|pattern| self.at.get(&pattern)).flatten()
+    }
+
+    /// Where a listener has routes for a name and none for anything broader, its visitors must not go on to the
+    /// broader routes of another listener.
+    pub fn dead_ends(&self) -> BTreeSet<(&Hostname, Condition)> {
+        let covered = self.at.iter().filter(|(name, _)| broader(name).any(|pattern| self.answering.contains(&pattern)));
+        let places = covered.flat_map(|(name, lanes)| lanes.iter().map(move |lane| (name, *lane)));
+        let last = places.filter(|(name, lane)| self.above(name).all(|other| other != lane));
+        last.map(|(name, lane)| (name, self.condition_in(name, lane, None))).collect()
     }
 
     /// The hostnames with routes that a listener also takes on an unusual port, where they have none. A visitor who
@@ -106,7 +135,7 @@ impl Lanes {
             let served: BTreeSet<u16> = busy.chain([Scheme::Http.port(), Scheme::Https.port()]).collect();
             let listening = patterns().filter_map(|pattern| self.scopes.get(&pattern)).flatten().map(|(_, port)| *port);
             let ports = listening.filter(|port| !served.contains(port));
-            vacant.extend(ports.map(|port| (hostname, Condition { scheme: None, port: Some(port) })));
+            vacant.extend(ports.map(|port| (hostname, Condition { port: Some(port), ..Condition::default() })));
         }
         vacant
     }
@@ -118,6 +147,6 @@ impl Lanes {
             .filter(|(scope, lane)| {
                 broader(scope).any(|pattern| self.scopes.get(&pattern).is_some_and(|lanes| lanes.contains(lane)))
             })
-            .map(|(scope, lane)| (scope, self.condition_in(scope, lane)))
+            .map(|(scope, lane)| (scope, self.condition_in(scope, lane, None)))
     }
 }

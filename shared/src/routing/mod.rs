@@ -18,6 +18,8 @@ pub mod plane;
 #[cfg(test)]
 mod proxied_tests;
 mod reason;
+pub mod shadow;
+mod shed;
 mod table;
 mod upstream;
 

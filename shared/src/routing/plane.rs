@@ -149,6 +149,12 @@ pub fn configs_in_use(snapshot: &Snapshot) -> impl Iterator<Item = (&Key, &Gatew
     classes.filter_map(|(_, class)| class_config(class, snapshot).ok())
 }
 
+/// Whether some Gateway's class names no config that exists, and so may be meant for one that seems unused.
+pub fn has_stranded_gateways(snapshot: &Snapshot) -> bool {
+    let mut classes = snapshot.gateways().filter_map(|(_, gateway)| parameterised_class(gateway, snapshot));
+    classes.any(|class| class_config(class, snapshot).is_err())
+}
+
 /// Every Gateway that asks for a plane counts, or breaking one's token would let another slip under the limit.
 fn check_quota(gateway: &Gateway, config: &GatewayClassConfig, snapshot: &Snapshot) -> Result<(), Finding> {
     let Some(limit) = config.spec.max_data_planes_per_namespace else { return Ok(()) };
@@ -198,15 +204,16 @@ pub fn check_sharing(
     check_unclaimed(tunnel_id, GATEWAY_PARAMETERS, snapshot)?;
     let shareable =
         |other: &GatewayClassConfig| [own, other].iter().all(|config| config.spec.allow_shared_tunnels == Some(true));
-    let holds = gateway.held_tunnel() == Some(tunnel_id);
+    let outranks = |other: &Gateway| {
+        let firmness = gateway.tenure(tunnel_id).cmp(&other.tenure(tunnel_id));
+        firmness.then(by_seniority(&other.metadata, &gateway.metadata)).is_lt()
+    };
     // The other party is not named: its namespace is no business of this one's.
     let user = if configs_in_use(snapshot).any(|(_, config)| config.spec.tunnel_id == tunnel_id && !shareable(config)) {
         "a GatewayClass"
-    } else if holders(tunnel_id, snapshot).any(|(other, config)| {
-        other.key.namespace != gateway.key.namespace
-            && !shareable(config)
-            && (!holds || by_seniority(&other.metadata, &gateway.metadata).is_lt())
-    }) {
+    } else if holders(tunnel_id, snapshot)
+        .any(|(other, config)| other.key.namespace != gateway.key.namespace && !shareable(config) && outranks(other))
+    {
         "a Gateway in another namespace"
     } else {
         return Ok(());
@@ -220,9 +227,7 @@ pub fn check_sharing(
 }
 
 fn holders<'a>(tunnel_id: &str, snapshot: &'a Snapshot) -> impl Iterator<Item = (&'a Gateway, &'a GatewayClassConfig)> {
-    let holding = snapshot
-        .gateways()
-        .filter(move |(_, gateway)| gateway.parameters.is_some() && gateway.held_tunnel() == Some(tunnel_id));
+    let holding = snapshot.gateways().filter(move |(_, gateway)| gateway.tenure(tunnel_id).is_some());
     holding.filter_map(|(_, gateway)| {
         let (_, config) = class_config(parameterised_class(gateway, snapshot)?, snapshot).ok()?;
         Some((&**gateway, config))
@@ -233,6 +238,7 @@ fn holders<'a>(tunnel_id: &str, snapshot: &'a Snapshot) -> impl Iterator<Item = 
 pub fn planes_on(tunnel_id: &str, snapshot: &Snapshot) -> Vec<PlaneId> {
     let shared = configs_in_use(snapshot).filter(|(_, config)| config.spec.tunnel_id == tunnel_id);
     let dedicated = holders(tunnel_id, snapshot)
+        .filter(|(gateway, _)| gateway.confirmed_tunnel().is_some())
         .filter(|(gateway, config)| check_sharing(gateway, config, tunnel_id, snapshot).is_ok());
     let mut planes: Vec<PlaneId> = shared.map(|(key, _)| PlaneId::Shared(key.clone())).collect();
     planes.sort();

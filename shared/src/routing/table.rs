@@ -21,7 +21,7 @@ pub struct Table<'a> {
     pub entries: Vec<(Entry<'a>, Option<Guard>)>,
     /// The Gateways of a proxied table.
     pub(super) gateways: Vec<&'a Gateway>,
-    is_proxied: bool,
+    pub(super) is_proxied: bool,
 }
 
 impl<'a> Table<'a> {
@@ -54,7 +54,7 @@ impl<'a> Table<'a> {
     }
 
     fn rank(entries: impl Iterator<Item = Entry<'a>>, mut guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
-        let mut entries: Vec<(Entry<'a>, Option<Guard>)> = entries
+        let entries = entries
             .map(|mut entry| {
                 let verdict = entry.route.access_required.as_ref().map(|application| {
                     if application.is_err() || entry.action == Action::Unavailable {
@@ -69,12 +69,17 @@ impl<'a> Table<'a> {
                 (entry, verdict)
             })
             .collect();
+        let mut table = Self { entries, gateways: Vec::new(), is_proxied: false };
+        table.sort();
+        table
+    }
+
+    pub(super) fn sort(&mut self) {
         // A denial wins a tie, or an older public route would serve what was meant to be protected.
         let is_open = |guard: &Option<Guard>| *guard != Some(Guard::Denied);
-        entries.sort_by(|(a, a_guard), (b, b_guard)| {
+        self.entries.sort_by(|(a, a_guard), (b, b_guard)| {
             a.by_match(b).then(is_open(a_guard).cmp(&is_open(b_guard))).then_with(|| a.by_seniority(b))
         });
-        Self { entries, gateways: Vec::new(), is_proxied: false }
     }
 
     /// Without the proxy, one rule for each entry, in the same order, and then the fallback. The caller checks the limits.

@@ -10,7 +10,7 @@ use super::{Reason, Rejection};
 use crate::api::{CloudflareTunnel, ExternalBackendSpec, ExternalScheme, given};
 use crate::finding::quoted;
 use crate::model::backend_tls::BackendTlsPolicy;
-use crate::model::destination::Destination;
+use crate::model::destination::{CLUSTER_SET_DOMAIN, Destination};
 use crate::model::endpoints;
 use crate::model::origin::{Origin, OriginRequest};
 use crate::model::route::{BackendRef, Route};
@@ -46,7 +46,10 @@ impl<'a> Reach<'a> {
         };
         let restricted = !snapshot.settings().local;
 
-        let (key, port, address, endpoints_of) = match resolve(route, backend, snapshot)? {
+        let resolved = resolve(route, backend, snapshot)?;
+        let (is_import, is_alias) =
+            (matches!(resolved, Resolved::Import(..)), matches!(resolved, Resolved::ExternalName { .. }));
+        let (key, port, address, endpoints_of) = match resolved {
             Resolved::External(key, external) => {
                 let spec = &external.spec;
                 let (host, port) =
@@ -66,13 +69,19 @@ impl<'a> Reach<'a> {
                     .map_err(|fault| blame(Kind::Service, key, fault))?;
                 (key, port, (destination.host(), number), None)
             }
+            Resolved::Import(key, port) => {
+                let host = format!("{}.{}.svc.{CLUSTER_SET_DOMAIN}", key.name, key.namespace);
+                (key, Some(port), (host, port.number.try_into().unwrap_or_default()), None)
+            }
             Resolved::Service(key, service, port) => {
-                let number = dialled_port(service, port).unwrap_or(port.number).try_into().unwrap_or_default();
+                let of_pods = || snapshot.slices_of(key).filter_map(|slice| slice.port_named(&port.name)).min();
+                let number = dialled_port(service, port).ok().or_else(|| of_pods().map(i32::from));
+                let number = number.unwrap_or(port.number).try_into().unwrap_or_default();
                 (key, Some(port), (service_host(key, snapshot), number), Some((key, service, port)))
             }
         };
 
-        let policy = policy_for(key, port.map_or("", |port| &port.name), snapshot);
+        let policy = policy_for(key, port.map_or("", |port| &port.name), snapshot).filter(|_| !is_import);
         if port.is_some_and(|port| port.tls) && policy.is_none() && !origin.https {
             let problem = format!("the appProtocol of Service {key} asks for TLS, and nothing says how to verify it");
             let finding =
@@ -91,13 +100,7 @@ impl<'a> Reach<'a> {
         };
         let (host, number) = address;
         Ok(Self {
-            upstream: Upstream {
-                host,
-                port: number,
-                restricted: restricted && endpoints_of.is_none(),
-                protocol,
-                ..settings
-            },
+            upstream: Upstream { host, port: number, restricted: restricted && is_alias, protocol, ..settings },
             policy,
             grpc_service: port.filter(|port| port.grpc).map(|_| key),
             endpoints_of,

@@ -1,6 +1,5 @@
 //! Rules for routes that have a parent of ours.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::Rule;
@@ -8,8 +7,7 @@ use crate::access::{required_application, requirement_reference};
 use crate::finding::OrReport;
 use crate::model::annotations::{ACCESS_POLICY, ACCESS_REQUIRED};
 use crate::model::route::Route;
-use crate::routing::{Binding, Document, Entry, Load, Plane, PlaneId};
-use crate::snapshot::Topic;
+use crate::routing::{Binding, Document, Entry, Load, Plane, PlaneId, shadow};
 use crate::{ApiGroup, Finding, Key, Kind, Reference, Snapshot};
 
 /// What we lack, but another controller of the same route may have.
@@ -28,7 +26,11 @@ const MOST_SHADOW_WARNINGS: usize = 5;
 
 pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let binding = Binding::of(route, snapshot);
-    findings.extend(route.faults().cloned());
+    if binding.attachments.iter().any(|attachment| attachment.is_proxied(snapshot)) {
+        findings.extend(route.faults_in_proxy().cloned());
+    } else {
+        findings.extend(route.faults().cloned());
+    }
     for attachment in &binding.attachments {
         if !attachment.is_proxied(snapshot) {
             findings.extend(route.proxy_features());
@@ -62,8 +64,9 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         if let (Plane::Tunnel(tunnel, _), false) = (plane, plane.is_proxied()) {
             findings.extend(overload(route, tunnel, &entries, snapshot));
         }
-        findings
-            .extend(entries.iter().filter_map(|entry| shadowing(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS));
+        findings.extend(
+            entries.iter().filter_map(|entry| shadow::warning(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS),
+        );
     }
     super::records::check(&binding, snapshot, findings);
 }
@@ -153,40 +156,4 @@ fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snaps
     // Shrinking a route is the way out of an overload, so it must not be refused.
     let shrinks = stored.is_some_and(|stored| own != stored && own.rules <= stored.rules && own.bytes <= stored.bytes);
     (own.rules > 0).then(|| if shrinks { finding.into_warning() } else { finding })
-}
-
-/// Another route with this very hostname and match that wins, or that loses because of this change.
-fn shadowing(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) -> Option<Finding> {
-    let is_twin = |other: &Entry<'_>| {
-        // With the proxy, the listeners of one Gateway are told apart.
-        let apart =
-            plane.is_proxied() && other.gateway.key == entry.gateway.key && other.listener.port != entry.listener.port;
-        other.hostname == entry.hostname
-            && other.path == entry.path
-            && other.matched.has_conditions_of(entry.matched)
-            && !apart
-    };
-    let twin_in = |route| Binding::of(route, snapshot).entries_on(plane).into_iter().find(is_twin);
-    let declared = [Some(entry.hostname.clone()), None].into_iter().chain(entry.hostname.wildcards().map(Some));
-    let candidates = declared.flat_map(|hostname| snapshot.routes_about(&Topic::Match(hostname.as_ref(), entry.path)));
-    let rivals = candidates
-        .filter(|other| (other.kind, &other.key) != (entry.route.kind, &entry.route.key))
-        .filter_map(|other| twin_in(other));
-    let rival = rivals.min_by(Entry::by_seniority)?;
-
-    let (other, matched) =
-        (format!("{} {}", rival.route.kind, rival.route.key), format!("{} with {}", entry.hostname, entry.path));
-    let problem = if rival.by_seniority(entry) == Ordering::Less {
-        format!("{other} also matches {matched} and takes precedence, so this match gets no traffic")
-    } else if snapshot.route_of(entry.route.kind, &entry.route.key).and_then(|stored| twin_in(stored)).is_none() {
-        format!("{other} also matches {matched}, and loses its traffic to this route")
-    } else {
-        return None;
-    };
-    Some(Finding::new(
-        Rule::RouteShadowed,
-        entry.field(),
-        problem,
-        "change one of the two matches, or delete one route",
-    ))
 }

@@ -1,7 +1,8 @@
 //! Finds the few routes that concern an object without looking at the rest.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use crate::model::path::PathMatch;
 use crate::model::route::Route;
@@ -15,6 +16,7 @@ pub enum Topic<'a> {
     /// A Gateway or ListenerSet, as routes of one kind name it.
     ParentOf(Kind, (Kind, &'a Key)),
     Service(&'a Key),
+    ServiceImport(&'a Key),
     ExternalBackend(&'a Key),
     RequiredApplication(&'a Key),
     /// A hostname as the route declares it, before any listener narrows it.
@@ -24,12 +26,15 @@ pub enum Topic<'a> {
 }
 
 /// Topics are stored as hashes, which keeps the index small. A collision only adds a candidate.
+///
+/// It holds the routes themselves, since finding each again by its key would cost more as the cluster grows.
 #[derive(Clone, Debug, Default)]
-pub(super) struct RouteIndex(BTreeSet<(u64, Key, Kind)>);
+pub(super) struct RouteIndex(BTreeMap<(u64, Key, Kind), Arc<Route>>);
 
 impl RouteIndex {
-    pub fn insert(&mut self, route: &Route) {
-        self.0.extend(topics(route).map(|topic| (topic.digest(), route.key.clone(), route.kind)));
+    /// Also replaces a version that has the same topics.
+    pub fn insert(&mut self, route: &Arc<Route>) {
+        self.0.extend(topics(route).map(|topic| ((topic.digest(), route.key.clone(), route.kind), route.clone())));
     }
 
     pub fn remove(&mut self, route: &Route) {
@@ -38,10 +43,10 @@ impl RouteIndex {
         }
     }
 
-    pub fn get(&self, topic: &Topic<'_>) -> impl Iterator<Item = (Kind, &Key)> + use<'_> {
+    pub fn get(&self, topic: &Topic<'_>) -> impl Iterator<Item = &Arc<Route>> + use<'_> {
         let digest = topic.digest();
         let from_first = self.0.range((digest, Key::default(), Kind::HttpRoute)..);
-        from_first.take_while(move |(found, ..)| *found == digest).map(|(_, key, kind)| (*kind, key))
+        from_first.take_while(move |((found, ..), _)| *found == digest).map(|(_, route)| route)
     }
 }
 
@@ -52,6 +57,7 @@ impl<'a> Topic<'a> {
             Kind::Gateway => Self::Gateway(key),
             Kind::ListenerSet => Self::ListenerSet(key),
             Kind::ExternalBackend => Self::ExternalBackend(key),
+            Kind::ServiceImport => Self::ServiceImport(key),
             _ => Self::Service(key),
         }
     }

@@ -73,6 +73,8 @@ impl Snapshot {
         let old = self.objects.entry(object.kind()).or_default().insert(object.key(), object.clone());
         if !old.as_ref().is_some_and(|old| object.has_intent_of(old)) {
             self.update_derived(old.as_ref(), Some(&object));
+        } else if let Object::Route(route) = &object {
+            self.route_index.insert(route);
         }
         old
     }
@@ -162,6 +164,7 @@ impl Snapshot {
         route, routes: HttpRoute as Route(Route);
         grpc_route, grpc_routes: GrpcRoute as Route(Route);
         service, services: Service as Service(Service);
+        service_import, service_imports: ServiceImport as ServiceImport(Service);
         class_config, class_configs: ClassConfig as ClassConfig(GatewayClassConfig);
         gateway_config, gateway_configs: GatewayConfig as GatewayConfig(GatewayConfig);
         external_backend, external_backends: ExternalBackend as ExternalBackend(ExternalBackend);
@@ -249,7 +252,7 @@ impl Snapshot {
 
     /// The routes that mention `topic`, and rarely one that does not.
     pub fn routes_about<'a>(&'a self, topic: &Topic<'_>) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
-        self.route_index.get(topic).filter_map(|(kind, key)| self.route_of(kind, key))
+        self.route_index.get(topic)
     }
 
     /// The Gateways that name `tunnel`, whether or not they may use it.
@@ -269,8 +272,10 @@ impl Snapshot {
         let topics = gateways.into_iter().flat_map(|gateway| {
             self.sets_naming(gateway).map(|set| Topic::ListenerSet(&set.key)).chain([Topic::Gateway(gateway)])
         });
-        let keys: BTreeSet<(Kind, &Key)> = topics.flat_map(|topic| self.route_index.get(&topic)).collect();
-        keys.into_iter().filter_map(|(kind, key)| self.route_of(kind, key)).collect::<Vec<_>>().into_iter()
+        let mut routes: Vec<&Arc<Route>> = topics.flat_map(|topic| self.route_index.get(&topic)).collect();
+        routes.sort_by_key(|route| (route.kind, &route.key));
+        routes.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        routes.into_iter()
     }
 
     /// The API whose controller the Gateway's class names, if that is one of ours.

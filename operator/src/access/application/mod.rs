@@ -38,7 +38,6 @@ type ApplicationPass<'a> = Pass<'a, CloudflareAccessApplication>;
 impl Managed for CloudflareAccessApplication {
     stored_as!(AccessApplication, CloudflareAccessApplicationStatus);
 
-
     async fn sync(pass: &mut ApplicationPass<'_>) -> Result<Next, Failure> {
         let synced = sync(pass).await;
         // Policies are linked by the write of the application itself.

@@ -27,7 +27,6 @@ type PolicyPass<'a> = Pass<'a, CloudflareAccessPolicy>;
 impl Managed for CloudflareAccessPolicy {
     stored_as!(AccessPolicy, CloudflareAccessPolicyStatus);
 
-
     async fn sync(pass: &mut PolicyPass<'_>) -> Result<Next, Failure> {
         let credentials = credentials(pass);
         let scope = pass.enter(&credentials).await;

@@ -102,8 +102,9 @@ impl<'a> Site<'a> {
             };
             Found { record, standing }
         };
-        let data = listing.named(hostname).iter().filter(|record| record.kind != TXT).map(judge).collect();
-        let claims = listing.named(&owner.claim_name(hostname)).iter().filter(|record| record.kind == TXT);
+        let data = listing.named(hostname).filter(|record| record.kind != TXT).map(judge).collect();
+        let claim_name = owner.claim_name(hostname);
+        let claims = listing.named(&claim_name).filter(|record| record.kind == TXT);
         Self { zone_id, hostname, recorded, data, claims: claims.map(judge).collect() }
     }
 

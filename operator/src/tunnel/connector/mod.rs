@@ -94,13 +94,11 @@ impl Connector {
 
     /// Whether every connector has the CA file, the old pods of a rollout included.
     pub async fn has_ca_pool(&self, pass: &TunnelPass<'_>) -> Result<bool, Failure> {
-        let mounts = |pod: &PodSpec| pod.volumes.iter().flatten().any(|volume| volume.name == CA_VOLUME);
-        if !self.deployment.as_ref().and_then(|found| found.spec.as_ref()?.template.spec.as_ref()).is_some_and(mounts) {
+        let template = self.deployment.as_ref().and_then(|found| found.spec.as_ref()?.template.spec.as_ref());
+        if !template.is_some_and(mounts_ca_pool) {
             return Ok(false);
         }
-        let pods: Vec<Pod> = pass.context.cluster.list(&pass.key.namespace, &self.names.selector_text()).await?;
-        let mut serving = pods.iter().filter(|pod| !has_ended(pod) && pod.metadata.deletion_timestamp.is_none());
-        Ok(serving.all(|pod| pod.spec.as_ref().is_some_and(mounts)))
+        Ok(all_mount_ca_pool(&pass.context.cluster.list(&pass.key.namespace, &self.names.selector_text()).await?))
     }
 
     /// Writes what differs. The Secret goes first, so that a failed write starts no rollout.
@@ -208,6 +206,15 @@ pub async fn write_deployment(
         cluster.typed::<Deployment>(key, Verb::Merge(patch)).await?;
     }
     Ok(cluster.write(key, live, rendered).await?)
+}
+
+fn mounts_ca_pool(pod: &PodSpec) -> bool {
+    pod.volumes.iter().flatten().any(|volume| volume.name == CA_VOLUME)
+}
+
+pub fn all_mount_ca_pool(pods: &[Pod]) -> bool {
+    let mut serving = pods.iter().filter(|pod| !has_ended(pod) && pod.metadata.deletion_timestamp.is_none());
+    serving.all(|pod| pod.spec.as_ref().is_some_and(mounts_ca_pool))
 }
 
 pub fn has_ended(pod: &Pod) -> bool {

@@ -83,3 +83,47 @@ fn a_backend_that_should_speak_tls_never_gets_a_request_in_clear() {
     assert_eq!(["a", "b", "c"].map(|name| get(&table, &format!("https://{name}.com/"))), ["s0", "502", "500"]);
     assert_eq!(table.upstreams[0].tls.as_ref().unwrap().server_name.as_deref(), Some("in.com"));
 }
+
+#[test]
+fn each_port_of_a_headless_service_leads_to_its_own_endpoints() {
+    let ports = "[{name: web, port: 80, targetPort: 8080}, {name: admin, port: 8080, targetPort: admin}]";
+    let slice = |name: &str, address_type: &str, address: &str| {
+        format!(
+            "{{kind: EndpointSlice, metadata: {{namespace: app, name: {name}, labels: {{kubernetes.io/service-name: h}}}}, \
+             addressType: {address_type}, ports: [{{name: web, port: 8080}}, {{name: admin, port: 9000}}], \
+             endpoints: [{{addresses: [{address}]}}]}}"
+        )
+    };
+    let table = shared_table(&plain(&[
+        open_gateway(),
+        object("Service", "app/h", 0, &format!("clusterIP: None, ports: {ports}")),
+        slice("pods", "IPv4", "10.0.0.1"),
+        slice("names", "FQDN", "127.0.0.1"),
+        to("web", "name: h, port: 80"),
+        to("admin", "name: h, port: 8080"),
+    ]));
+    assert_eq!(
+        format!("{:?}", table.endpoints),
+        r#"{"h.app.svc.cluster.local:8080": [10.0.0.1:8080], "h.app.svc.cluster.local:9000": [10.0.0.1:9000]}"#
+    );
+}
+
+#[test]
+fn a_service_import_is_dialled_by_its_name_in_the_cluster_set() {
+    let import = |name: &str, rest: &str| {
+        to(name, &format!("group: multicluster.x-k8s.io, kind: ServiceImport, name: i, {rest}"))
+    };
+    let snapshot = plain(&[
+        open_gateway(),
+        object("ServiceImport", "app/i", 0, "type: ClusterSetIP, ports: [{port: 80, protocol: TCP}]"),
+        import("good", "port: 80"),
+        import("port", "port: 81"),
+        import("theirs", "port: 80, namespace: other"),
+    ]);
+    let faults = ["good", "port", "theirs"].map(|name| fault(&snapshot, name));
+    assert_eq!(faults, [None, Some(Reason::BackendNotFound), Some(Reason::RefNotPermitted)]);
+    let table = shared_table(&snapshot);
+    let [upstream] = &table.upstreams[..] else { panic!("{:?}", table.upstreams) };
+    assert_eq!((upstream.authority().as_str(), upstream.restricted), ("i.app.svc.clusterset.local:80", false));
+    assert!(table.endpoints.is_empty());
+}

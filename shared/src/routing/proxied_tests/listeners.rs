@@ -39,6 +39,52 @@ fn schemes_and_ports_count_only_where_listeners_compete_for_a_name() {
     assert_eq!(urls.map(|url| get(&table, url)), ["s0", "s1", "404", "s2", "s3"]);
 }
 
+const BOTH_SCHEMES: &str = "{name: plain, port: 80, protocol: HTTP}, {name: tls, port: 443, protocol: HTTPS}";
+
+#[test]
+fn a_route_on_another_listener_takes_only_its_own_name_from_a_wildcard() {
+    let with = |wildcard: String| {
+        let own = on("own", "name: gw, sectionName: tls", "one.a.com", "/app", "s1");
+        let table = shared_table(&plain(&[gateway(BOTH_SCHEMES), wildcard, own]));
+        ["https://two.a.com/", "https://one.a.com/app", "https://one.a.com/", "http://one.a.com/app"]
+            .map(|url| get(&table, url))
+    };
+    let wildcard = on("wildcard", "name: gw, sectionName: plain", "'*.a.com'", "/", "s0");
+    assert_eq!(with(wildcard.clone()), ["s0", "s1", "404", "s0"]);
+    let redirect =
+        wildcard.replace("matches:", "filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}], matches:");
+    assert_eq!(with(redirect), ["404", "s1", "404", "s0"]);
+}
+
+#[test]
+fn no_other_listeners_public_route_gets_an_access_required_match() {
+    let required = |parent: &str| {
+        on("required", parent, "app.a.com", "/admin", "s0")
+            .replace("metadata: {", "metadata: {annotations: {cfgate.io/access-required: app/a}, ")
+    };
+    for hostname in ["app.a.com", "'*.a.com'"] {
+        let public = on("public", "name: gw, sectionName: tls", hostname, "/", "s1");
+        let table = shared_table(&plain(&[gateway(BOTH_SCHEMES), required("name: gw, sectionName: plain"), public]));
+        let urls = ["http://app.a.com/admin", "https://app.a.com/admin", "https://app.a.com/"];
+        assert_eq!(urls.map(|url| get(&table, url)), ["503", "503", "s1"], "{hostname}");
+    }
+    let redirect = on("redirect", "name: gw, sectionName: plain", "app.a.com", "/", "s2")
+        .replace("matches:", "filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}], matches:");
+    let table = shared_table(&plain(&[gateway(BOTH_SCHEMES), required("name: gw, sectionName: tls"), redirect]));
+    assert_eq!(["http://app.a.com/admin", "https://app.a.com/admin"].map(|url| get(&table, url)), ["s2", "503"]);
+}
+
+#[test]
+fn a_visitor_who_names_a_port_meets_that_listeners_routes_alone() {
+    let table = shared_table(&plain(&[
+        gateway("{name: usual, port: 80, protocol: HTTP}, {name: other, port: 8080, protocol: HTTP}"),
+        on("all", "name: gw, sectionName: usual", "a.com, x.b.com", "/", "s0"),
+        on("some", "name: gw, sectionName: other", "a.com, '*.b.com'", "/some", "s1"),
+    ]));
+    let urls = ["a.com/some", "a.com:8080/some", "a.com:8080/", "x.b.com:8080/some", "x.b.com/some", "y.b.com/some"];
+    assert_eq!(urls.map(|url| get(&table, &format!("http://{url}"))), ["s0", "s1", "404", "s1", "s0", "s1"]);
+}
+
 #[test]
 fn a_visitor_who_names_the_port_of_a_listener_without_routes_meets_none() {
     let table = shared_table(&plain(&[

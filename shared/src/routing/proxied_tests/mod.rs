@@ -4,6 +4,7 @@ mod backends;
 mod listeners;
 mod planes;
 mod precedence;
+mod size;
 
 use std::collections::BTreeMap;
 
@@ -92,6 +93,7 @@ fn answer(table: &proxy::Table, method: &str, url: &str, headers: &[&str]) -> St
             })
             && wanted.scheme.is_none_or(|wanted| wanted == scheme)
             && wanted.port.is_none_or(|port| Some(port) == url.port_or_known_default())
+            && wanted.except_ports.iter().all(|port| Some(*port) != url.port_or_known_default())
     };
     let patterns = [name.clone()].into_iter().chain(name.wildcards()).map(|name| Some(name.to_string())).chain([None]);
     for found in patterns.filter_map(|pattern| table.hosts.iter().find(|found| found.hostname == pattern)) {

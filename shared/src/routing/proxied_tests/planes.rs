@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::gateway::{CONFIG_STORED, TUNNEL_CONFIRMED, confirmation};
 use crate::routing::plane::{check_sharing, planes_on};
 use crate::routing::{Document, Plane};
 use crate::{ApiGroup, Object, Rule, rules};
@@ -13,8 +14,11 @@ fn dedicated(key: &str, minute: usize, config: &str, held: Option<&str>) -> Stri
         minute,
         &format!("gatewayClassName: lex, infrastructure: {{parametersRef: {parameters}}}"),
     );
-    let addresses = held.map(|id| format!("{{value: {id}.cfargotunnel.com}}")).unwrap_or_default();
-    gateway.replacen('{', &format!("{{status: {{addresses: [{addresses}]}}, "), 1)
+    let status = held.map(|id| {
+        let condition = format!("{{type: {TUNNEL_CONFIRMED}, message: \"{}\"}}", confirmation(id));
+        format!("addresses: [{{value: {id}.cfargotunnel.com}}], conditions: [{condition}]")
+    });
+    gateway.replacen('{', &format!("{{status: {{{}}}, ", status.unwrap_or_default()), 1)
 }
 
 #[test]
@@ -56,6 +60,23 @@ fn a_tunnel_stays_with_its_holder_unless_sharing_is_allowed() {
     assert_eq!(verdicts("allowSharedTunnels: true", &[]), (vec![true; 3], vec![true; 3], 1));
     let managed = tunnel("").replacen('{', &format!("{{status: {{tunnelId: '{OWN_TUNNEL}'}}, "), 1);
     assert_eq!(verdicts("allowSharedTunnels: true", &[managed]), (vec![false; 3], vec![true; 3], 0));
+}
+
+#[test]
+fn an_address_without_a_confirmation_ousts_nobody_and_gets_no_table() {
+    let verdicts = |condition: &str, message: &str| {
+        let older = dedicated("b/older", 1, "own", Some(OWN_TUNNEL));
+        let older = older.replace(TUNNEL_CONFIRMED, condition).replace(&confirmation(OWN_TUNNEL), message);
+        let snapshot = plain(&[dedicated("a/holder", 2, "own", Some(OWN_TUNNEL)), older]);
+        let config = snapshot.class_config(&Key::cluster("main")).unwrap();
+        let may = snapshot.gateways().map(|(_, gateway)| check_sharing(gateway, config, OWN_TUNNEL, &snapshot).is_ok());
+        (Vec::from_iter(may), Vec::from_iter(planes_on(OWN_TUNNEL, &snapshot).iter().map(PlaneId::to_string)))
+    };
+    let holder_stays = (vec![true, false], vec!["Gateway a/holder".to_owned()]);
+    assert_eq!(verdicts("Accepted", "by another controller"), holder_stays);
+    assert_eq!(verdicts(TUNNEL_CONFIRMED, "the tunnel is the class's"), holder_stays);
+    // A status of ours from before there was a condition for it.
+    assert_eq!(verdicts(CONFIG_STORED, ""), (vec![false, true], vec!["Gateway b/older".to_owned()]));
 }
 
 fn tunnel(spec: &str) -> String {

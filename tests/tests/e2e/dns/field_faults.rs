@@ -13,7 +13,9 @@ async fn publish(sandbox: &Sandbox, dns: Manifest) {
 
 async fn fails_with(sandbox: &Sandbox, name: &str, words: &str) {
     let has_them = |entry: &Value| entry["error"].as_str().is_some_and(|error| error.contains(words));
-    sandbox.wait_for(DNS, name, |dns| dns["status"]["records"].as_array().is_some_and(|all| all.iter().any(has_them))).await;
+    sandbox
+        .wait_for(DNS, name, |dns| dns["status"]["records"].as_array().is_some_and(|all| all.iter().any(has_them)))
+        .await;
 }
 
 /// Restarts the operator, and gives the writes to records of its first pass over each object.
@@ -51,7 +53,9 @@ async fn d2_d3_d7_d9_a_record_outlasts_trouble_around_it() {
     assert_eq!(sandbox.zone.record("CNAME", APP).as_ref(), Some(&record));
 
     sandbox.apply(fixture::dns().spec("defaults: {proxied: false, ttl: 300}")).await.ok();
-    sandbox.wait_for(DNS, "d", |dns| dns["status"]["records"][0]["ttl"] == 300 && dns["status"]["syncedRecords"] == 1).await;
+    sandbox
+        .wait_for(DNS, "d", |dns| dns["status"]["records"][0]["ttl"] == 300 && dns["status"]["syncedRecords"] == 1)
+        .await;
     let updated = sandbox.zone.record("CNAME", APP).unwrap();
     assert_eq!((cloudflare.count_writes("dns_records"), updated.id, updated.ttl), (1, record.id, 300));
 

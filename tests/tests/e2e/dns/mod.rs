@@ -134,7 +134,7 @@ async fn d1_a_restart_that_cannot_list_one_kind_changes_nothing() {
     let role =
         roles.iter().find(|role| role["metadata"]["labels"]["app.kubernetes.io/component"] == "operator").unwrap();
     let name = role["metadata"]["name"].as_str().unwrap();
-    for kind in Kind::WATCHED {
+    for kind in Kind::WATCHED.into_iter().filter(|kind| !kind.is_optional()) {
         let plural = kind.resource().plural;
         let mut rules = role["rules"].as_array().unwrap().clone();
         rules.iter_mut().for_each(|rule| rule["resources"].as_array_mut().unwrap().retain(|other| *other != plural));

@@ -1,7 +1,7 @@
 use super::*;
 
 /// The Gateway `gw` with a plane of its own, and what that takes.
-fn dedicated(namespace: &str, token: &str) -> Vec<Manifest> {
+pub(super) fn dedicated(namespace: &str, token: &str) -> Vec<Manifest> {
     let gateway = shared_gateway()
         .spec("{infrastructure: {parametersRef: {group: cf.k8s.lex.la, kind: GatewayConfig, name: own}}}");
     let config = object(PLANES_API, "GatewayConfig", "own", "{tunnelTokenSecretRef: {name: token}}");
@@ -40,10 +40,7 @@ async fn a_dedicated_plane_follows_its_config_and_goes_with_the_reference() {
         )
         .await;
     ProxyPod::start(&sandbox, "cf-proxy-gw", "own").await.answers("app.example.com/a", "/base/a").await;
-    ProxyPod::start(&sandbox, "flaregate-system/flaregate-proxy-main", "shared")
-        .await
-        .answers("app.example.com/a", "404")
-        .await;
+    ProxyPod::start(&sandbox, SHARED_PLANE, "shared").await.answers("app.example.com/a", "404").await;
 
     let image = "example.net/cloudflare-tunnel-gateway-controller-proxy:3.4.1";
     let spec = json!({"image": image, "autoscaling": {"maxReplicas": 5, "targetInflightPerPod": 1000}});
@@ -52,7 +49,24 @@ async fn a_dedicated_plane_follows_its_config_and_goes_with_the_reference() {
     assert_eq!(scaler["spec"]["metrics"][0]["pods"]["metric"]["name"], "cftunnel_proxy_requests_in_flight");
     sandbox.wait_for_event("Gateway", "gw", "ConfigOverridden").await;
     let deployment = sandbox.get("Deployment", "cf-proxy-gw").await;
-    assert_ne!(deployment["spec"]["template"]["spec"]["initContainers"][0]["image"], image);
+    let proxy = &deployment["spec"]["template"]["spec"]["initContainers"][0];
+    assert_ne!(proxy["image"], image);
+    // These are what starts the proxy before cloudflared and stops it after.
+    assert_eq!(
+        (&proxy["restartPolicy"], &proxy["startupProbe"]["httpGet"]["path"]),
+        (&json!("Always"), &json!("/readyz"))
+    );
+    assert_eq!(deployment["spec"]["replicas"], 2, "until the autoscaler has written a count");
+    sandbox.kubectl(&["scale", "deployment/cf-proxy-gw", "--replicas=4"]).await.ok();
+    for (kind, name) in [
+        ("HorizontalPodAutoscaler", "cf-proxy-gw"),
+        ("NetworkPolicy", "cf-proxy-gw-netpol"),
+        ("Service", "cf-proxy-gw-config"),
+    ] {
+        sandbox.delete(kind, name).await;
+        sandbox.wait_for(kind, name, |_| true).await;
+    }
+    assert_eq!(sandbox.get("Deployment", "cf-proxy-gw").await["spec"]["replicas"], 4);
 
     sandbox.patch("Gateway", "gw", json!({"spec": {"infrastructure": null}})).await;
     sandbox.wait_for("Gateway", "gw", |gateway| gateway["status"]["addresses"][0]["value"] == class.domain()).await;
@@ -138,4 +152,73 @@ async fn the_deployment_of_the_other_controller_is_taken_over_in_place() {
         Vec::from_iter(pod(&taken)["containers"].as_array().unwrap().iter().map(|it| &it["name"])),
         ["cloudflared"]
     );
+}
+
+#[tokio::test]
+async fn rotating_a_token_rolls_the_pods_or_passes_the_tunnel_to_whoever_has_the_new_one() {
+    let sandbox = builder().start().await;
+    install_class(&sandbox).await;
+    let own = sandbox.account.add_tunnel("own");
+    let rotate = || {
+        sandbox.account.rotate_tunnel_secret(&own.id);
+        sandbox.account.tunnel(&own.id).unwrap().token()
+    };
+    sandbox.apply(dedicated("default", &own.token())).await.ok();
+    let template = sandbox.wait_for("Deployment", "cf-proxy-gw", |_| true).await["spec"]["template"].take();
+    sandbox.apply(dedicated("default", &rotate())).await.ok();
+    sandbox.wait_for("Deployment", "cf-proxy-gw", |found| found["spec"]["template"] != template).await;
+
+    sandbox.apply([vec![fixture::namespace("team")], dedicated("team", &rotate())].concat()).await.ok();
+    is_refused(&sandbox, "team/gw", "another namespace already serves").await;
+    // A restart stands for the resync at which the first Gateway's token is compared again.
+    sandbox.operator().restart().await;
+    sandbox.wait_for("Deployment", "team/cf-proxy-gw", |_| true).await;
+    sandbox.wait_for_condition("Gateway", "gw", "cf.k8s.lex.la/TunnelConfirmed", "False").await;
+}
+
+#[tokio::test]
+async fn the_address_of_the_shared_plane_is_no_claim_on_its_tunnel() {
+    let sandbox = builder().start().await;
+    let class = install_class(&sandbox).await;
+    sandbox.patch("GatewayClassConfig", "main", json!({"spec": {"allowSharedTunnels": true}})).await;
+    let private = route_to_origin("private", "private.example.com").set("/spec/parentRefs/0/name", "other");
+    sandbox.apply(vec![shared_gateway(), shared_gateway().name("other"), origin().await, private]).await.ok();
+    sandbox.wait_for("Gateway", "gw", |gateway| gateway["status"]["addresses"][0]["value"] == class.domain()).await;
+
+    let mut objects = dedicated("default", "no-token");
+    objects[1] = objects[1].clone().spec("{authTokenSecretRef: {name: auth}}");
+    sandbox.apply([vec![secret_with("auth", "auth-token", "known")], objects].concat()).await.ok();
+    is_refused(&sandbox, "gw", "is no connector token").await;
+    assert_eq!(sandbox.get("Gateway", "gw").await["status"]["addresses"], Value::Null);
+    if sandbox.find("Secret", "cf-proxy-gw-table").await.is_some() {
+        assert_eq!(stored_table(&sandbox, "cf-proxy-gw", "known").await.rules, []);
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_brings_its_own_credentials_but_never_gets_a_cloudflaretunnels_tunnel() {
+    let sandbox = builder().start().await;
+    install_class(&sandbox).await;
+    let theirs = sandbox.cloudflare.add_account("theirs");
+    let own = theirs.add_tunnel("own");
+    sandbox.apply(dedicated("default", &own.token())).await.ok();
+    sandbox.wait_for_reason("Gateway", "gw", "Accepted", "InvalidParameters").await;
+    sandbox.apply(secret_with("api", "api-token", &theirs.token())).await.ok();
+    sandbox.patch("GatewayConfig", "own", json!({"spec": {"cloudflareCredentialsSecretRef": {"name": "api"}}})).await;
+    sandbox.wait_for("Deployment", "cf-proxy-gw", |_| true).await;
+    assert!(theirs.tunnel(&own.id).unwrap().document().is_some());
+
+    sandbox.apply(vec![fixture::namespace("team"), fixture::secret(), fixture::tunnel()]).await.ok();
+    sandbox.wait_for_condition("CloudflareTunnel", "t", "ConfigurationSynced", "True").await;
+    let claimed = sandbox.account.tunnel_named("t").unwrap();
+    sandbox.apply(dedicated("team", &claimed.token())).await.ok();
+    is_refused(&sandbox, "team/gw", "a CloudflareTunnel manages").await;
+    assert_eq!(sandbox.account.tunnel(&claimed.id).unwrap().version(), claimed.version());
+
+    // The Gateway leaves for another controller while nobody is looking.
+    sandbox.operator().stop().await;
+    sandbox.apply(fixture::class().name("foreign").spec("{controllerName: example.net/other}")).await.ok();
+    sandbox.patch("Gateway", "gw", json!({"spec": {"gatewayClassName": "foreign"}})).await;
+    sandbox.operator().start().await;
+    sandbox.wait_until_gone("Deployment", "cf-proxy-gw").await;
 }

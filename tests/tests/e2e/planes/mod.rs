@@ -1,6 +1,8 @@
 //! The proxy's planes, through the built operator and the built proxy. No kubelet runs here, so [`ProxyPod`] plays its part.
 
 mod dedicated;
+mod delivery;
+mod reporting;
 mod shared;
 mod sidecar;
 
@@ -9,6 +11,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, ensure};
 use axum::Router;
 use axum::http::Uri;
+use flaregate_shared::proxy::{AuthToken, Table};
 use flaregate_tests::cloudflare::Tunnel;
 use flaregate_tests::sandbox::{API_TOKEN, Builder, Manifest, NAMESPACE, Port, Sandbox, binary, eventually, fixture};
 use k8s_openapi::api::core::v1::Secret;
@@ -16,6 +19,7 @@ use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
 const PLANES_API: &str = "cf.k8s.lex.la/v1alpha1";
+const SHARED_PLANE: &str = "flaregate-system/flaregate-proxy-main";
 const TO_PROXY: &str = "http://127.0.0.1:8080";
 
 /// With no webhook, to show that the operator trusts nothing; with no resync, to show that changes wake it.
@@ -85,9 +89,27 @@ async fn has_services(sandbox: &Sandbox, tunnel_id: &str, expected: &[&str]) {
     .await;
 }
 
+async fn has_metric(sandbox: &Sandbox, start: &str) {
+    eventually(start, async || {
+        let metrics = sandbox.operator().metrics().await;
+        ensure!(metrics.lines().any(|line| line.starts_with(start)), "{metrics}");
+        Ok(())
+    })
+    .await;
+}
+
 async fn secret_value(sandbox: &Sandbox, name: &str, key: &str) -> Vec<u8> {
     let secret = sandbox.wait_for("Secret", name, |secret| secret["data"][key].is_string()).await;
     serde_json::from_value::<Secret>(secret).unwrap().data.unwrap()[key].0.clone()
+}
+
+async fn stored_table(sandbox: &Sandbox, deployment: &str, token: &str) -> Table {
+    let copy = secret_value(sandbox, &format!("{deployment}-table"), "table.json.gz").await;
+    Table::decode(&copy, &AuthToken::new(token).unwrap()).unwrap()
+}
+
+async fn generated_token(sandbox: &Sandbox, deployment: &str) -> String {
+    String::from_utf8(secret_value(sandbox, &format!("{deployment}-auth"), "auth-token").await).unwrap()
 }
 
 /// The proxy of one pod of a Deployment, started with the token and the stored table that its template names.
@@ -95,7 +117,7 @@ struct ProxyPod {
     traffic: Port,
     access: Port,
     admin: Port,
-    _process: Child,
+    process: Child,
 }
 
 impl ProxyPod {
@@ -127,7 +149,7 @@ impl ProxyPod {
         sandbox.apply(pod.set("/spec/initContainers/0/ports/0/containerPort", admin.address().port())).await.ok();
         let address = json!({"podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]});
         sandbox.patch_status("Pod", &format!("{namespace}/{name}"), address).await;
-        Self { traffic, access, admin, _process: process }
+        Self { traffic, access, admin, process }
     }
 
     /// Waits until a request for `address`, a host and a path, gets the origin's answer or else this status.

@@ -115,3 +115,15 @@ async fn t4_another_controllers_status_stays_where_it_is() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_gateway_whose_class_is_deleted_no_longer_claims_to_be_programmed() {
+    let sandbox = start().await;
+    sandbox.apply(published()).await.ok();
+    sandbox.wait_for_condition("Gateway", "gw", "Programmed", "True").await;
+    sandbox.delete("GatewayClass", "cfgate").await;
+    sandbox.wait_for_reason("Gateway", "gw", "Accepted", "GatewayClassNotFound").await;
+    assert_eq!(sandbox.get("Gateway", "gw").await["status"]["addresses"], Value::Null);
+    sandbox.apply(fixture::class()).await.ok();
+    sandbox.wait_for_condition("Gateway", "gw", "Programmed", "True").await;
+}

@@ -23,7 +23,8 @@ const TARGETS: [(&str, &str); 5] = [
     ("A", "203.0.113.2"),
     ("AAAA", "2001:db8::1"),
 ];
-const RESTRAINTS: [&str; 3] = ["policy: upsert-only", "policy: create-only", "cleanupPolicy: {deleteOnRouteRemoval: false}"];
+const RESTRAINTS: [&str; 3] =
+    ["policy: upsert-only", "policy: create-only", "cleanupPolicy: {deleteOnRouteRemoval: false}"];
 const CHAOS: Chaos =
     Chaos { crash: 0.03, cloudflare_fault: 0.15, late_write: 0.0, kubernetes_fault: 0.05, watch_lag: 0.1 };
 
@@ -196,7 +197,7 @@ impl World {
         for (name, wish) in &self.wishes {
             let status = status(&self.simulation, name);
             let owner = status["ownerId"].as_str().unwrap();
-            assert_eq!(status["pendingWrites"], Value::Null);
+            let mut unresolved: Vec<&Value> = status["pendingWrites"].as_array().into_iter().flatten().collect();
             for hostname in &wish.hostnames {
                 let (zone, claim_name) = (wish.zone_of(hostname), format!("_cfgate.{hostname}"));
                 let here = all[zone].iter().filter(|record| record.name == *hostname || record.name == claim_name);
@@ -207,6 +208,8 @@ impl World {
                     assert!(own.is_empty() && entry.unwrap()["status"] == "Failed", "{hostname}: {status:#}");
                     let is_kept = |record: &Record| is_marked_by(record, owner) && record.name.ends_with(hostname);
                     unexplained[1 - zone].retain(|record| !is_kept(record));
+                    unresolved
+                        .retain(|write| write["hostname"] != *hostname || write["zoneId"] != self.zones[1 - zone].id);
                     continue;
                 }
                 let (claims, data): (Vec<&Record>, Vec<&Record>) = own.iter().partition(|record| record.kind == "TXT");
@@ -217,6 +220,7 @@ impl World {
                 assert_eq!(entry.unwrap()["recordId"], data[0].id);
                 unexplained[zone].retain(|record| !own.contains(&record));
             }
+            assert!(unresolved.is_empty(), "{status:#}");
         }
         assert_eq!(unexplained.concat(), [], "these records leaked; the wishes were {:?}", self.wishes);
     }
@@ -255,7 +259,14 @@ fn a_write_that_lands_after_the_next_read_is_still_recognised() {
 
 #[test]
 fn a_crash_at_any_call_boundary_is_recovered_whatever_the_spec_has_become() {
-    let first = Wish { hostnames: HOSTNAMES.to_vec(), target: TARGETS[0], has_child_zone: true, has_claims: true, discovers: false, restraint: None };
+    let first = Wish {
+        hostnames: HOSTNAMES.to_vec(),
+        target: TARGETS[0],
+        has_child_zone: true,
+        has_claims: true,
+        discovers: false,
+        restraint: None,
+    };
     let moved = Wish { hostnames: HOSTNAMES[1..].to_vec(), target: TARGETS[2], has_child_zone: false, ..first.clone() };
     let emptied = Wish { hostnames: Vec::new(), has_claims: false, ..moved.clone() };
     let steps = [Some(first.clone()), Some(moved), None];

@@ -1,0 +1,109 @@
+//! A TCP connection, to a visitor or to a backend, on which an early answer to an upload is not lost.
+//!
+//! Closing a socket with unread data resets it, and a sender whose write fails on that never reads the answer.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::runtime::Handle;
+
+/// How long what a visitor still sends is read, once the proxy has closed its side.
+const LINGER: Duration = Duration::from_secs(5);
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Peer {
+    Visitor,
+    Backend,
+}
+
+pub struct Socket {
+    /// None only while it is dropped.
+    stream: Option<TcpStream>,
+    peer: Peer,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream, peer: Peer) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        // A node that dies closes nothing, and a quiet stream or WebSocket would wait for it for ever.
+        SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE))?;
+        Ok(Self { stream: Some(stream), peer })
+    }
+
+    fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
+        self.stream.as_mut().map(Pin::new).ok_or_else(|| ErrorKind::NotConnected.into())
+    }
+
+    /// What a backend has stopped taking counts as sent. Reading then gives its answer, or the end.
+    fn forgive(&self, written: io::Result<usize>, offered: impl FnOnce() -> usize) -> io::Result<usize> {
+        let is_closed = |error: &io::Error| matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset);
+        written
+            .or_else(|error| if self.peer == Peer::Backend && is_closed(&error) { Ok(offered()) } else { Err(error) })
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let written = ready!(self.stream()?.poll_write(context, bytes));
+        Poll::Ready(self.forgive(written, || bytes.len()))
+    }
+
+    /// tokio would call `writev`, which reaches the socket by way of the kernel's file layer.
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if let [only] = slices {
+            return self.poll_write(context, only);
+        }
+        let stream = self.stream()?.get_mut();
+        loop {
+            ready!(stream.poll_write_ready(context))?;
+            match stream.try_io(Interest::WRITABLE, || SockRef::from(&*stream).send_vectored(slices)) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                written => return Poll::Ready(self.forgive(written, || slices.iter().map(|slice| slice.len()).sum())),
+            }
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream()?.poll_shutdown(context)
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.stream()?.poll_read(context, buffer)
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if let (Peer::Visitor, Some(mut stream), Ok(runtime)) = (self.peer, self.stream.take(), Handle::try_current()) {
+            runtime.spawn(async move {
+                // An error is the visitor having gone, which is all that this waits for.
+                let _ = stream.shutdown().await;
+                let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+            });
+        }
+    }
+}

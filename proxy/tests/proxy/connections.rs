@@ -1,0 +1,166 @@
+//! What becomes of a connection, and of the other requests on it, when one exchange goes wrong.
+
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use flaregate_shared::proxy::{Protocol, Retry, Rule, Timeouts, Upstream};
+use h2::Reason;
+use h2::server::SendResponse;
+use http::{Method, Response};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use crate::backend::{Server, Socket, refusing, say};
+use crate::harness::*;
+use crate::streams::{HANDSHAKE, SWITCH};
+
+/// An HTTP/2 backend whose streams a test answers by hand. Each comes with the number of its connection.
+struct Multiplexer {
+    address: SocketAddr,
+    streams: UnboundedReceiver<(usize, SendResponse<Bytes>, h2::RecvStream)>,
+}
+
+impl Multiplexer {
+    async fn allowing(most_streams: u32) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, (sender, streams)) = (listener.local_addr().unwrap(), unbounded_channel());
+        tokio::spawn(async move {
+            for number in 0.. {
+                let (socket, sender) = (listener.accept().await.unwrap().0, sender.clone());
+                tokio::spawn(async move {
+                    let handshake = h2::server::Builder::new().max_concurrent_streams(most_streams).handshake(socket);
+                    let mut connection = handshake.await.unwrap();
+                    while let Some(Ok((request, respond))) = connection.accept().await {
+                        let _ = sender.send((number, respond, request.into_body()));
+                    }
+                });
+            }
+        });
+        Self { address, streams }
+    }
+
+    async fn behind_proxy(&self, rule: Rule) -> Proxy {
+        let h2c = Upstream { protocol: Protocol::Http2, ..upstream(self.address) };
+        Proxy::serving(&table(vec![h2c], vec![("", rule)])).await
+    }
+
+    async fn next(&mut self) -> (usize, SendResponse<Bytes>, h2::RecvStream) {
+        soon(self.streams.recv()).await.unwrap()
+    }
+
+    /// Gives the number of the connection.
+    async fn answer_next(&mut self) -> usize {
+        let (number, mut respond, _) = self.next().await;
+        respond.send_response(Response::new(()), true).unwrap();
+        number
+    }
+}
+
+#[tokio::test]
+async fn more_streams_than_a_backend_allows_on_one_connection_get_another() {
+    let mut backend = Multiplexer::allowing(2).await;
+    let proxy = backend.behind_proxy(forward(vec![])).await;
+    let request = format!("GET / HTTP/1.1\nHost: {HOST}\n\n");
+    let _visitors = futures::future::join_all((0..5).map(|_| proxy.write(&request))).await;
+    let mut open = Vec::new();
+    for _ in 0..5 {
+        open.push(backend.next().await);
+    }
+    assert_eq!(open.iter().map(|(number, ..)| *number).max(), Some(2));
+}
+
+#[tokio::test]
+async fn a_retry_after_silence_does_not_go_to_the_same_connection() {
+    let mut backend = Multiplexer::allowing(100).await;
+    let timeouts = Timeouts { request_ms: 0, backend_request_ms: 2000 };
+    let proxy = backend.behind_proxy(Rule { timeouts, retry: Some(Retry::default()), ..forward(vec![]) }).await;
+    let answers = async {
+        let silent = backend.next().await;
+        (silent.0, backend.answer_next().await)
+    };
+    assert_eq!(tokio::join!(proxy.status("/"), answers), (200, (0, 1)));
+}
+
+#[tokio::test]
+async fn a_reset_stream_is_sent_again_only_if_it_was_refused_and_spares_its_connection() {
+    let mut backend = Multiplexer::allowing(100).await;
+    let proxy = backend.behind_proxy(forward(vec![])).await;
+    let refusal = async {
+        backend.next().await.1.send_reset(Reason::REFUSED_STREAM);
+        backend.answer_next().await
+    };
+    assert_eq!(tokio::join!(status(proxy.request(Method::POST, "/")), refusal), (200, 0));
+    let reset = async { backend.next().await.1.send_reset(Reason::INTERNAL_ERROR) };
+    assert_eq!(tokio::join!(status(proxy.request(Method::DELETE, "/")), reset).0, 502);
+
+    let mut visitor =
+        proxy.write(&format!("POST / HTTP/1.1\nHost: {HOST}\nTransfer-Encoding: chunked\n\n1\na\n")).await;
+    let _upload = backend.next().await;
+    say(&mut visitor, "no length\n").await;
+    assert!(read_through(&mut visitor, "\r\n").await.starts_with("HTTP/1.1 400"));
+    assert_eq!(tokio::join!(proxy.status("/"), backend.answer_next()), (200, 0));
+}
+
+#[tokio::test]
+async fn an_early_answer_reaches_a_visitor_who_is_still_sending() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&table(vec![upstream(socket.address)], vec![("/routed", forward(vec![]))])).await;
+    let body = vec![b'x'; 16 << 20];
+    let upload = async |path: &str| {
+        let head = format!("PUT {path} HTTP/1.1\nHost: {HOST}\nContent-Length: {}\n\n", body.len());
+        let mut visitor = proxy.write(&head).await;
+        soon(visitor.write_all(&body)).await.unwrap();
+        read_through(&mut visitor, "\r\n\r\n").await
+    };
+    for _ in 0..10 {
+        let refuse = async { say(&mut socket.accept().await.0, "HTTP/1.1 413 Too Large\nContent-Length: 0\n\n").await };
+        let (answer, ()) = tokio::join!(upload("/routed"), refuse);
+        assert!(answer.starts_with("HTTP/1.1 413"), "{answer}");
+    }
+    let answer = upload("/unrouted").await;
+    assert!(answer.starts_with("HTTP/1.1 404") && answer.contains("connection: close"), "{answer}");
+}
+
+#[tokio::test]
+async fn an_attempt_that_was_given_up_leaves_the_upload_to_the_retry() {
+    let socket = Socket::bind().await;
+    let retry = Retry { codes: vec![503], attempts: None, backoff_ms: Some(500) };
+    let rule = Rule { retry: Some(retry), ..forward(vec![]) };
+    let proxy = Proxy::serving(&table(vec![upstream(socket.address)], vec![("", rule)])).await;
+    let mut visitor = proxy.write(&format!("POST / HTTP/1.1\nHost: {HOST}\nTransfer-Encoding: chunked\n\n")).await;
+    let (mut first, _) = socket.accept().await;
+    say(&mut first, "HTTP/1.1 503 Busy\nContent-Length: 0\n\n").await;
+    let rest = format!("200000\n{}\n0\n\n", "x".repeat(0x20_0000));
+    let retried = async {
+        let (mut second, _) = socket.accept().await;
+        read_through(&mut tokio::io::BufReader::new(&mut second), "\r\n0\r\n\r\n").await;
+        say(&mut second, "HTTP/1.1 204 Done\n\n").await;
+    };
+    tokio::join!(say(&mut visitor, &rest), read_to_end(&mut first), retried);
+    assert!(read_through(&mut visitor, "\r\n").await.starts_with("HTTP/1.1 204"));
+}
+
+#[tokio::test]
+async fn requests_that_move_on_from_an_endpoint_use_the_next_ones_idle_connection() {
+    let (server, (_held, down)) = (Server::start().await, refusing());
+    let mut table = all_to(upstream(down));
+    table.endpoints.insert(down.to_string(), vec![down, server.address]);
+    let proxy = Proxy::serving(&table).await;
+    for _ in 0..10 {
+        assert_eq!(proxy.get("/").send().await.unwrap().text().await.unwrap(), "hello");
+    }
+    assert!(server.connections() <= 2, "{} connections", server.connections());
+}
+
+#[tokio::test]
+async fn a_websocket_ends_even_if_the_backend_ignores_that_its_visitor_left() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let visitor = proxy.write(HANDSHAKE).await;
+    let (mut backend, _) = socket.accept().await;
+    say(&mut backend, SWITCH).await;
+    proxy.await_metric("websocket_active_sessions 1").await;
+    drop(visitor);
+    proxy.await_metric("websocket_active_sessions 0").await;
+}
