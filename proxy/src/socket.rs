@@ -26,6 +26,8 @@ pub struct Socket {
     /// None only while it is dropped.
     stream: Option<TcpStream>,
     peer: Peer,
+    /// The kernel reports a reset once. After a write has met it, a read would pass for a clean end.
+    was_reset: bool,
 }
 
 impl Socket {
@@ -33,7 +35,17 @@ impl Socket {
         stream.set_nodelay(true)?;
         // A node that dies closes nothing, and a quiet stream or WebSocket would wait for it for ever.
         SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE))?;
-        Ok(Self { stream: Some(stream), peer })
+        Ok(Self { stream: Some(stream), peer, was_reset: false })
+    }
+
+    /// Gives up on a peer that acknowledges nothing, which keepalive does not notice while data is under way. That
+    /// suits HTTP/2 alone, as on HTTP/1.1 a slow reader may rightly keep its window shut for longer.
+    pub fn expect_acknowledgements(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        if let Some(stream) = &self.stream {
+            SockRef::from(stream).set_tcp_user_timeout(Some(2 * KEEPALIVE))?;
+        }
+        Ok(())
     }
 
     fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
@@ -41,10 +53,14 @@ impl Socket {
     }
 
     /// What a backend has stopped taking counts as sent. Reading then gives its answer, or the end.
-    fn forgive(&self, written: io::Result<usize>, offered: impl FnOnce() -> usize) -> io::Result<usize> {
-        let is_closed = |error: &io::Error| matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset);
-        written
-            .or_else(|error| if self.peer == Peer::Backend && is_closed(&error) { Ok(offered()) } else { Err(error) })
+    fn forgive(&mut self, written: io::Result<usize>, offered: impl FnOnce() -> usize) -> io::Result<usize> {
+        match written.as_ref().map_err(io::Error::kind) {
+            Err(kind @ (ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)) if self.peer == Peer::Backend => {
+                self.was_reset |= kind == ErrorKind::ConnectionReset;
+                Ok(offered())
+            }
+            _ => written,
+        }
     }
 }
 
@@ -92,7 +108,10 @@ impl AsyncRead for Socket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.stream()?.poll_read(context, buffer)
+        let room = buffer.remaining();
+        ready!(self.stream()?.poll_read(context, buffer))?;
+        let is_cut = self.was_reset && room > 0 && buffer.remaining() == room;
+        Poll::Ready(if is_cut { Err(ErrorKind::ConnectionReset.into()) } else { Ok(()) })
     }
 }
 

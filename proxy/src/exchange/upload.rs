@@ -11,6 +11,7 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use crate::metrics::Series;
+use crate::upstream::Slot;
 
 const LONGEST_RECORDING: usize = 1 << 20;
 /// What a frame costs besides its bytes, so that tiny ones cannot outgrow the limit.
@@ -39,7 +40,7 @@ impl Upload {
             return Self::Empty;
         }
         let size = body.size_hint();
-        let stream = Stream { body, series: series.clone() };
+        let stream = Stream { body, series: series.clone(), _slot: None };
         if !is_needed_again || size.lower() > LONGEST_RECORDING as u64 {
             return Self::Once(Some(stream));
         }
@@ -85,7 +86,7 @@ impl Upload {
                     recording.leader += 1;
                     recording.leader
                 });
-                Some(UploadBody::Replay(Replay { recording: recording.clone(), position: 0, attempt }))
+                Some(UploadBody::Replay(Replay { recording: recording.clone(), position: 0, attempt, _slot: None }))
             }
         }
     }
@@ -100,7 +101,7 @@ impl Upload {
     /// Takes back the body of a request that was never sent.
     pub fn take_back(&mut self, body: UploadBody) {
         if let UploadBody::Stream(stream) = body {
-            *self = Self::Once(Some(stream));
+            *self = Self::Once(Some(Stream { _slot: None, ..stream }));
         }
     }
 }
@@ -108,6 +109,7 @@ impl Upload {
 pub struct Stream {
     body: Incoming,
     series: Arc<Series>,
+    _slot: Option<Rc<Slot>>,
 }
 
 impl Stream {
@@ -175,6 +177,7 @@ pub struct Replay {
     position: usize,
     /// None for a mirror.
     attempt: Option<u32>,
+    _slot: Option<Rc<Slot>>,
 }
 
 impl Replay {
@@ -208,6 +211,15 @@ pub enum UploadBody {
     Empty,
     Stream(Stream),
     Replay(Replay),
+}
+
+impl UploadBody {
+    /// Keeps the slot taken for as long as this is being sent.
+    pub fn occupy(&mut self, slot: Rc<Slot>) {
+        if let Self::Stream(Stream { _slot: held, .. }) | Self::Replay(Replay { _slot: held, .. }) = self {
+            *held = Some(slot);
+        }
+    }
 }
 
 impl Body for UploadBody {

@@ -126,9 +126,9 @@ fn parse_scheme(value: &HeaderValue) -> Option<Scheme> {
         .find(|scheme| value.as_bytes().eq_ignore_ascii_case(scheme.as_str().as_bytes()))
 }
 
+/// Some frameworks search for the parameter, wherever it stands.
 fn names_a_host(forwarded: &HeaderValue) -> bool {
-    let mut parameters = forwarded.as_bytes().split(|byte| b";,".contains(byte));
-    parameters.any(|pair| pair.trim_ascii_start().get(..4).is_some_and(|name| name.eq_ignore_ascii_case(b"host")))
+    forwarded.as_bytes().windows("host".len()).any(|part| part.eq_ignore_ascii_case(b"host"))
 }
 
 fn is_authority(value: &HeaderValue) -> bool {

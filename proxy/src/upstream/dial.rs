@@ -6,7 +6,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use flaregate_shared::model::destination::may_dial;
 use flaregate_shared::proxy::Protocol;
@@ -26,6 +26,8 @@ use crate::socket::{Peer, Socket};
 
 const DEFAULT_CONNECT_TIMEOUT_MS: u64 = 30_000;
 const SETTINGS_POLL: Duration = Duration::from_millis(1);
+/// Some servers send their HTTP/2 settings only after the first request.
+const SETTINGS_PATIENCE: Duration = Duration::from_millis(250);
 
 type Transport = Either<Socket, Box<TlsStream<Socket>>>;
 
@@ -94,20 +96,24 @@ impl Upstream {
 
 /// A connection's own errors reach the requests on it, so its task has nothing to report.
 async fn handshake(transport: Transport, is_http2: bool) -> Result<Connection, Failure> {
-    let io = TokioIo::new(transport);
     if is_http2 {
+        let socket = match &transport {
+            Either::Left(socket) => socket,
+            Either::Right(tls) => tls.get_ref().0,
+        };
+        socket.expect_acknowledgements().map_err(Failure::Dial)?;
+        let io = TokioIo::new(transport);
         let mut builder = http2::Builder::new(LocalExecutor);
         builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
         let (sender, connection) =
-            builder.initial_max_send_streams(0).max_header_list_size(HEAD_BYTES).handshake(io).await?;
+            builder.initial_max_send_streams(1).max_header_list_size(HEAD_BYTES).handshake(io).await?;
         let connection = Rc::new(RefCell::new(connection));
         let opened = Http2 { sender, connection: Rc::downgrade(&connection) };
         spawn_local(poll_fn(move |context| Pin::new(&mut *connection.borrow_mut()).poll(context)));
-        // hyper does not say when the backend's settings have come.
-        while opened.capacity() == 0 {
-            if opened.sender.is_closed() {
-                return Err(Failure::Protocol("it does not speak HTTP/2"));
-            }
+        // Until the settings come it takes one request, so a burst would open a connection for each. hyper does not
+        // say when they have.
+        let began = Instant::now();
+        while opened.capacity() == 1 && began.elapsed() < SETTINGS_PATIENCE {
             tokio::time::sleep(SETTINGS_POLL).await;
         }
         Ok(Connection::Http2(opened))
@@ -115,7 +121,7 @@ async fn handshake(transport: Transport, is_http2: bool) -> Result<Connection, F
         let mut builder = http1::Builder::new();
         // Names in title case are what a backend gets from cloudflared, and some old ones know no other.
         builder.title_case_headers(true).max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize);
-        let (sender, connection) = builder.handshake(io).await?;
+        let (sender, connection) = builder.handshake(TokioIo::new(transport)).await?;
         Ok(Connection::Http1(Http1 { sender, task: spawn_local(connection.with_upgrades()).abort_handle() }))
     }
 }

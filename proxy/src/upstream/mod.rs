@@ -13,7 +13,7 @@ use flaregate_shared::proxy::{self as wire, Table};
 use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
-pub use pool::{Lease, Pool, Pools};
+pub use pool::{Lease, Pool, Pools, Slot};
 pub use send::{Endpoints, by, open_websocket, send};
 
 use self::base::Base;

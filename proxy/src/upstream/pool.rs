@@ -71,7 +71,7 @@ impl Pool {
         let (shared, used) =
             multiplexed.iter_mut().find(|(shared, _)| Rc::strong_count(shared) <= shared.capacity())?;
         *used = self.sweeps.get();
-        Some(Lease(Some(Held::Stream(shared.clone()))))
+        Some(Lease::stream(shared.clone()))
     }
 
     pub(super) async fn open(self: &Rc<Self>, upstream: &Upstream) -> Result<Lease, Failure> {
@@ -90,7 +90,7 @@ impl Pool {
             Connection::Http2(connection) => {
                 let shared = Rc::new(connection);
                 self.multiplexed.borrow_mut().push((shared.clone(), self.sweeps.get()));
-                Lease(Some(Held::Stream(shared)))
+                Lease::stream(shared)
             }
         })
     }
@@ -98,7 +98,7 @@ impl Pool {
     /// Gives an HTTP/2 connection that failed no more requests.
     pub(super) fn retire(&self, lease: &Lease) {
         if let Some(Held::Stream(failed)) = &lease.0 {
-            self.multiplexed.borrow_mut().retain(|(shared, _)| !Rc::ptr_eq(shared, failed));
+            self.multiplexed.borrow_mut().retain(|(shared, _)| !Rc::ptr_eq(shared, &failed.0));
         }
     }
 
@@ -128,14 +128,21 @@ pub struct Lease(Option<Held>);
 
 enum Held {
     Connection(Http1, Rc<Pool>),
-    Stream(Rc<Http2>),
+    Stream(Rc<Slot>),
 }
+
+/// One of an HTTP/2 connection's streams, which stays open until both the response and the upload have ended.
+pub struct Slot(Rc<Http2>);
 
 pub(super) type Unanswered = TrySendError<Request<UploadBody>>;
 
 impl Lease {
     fn exclusive(connection: Http1, pool: &Rc<Pool>) -> Self {
         Self(Some(Held::Connection(connection, pool.clone())))
+    }
+
+    fn stream(connection: Rc<Http2>) -> Self {
+        Self(Some(Held::Stream(Rc::new(Slot(connection)))))
     }
 
     pub(super) fn is_http2(&self) -> bool {
@@ -145,11 +152,14 @@ impl Lease {
     /// None once the lease is released.
     pub(super) fn send(
         &mut self,
-        request: Request<UploadBody>,
+        mut request: Request<UploadBody>,
     ) -> Option<impl Future<Output = Result<Response<Incoming>, Unanswered>> + use<>> {
         Some(match self.0.as_mut()? {
             Held::Connection(connection, _) => Either::Left(connection.sender.try_send_request(request)),
-            Held::Stream(shared) => Either::Right(shared.sender.clone().try_send_request(request)),
+            Held::Stream(slot) => {
+                request.body_mut().occupy(slot.clone());
+                Either::Right(slot.0.sender.clone().try_send_request(request))
+            }
         })
     }
 

@@ -5,6 +5,7 @@ use std::error::Error;
 use std::rc::Rc;
 
 use flaregate_shared::proxy::Protocol;
+use h2::Reason;
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE};
 use http::uri::Scheme;
 use http::{HeaderValue, Request, Response, Uri, Version};
@@ -93,7 +94,10 @@ pub async fn send(
         let may_resend = match Cause::of(&error) {
             Cause::Upload => return Err(Failure::Upload),
             Cause::StreamReset => false,
-            Cause::StreamRefused => true,
+            Cause::StreamRefused => {
+                pool.retire(&lease);
+                true
+            }
             // A backend may close an idle connection just as a request sets out.
             Cause::Connection => {
                 pool.retire(&lease);
@@ -117,14 +121,16 @@ enum Cause {
 
 impl Cause {
     fn of(error: &hyper::Error) -> Self {
-        let reset =
-            error.source().and_then(|source| source.downcast_ref::<h2::Error>()).filter(|cause| cause.is_reset());
-        match reset {
+        match error.source().and_then(|source| source.downcast_ref::<h2::Error>()) {
             _ if error.is_user() => Self::Upload,
-            Some(reset) if !reset.is_remote() && !reset.is_library() => Self::Upload,
-            Some(reset) if reset.reason() == Some(h2::Reason::REFUSED_STREAM) => Self::StreamRefused,
-            Some(_) => Self::StreamReset,
-            None => Self::Connection,
+            Some(cause) if cause.is_reset() && !cause.is_remote() && !cause.is_library() => Self::Upload,
+            Some(cause) if cause.is_reset() && cause.reason() == Some(Reason::REFUSED_STREAM) => Self::StreamRefused,
+            Some(cause) if cause.is_reset() => Self::StreamReset,
+            // Only the streams after the last one that a GOAWAY names fail with it.
+            Some(cause) if cause.is_go_away() && cause.is_remote() && cause.reason() == Some(Reason::NO_ERROR) => {
+                Self::StreamRefused
+            }
+            _ => Self::Connection,
         }
     }
 }

@@ -1,19 +1,20 @@
 //! What becomes of a connection, and of the other requests on it, when one exchange goes wrong.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use bytes::Bytes;
 use flaregate_shared::proxy::{Protocol, Retry, Rule, Timeouts, Upstream};
 use h2::Reason;
 use h2::server::SendResponse;
 use http::{Method, Response};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::backend::{Server, Socket, refusing, say};
 use crate::harness::*;
-use crate::streams::{HANDSHAKE, SWITCH};
+use crate::streams::{HANDSHAKE, SWITCH, write_until_stalled};
 
 /// An HTTP/2 backend whose streams a test answers by hand. Each comes with the number of its connection.
 struct Multiplexer {
@@ -71,6 +72,56 @@ async fn more_streams_than_a_backend_allows_on_one_connection_get_another() {
 }
 
 #[tokio::test]
+async fn an_upload_that_outlasts_its_response_still_counts_as_a_stream() {
+    let mut backend = Multiplexer::allowing(2).await;
+    let proxy = backend.behind_proxy(forward(vec![])).await;
+    let mut open = Vec::new();
+    for _ in 0..2 {
+        let mut visitor = proxy.write(&format!("POST / HTTP/1.1\nHost: {HOST}\nTransfer-Encoding: chunked\n\n")).await;
+        let (_, mut respond, upload) = backend.next().await;
+        respond.send_response(Response::new(()), true).unwrap();
+        read_through(&mut visitor, "\r\n\r\n").await;
+        open.push((visitor, upload));
+    }
+    assert_eq!(tokio::join!(proxy.status("/"), backend.answer_next()), (200, 1));
+}
+
+#[tokio::test]
+async fn a_backend_that_keeps_its_settings_until_it_has_a_request_gets_one() {
+    let socket = Socket::bind().await;
+    let h2c = Upstream { protocol: Protocol::Http2, ..upstream(socket.address) };
+    let proxy = Proxy::serving(&all_to(h2c)).await;
+    let _visitor = proxy.write(&format!("GET / HTTP/1.1\nHost: {HOST}\n\n")).await;
+    let (mut backend, _) = socket.accept().await;
+    read_through(&mut backend, "SM\r\n\r\n").await;
+    const HEADERS: u8 = 1;
+    loop {
+        let [high, middle, low, kind] = soon(backend.read_u32()).await.unwrap().to_be_bytes();
+        if kind == HEADERS {
+            break;
+        }
+        let rest = 5 + u32::from_be_bytes([0, high, middle, low]) as usize;
+        soon(backend.read_exact(&mut vec![0; rest])).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_reset_that_an_upload_meets_first_still_cuts_the_response() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let mut visitor = proxy.write(&format!("PUT / HTTP/1.1\nHost: {HOST}\nContent-Length: 1000\n\n")).await;
+    let (mut backend, _) = socket.accept().await;
+    say(&mut backend, "HTTP/1.1 200 OK\nConnection: close\n\n").await;
+    // With every buffer full, the proxy is not reading when the reset comes.
+    write_until_stalled(&mut backend, usize::MAX).await;
+    socket2::SockRef::from(&backend).set_linger(Some(Duration::ZERO)).unwrap();
+    drop(backend);
+    say(&mut visitor, "more").await;
+    proxy.await_metric(r#"request_bytes_total{hostname="app.example.com"} 4"#).await;
+    assert!(!read_to_end(&mut visitor).await.ends_with("\r\n0\r\n\r\n"));
+}
+
+#[tokio::test]
 async fn a_retry_after_silence_does_not_go_to_the_same_connection() {
     let mut backend = Multiplexer::allowing(100).await;
     let timeouts = Timeouts { request_ms: 0, backend_request_ms: 2000 };
@@ -83,14 +134,14 @@ async fn a_retry_after_silence_does_not_go_to_the_same_connection() {
 }
 
 #[tokio::test]
-async fn a_reset_stream_is_sent_again_only_if_it_was_refused_and_spares_its_connection() {
+async fn only_a_refused_stream_is_sent_again_and_ends_the_use_of_its_connection() {
     let mut backend = Multiplexer::allowing(100).await;
     let proxy = backend.behind_proxy(forward(vec![])).await;
     let refusal = async {
         backend.next().await.1.send_reset(Reason::REFUSED_STREAM);
         backend.answer_next().await
     };
-    assert_eq!(tokio::join!(status(proxy.request(Method::POST, "/")), refusal), (200, 0));
+    assert_eq!(tokio::join!(status(proxy.request(Method::POST, "/")), refusal), (200, 1));
     let reset = async { backend.next().await.1.send_reset(Reason::INTERNAL_ERROR) };
     assert_eq!(tokio::join!(status(proxy.request(Method::DELETE, "/")), reset).0, 502);
 
@@ -99,7 +150,7 @@ async fn a_reset_stream_is_sent_again_only_if_it_was_refused_and_spares_its_conn
     let _upload = backend.next().await;
     say(&mut visitor, "no length\n").await;
     assert!(read_through(&mut visitor, "\r\n").await.starts_with("HTTP/1.1 400"));
-    assert_eq!(tokio::join!(proxy.status("/"), backend.answer_next()), (200, 0));
+    assert_eq!(tokio::join!(proxy.status("/"), backend.answer_next()), (200, 1));
 }
 
 #[tokio::test]

@@ -112,7 +112,9 @@ async fn head_keeps_its_length_and_an_expectation_is_answered() {
 async fn no_header_makes_another_host_or_a_success_of_a_request() {
     let server = Server::start().await;
     let proxy = Proxy::serving(&all_to(upstream(server.address))).await;
-    for (sent, kept) in [("for=192.0.2.1; Host=other.example.com", false), ("for=192.0.2.1", true)] {
+    for (sent, kept) in
+        [("for=192.0.2.1; Host=other.example.com", false), ("xhost=other", false), ("for=192.0.2.1", true)]
+    {
         status(proxy.get("/").header("forwarded", sent)).await;
         assert_eq!(server.last().headers().contains_key("forwarded"), kept, "{sent}");
     }

@@ -112,7 +112,7 @@ async fn a_grpc_failure_reaches_cloudflared_as_real_trailers() {
 }
 
 /// Writes until the other side has taken nothing for a while, and gives how much it took.
-async fn write_until_stalled(stream: &mut TcpStream, most: usize) -> usize {
+pub async fn write_until_stalled(stream: &mut TcpStream, most: usize) -> usize {
     let (block, mut written) = (vec![b'x'; 1 << 16], 0);
     while let Ok(length) = tokio::time::timeout(Duration::from_millis(500), stream.write(&block)).await {
         written += length.unwrap();
