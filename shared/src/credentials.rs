@@ -1,7 +1,8 @@
 //! Which Secret and account an object uses, and the grants that this takes. Nothing here reads a Secret.
 
 use crate::api::{
-    CloudflareConfig, CloudflareDns, CloudflareRef, CloudflareTunnel, DEFAULT_TOKEN_KEY, SecretKeys, SecretRef, given,
+    CloudflareConfig, CloudflareDns, CloudflareRef, CloudflareTunnel, CloudflareTunnelStatus, DEFAULT_TOKEN_KEY,
+    SecretKeys, SecretRef, given,
 };
 use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
 
@@ -17,6 +18,8 @@ pub struct Credentials {
     pub token_key: String,
     /// DNS needs none.
     pub account: Option<Account>,
+    /// The id that the account's name last stood for, in case the account is renamed.
+    pub resolved_account: Option<String>,
     /// The field that leads to the Secret.
     pub field: String,
     /// Every reference on the way to the Secret. Each must be authorised.
@@ -33,6 +36,7 @@ impl Credentials {
             secret,
             token_key: token_key.unwrap_or(DEFAULT_TOKEN_KEY).to_owned(),
             account: None,
+            resolved_account: None,
             field: field.to_owned(),
         }
     }
@@ -51,7 +55,18 @@ impl Credentials {
     }
 
     pub fn of_tunnel(tunnel: &CloudflareTunnel) -> Self {
-        Self::of_config((Kind::Tunnel, &Key::of(&tunnel.metadata)), &tunnel.spec.cloudflare)
+        let is_of_this_spec = |status: &&CloudflareTunnelStatus| {
+            let mut conditions = status.conditions.iter().filter(|condition| condition.type_ == "TunnelReady");
+            conditions.any(|condition| condition.observed_generation == tunnel.metadata.generation)
+        };
+        Self {
+            resolved_account: tunnel
+                .status
+                .as_ref()
+                .filter(is_of_this_spec)
+                .and_then(|status| status.account_id.clone()),
+            ..Self::of_config((Kind::Tunnel, &Key::of(&tunnel.metadata)), &tunnel.spec.cloudflare)
+        }
     }
 
     /// A tunnel's fallback has the same keys and account as its first Secret.

@@ -19,3 +19,6 @@ pub use dns::{Batch, Deletion, DnsRecord, RemoteZone, SMALL_BATCH};
 pub use error::{Error, OptionalResult};
 pub use transport::{HttpTransport, Transport};
 pub use tunnels::{ConnectorToken, RemoteTunnel};
+
+/// How long after we gave up on a write it is taken to be able to land.
+pub const LONGEST_FLIGHT: std::time::Duration = std::time::Duration::from_secs(30);

@@ -7,7 +7,7 @@ use kube::api::ObjectMeta;
 use secrecy::SecretString;
 
 use super::{ConditionType, Failure, Managed, Pass};
-use crate::cloudflare::{Api, Priority};
+use crate::cloudflare::{Api, Error, Priority};
 
 pub const CREDENTIALS_VALID: ConditionType = ConditionType::new("CredentialsValid", "CredentialsInvalid");
 
@@ -35,7 +35,10 @@ impl<K: Managed> Pass<'_, K> {
         let checks = api.with_priority(Priority::Withdrawal);
         let account_id = async {
             let account_id = match &credentials.account {
-                Some(account) => Some(checks.account_id(account).await?),
+                Some(account) => Some(match (checks.account_id(account).await, &credentials.resolved_account) {
+                    (Err(Error::NotSent(_)), Some(resolved)) => resolved.clone(),
+                    (found, _) => found?,
+                }),
                 None => None,
             };
             checks.verify(account_id.as_deref()).await.map(|()| account_id.unwrap_or_default())

@@ -83,7 +83,7 @@ async fn write_phase(
         if outcome.is_ok() {
             outcome = writer.write(retried, Search::wary()).await;
         }
-        pass.context.dns.note_write(&pass.key);
+        pass.context.dns.note_write(&pass.key, outcome.is_ok());
         writes.published.extend(published.into_iter().map(|hostname| (hostname, Instant::now())));
         outcome?;
     }

@@ -17,14 +17,18 @@ pub(super) async fn run(pass: &mut DnsPass<'_>) -> Result<(), Failure> {
     loop {
         let (survey, mut plan) = survey(pass, &desired, &session).await?;
         let unreadable = survey.observed.listings.values().find_map(|listing| listing.as_ref().err());
+        // A token may be valid and still have lost its zone.
+        if (unreadable.is_some() || survey.observed.zone_failure().is_some())
+            && let Some(spare) = fallback.take()
+            && let Ok(spare) = pass.connect_any(vec![spare], None).await
+        {
+            // The spare may in turn lack a zone that this one has, so what can be deleted now is.
+            plan.items.retain(|item| item.is_recorded);
+            apply::apply(pass, &session.api, &survey.destinations, &mut plan).await?;
+            session = spare;
+            continue;
+        }
         if let Some(cause) = unreadable.filter(|_| has_obligations(pass)) {
-            // A token may be valid and still have lost its zone.
-            if let Some(spare) = fallback.take()
-                && let Ok(spare) = pass.connect_any(vec![spare], None).await
-            {
-                session = spare;
-                continue;
-            }
             // The other zones are cleaned up, but what the status never heard of waits until every zone is read.
             plan.items.retain(|item| item.is_recorded);
             apply::apply(pass, &session.api, &survey.destinations, &mut plan).await?;
@@ -78,7 +82,7 @@ async fn connect(pass: &DnsPass<'_>) -> Result<Session, Failure> {
 
 async fn survey(pass: &DnsPass<'_>, desired: &Desired, session: &Session) -> Result<(Survey, Plan), Failure> {
     let (memory, account_id) = (&pass.context.dns, &session.account_id);
-    let observer = Observer { memory, api: session.api.clone(), account_id, asked: Instant::now() };
+    let observer = Observer { memory, object: &pass.key, api: session.api.clone(), account_id, asked: Instant::now() };
     let mut survey = observer.survey(desired, &pass.status, Freshness::Fresh).await?;
     let plan = plan(desired, &survey.observed, &pass.status);
     observer.learn_batch_limits(&mut survey, &plan).await?;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
+use flaregate_shared::Hostname;
 use flaregate_shared::api::RecordType;
 
 use super::ownership::{Marker, TXT};
@@ -41,6 +42,10 @@ impl Listing {
 
     pub fn record_count(&self) -> usize {
         self.records.len()
+    }
+
+    pub fn any_name(&self) -> Option<Hostname> {
+        self.records.iter().find_map(|record| record.name.parse().ok())
     }
 
     pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a DnsRecord> {

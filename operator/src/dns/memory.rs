@@ -10,7 +10,7 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
 
 use super::listing::Listing;
-use crate::cloudflare::{self, Api, RemoteZone};
+use crate::cloudflare::{self, Api, LONGEST_FLIGHT, RemoteZone};
 use crate::control::Memo;
 
 /// After a read a zone is left alone for a time that grows with its size. The passes that come meanwhile share the
@@ -32,6 +32,8 @@ pub struct Memory {
     writes: Mutex<HashMap<String, Arc<AsyncMutex<Writes>>>>,
     /// When each object last finished writing, or trying to.
     last_writes: Mutex<HashMap<Key, Instant>>,
+    /// When each object last gave up on a write.
+    unanswered: Mutex<HashMap<Key, Instant>>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,8 +64,8 @@ pub struct Writes {
 
 impl Default for Memory {
     fn default() -> Self {
-        let (zones, reads, writes, last_writes) = Default::default();
-        Self { started: Instant::now(), zones, reads, writes, last_writes }
+        let (zones, reads, writes, last_writes, unanswered) = Default::default();
+        Self { started: Instant::now(), zones, reads, writes, last_writes, unanswered }
     }
 }
 
@@ -109,10 +111,17 @@ impl Memory {
         Freshness::Recent { last_write: self.last_writes.lock().get(object).copied() }
     }
 
-    pub(super) fn note_write(&self, object: &Key) {
-        let mut last_writes = self.last_writes.lock();
-        last_writes.retain(|_, ended| ended.elapsed() < WRITES_MATTER_FOR);
-        last_writes.insert(object.clone(), Instant::now());
+    pub(super) fn note_write(&self, object: &Key, was_answered: bool) {
+        for times in [&self.last_writes].into_iter().chain((!was_answered).then_some(&self.unanswered)) {
+            let mut times = times.lock();
+            times.retain(|_, ended| ended.elapsed() < WRITES_MATTER_FOR);
+            times.insert(object.clone(), Instant::now());
+        }
+    }
+
+    /// Whether a write of the object's, by this process or by the one before, may still land.
+    pub(super) fn is_in_doubt(&self, object: &Key) -> bool {
+        self.unanswered.lock().get(object).unwrap_or(&self.started).elapsed() < LONGEST_FLIGHT
     }
 
     /// Makes the next passes read their zones anew.

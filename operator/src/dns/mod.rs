@@ -120,7 +120,13 @@ async fn observe_and_plan(
     let is_unwanted = |hostname: &str| hostname.parse().is_ok_and(|name| !desired.wanted.records.contains_key(&name));
     let withdraws = desired.permits.deletions && status::obligations(&pass.status).any(is_unwanted);
     let api = session.api.with_priority(if withdraws { Priority::Withdrawal } else { Priority::Routine });
-    let observer = Observer { memory: &pass.context.dns, api, account_id: &session.account_id, asked: Instant::now() };
+    let observer = Observer {
+        memory: &pass.context.dns,
+        object: &pass.key,
+        api,
+        account_id: &session.account_id,
+        asked: Instant::now(),
+    };
     loop {
         let mut survey = observer.survey(desired, &pass.status, freshness).await?;
         let plan = plan::plan(desired, &survey.observed, &pass.status);

@@ -5,10 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use flaregate_shared::Hostname;
 use flaregate_shared::api::{CloudflareDnsStatus, given};
 use flaregate_shared::dns::Zone;
 use flaregate_shared::finding::quoted;
+use flaregate_shared::{Hostname, Key};
 use tokio::time::Instant;
 
 use super::desired::Desired;
@@ -39,6 +39,7 @@ pub struct Destination {
 
 pub struct Observer<'a> {
     pub memory: &'a Memory,
+    pub object: &'a Key,
     pub api: Api,
     /// Empty if the credentials name none.
     pub account_id: &'a str,
@@ -53,6 +54,7 @@ impl Observer<'_> {
         freshness: Freshness,
     ) -> Result<Survey, Failure> {
         let mut survey = Survey::default();
+        survey.observed.may_lack_writes = self.memory.is_in_doubt(self.object);
         for zone in &desired.zones {
             let id = self.read_configured(&mut survey, zone, desired, freshness).await?;
             survey.observed.zone_ids.insert(zone.name.clone(), id);
@@ -105,15 +107,22 @@ impl Observer<'_> {
             }
         };
         // Cloudflare takes a name outside a zone as relative to it, so a wrong id would fill another zone with junk.
-        if zone.id.is_some()
-            && lacks_records(listing, zone, desired)
-            && let Some(actual) = self.describe(&id).await?
-            && let Some(other) = actual.name().filter(|name| zone.name.depth_in(name).is_none())
-        {
-            let (id, name) = (quoted(&id), &zone.name);
-            return Ok(Err(format!(
-                "the id {id} is that of the zone {other}, not of {name}. Fix: correct or remove it"
-            )));
+        if zone.id.is_some() && lacks_records(listing, zone, desired) {
+            let other = match self.describe(&id).await? {
+                Some(actual) => {
+                    actual.name().filter(|name| zone.name.depth_in(name).is_none()).map(|name| name.to_string())
+                }
+                None => listing
+                    .any_name()
+                    .filter(|name| !may_share_zone(name, &zone.name))
+                    .map(|name| format!("that holds {name}")),
+            };
+            if let Some(other) = other {
+                let (id, name) = (quoted(&id), &zone.name);
+                return Ok(Err(format!(
+                    "the id {id} is that of the zone {other}, not of {name}. Fix: correct or remove it"
+                )));
+            }
         }
         Ok(Ok(id))
     }
@@ -183,6 +192,10 @@ fn refusal(error: Error, step: &str, permission: &str) -> Result<String, Failure
         Error::Refused { .. } | Error::NotSent(_) => Ok(format!("{step}: {error}")),
         Error::Unanswered { .. } | Error::Throttled { .. } => Err(Failure::from(error).during(step)),
     }
+}
+
+fn may_share_zone(a: &Hostname, b: &Hostname) -> bool {
+    a.as_str().rsplit('.').take(2).eq(b.as_str().rsplit('.').take(2))
 }
 
 fn lacks_records(listing: &Listing, zone: &Zone, desired: &Desired) -> bool {

@@ -16,6 +16,7 @@ const ALL_ERRORS_BYTES: usize = 380_000;
 const LONGEST_ERROR: usize = 1024;
 const FAILURES_IN_MESSAGE: usize = 3;
 const PENDING_POLL: Duration = Duration::from_secs(1);
+const LATE_WRITE_POLL: Duration = Duration::from_secs(10);
 /// The edit that cures an invalid hostname brings its own pass.
 const INVALID_RETRY: Duration = Duration::from_secs(300);
 
@@ -61,11 +62,18 @@ pub fn note_inventory(pass: &mut DnsPass<'_>, plan: &Plan) {
 pub fn completion(plan: &Plan) -> Result<(), Failure> {
     let failed: Vec<&Item> = plan.items.iter().filter(|item| item.error().is_some()).collect();
     let pending = entries(plan).filter(|entry| entry.status == RecordState::Pending).count();
+    let is_pending = |item: &Item| item.entries.iter().any(|entry| entry.status == RecordState::Pending);
     match summary(&failed) {
         Some(message) if pending == 0 && failed.iter().all(|item| item.is_invalid) => {
             Err(Failure { retry_after: Some(INVALID_RETRY), ..Failure::new(message) })
         }
-        Some(message) => Err(Failure::new(message)),
+        Some(message) => {
+            let retry_after = plan.items.iter().any(|item| item.is_awaited).then_some(LATE_WRITE_POLL);
+            Err(Failure { retry_after, ..Failure::new(message) })
+        }
+        None if pending > 0 && plan.items.iter().all(|item| item.is_awaited || !is_pending(item)) => {
+            Err(Failure::waiting("waiting to see whether a write that got no answer lands", LATE_WRITE_POLL))
+        }
         None if pending > 0 => {
             Err(Failure::waiting(format!("records waiting for their turn: {pending}"), PENDING_POLL))
         }

@@ -14,14 +14,12 @@ use tokio::time::{Instant, sleep_until};
 use super::{Remote, TunnelPass};
 use crate::access::guard::{self, Clearance, Verdicts};
 use crate::access::receipts;
-use crate::cloudflare::{Api, Error, Priority};
+use crate::cloudflare::{Api, Error, LONGEST_FLIGHT, Priority};
 use crate::control::Failure;
 use crate::planes::sidecar;
 
 /// Every new version makes each connector rebuild all its connection pools.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
-/// How long after we gave up on a write it is taken to be able to land.
-const LONGEST_FLIGHT: Duration = Duration::from_secs(30);
 
 pub struct Desired {
     pub document: Document,

@@ -141,6 +141,15 @@ impl Cloudflare {
 
 impl Account {
     /// Adds an active zone.
+    pub fn rename(&self, name: &str) {
+        self.cloudflare
+            .world()
+            .accounts
+            .iter_mut()
+            .filter(|own| own.id == self.id)
+            .for_each(|own| own.name = name.to_owned());
+    }
+
     pub fn add_zone(&self, name: &str, plan: Plan) -> Zone {
         let id = self.cloudflare.world().ids.hex(32);
         self.add_zone_with_id(name, plan, &id)

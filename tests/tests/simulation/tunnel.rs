@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flaregate_shared::Kind;
 use flaregate_tests::cloudflare::Fault;
-use flaregate_tests::sandbox::{API_TOKEN, Manifest, condition, fixture};
+use flaregate_tests::sandbox::{ACCOUNT_NAME, API_TOKEN, Manifest, condition, fixture};
 use flaregate_tests::simulation::{Chaos, Simulation, for_each_seed, simulate};
 use http::Method;
 use rand::Rng;
@@ -270,5 +270,23 @@ fn a_pass_ends_at_its_deadline() {
         let events = json!(simulation.cluster.events(TUNNEL, "t")).to_string();
         assert!(events.contains("did not finish within 120s"), "{events}");
         assert_eq!(service(&simulation, "app"), WEB);
+    });
+}
+
+#[test]
+fn a_renamed_account_is_remembered_until_the_spec_changes() {
+    simulate(async |mut simulation| {
+        let named =
+            |name: &str| fixture::tunnel().spec(&format!("{{cloudflare: {{accountId: null, accountName: {name}}}}}"));
+        publish(&mut simulation, vec![named(ACCOUNT_NAME)]).await;
+        simulation.account.rename("renamed");
+        simulation.crash();
+        simulation.cluster.delete("HTTPRoute", "web");
+        simulation.run_for(5 * SECOND).await;
+        assert_eq!(simulation.account.tunnel_named("t").unwrap().ingress().unwrap().rules().len(), 1);
+
+        simulation.cluster.apply([named("mistyped")]);
+        simulation.run_for(60 * SECOND).await;
+        assert_eq!(condition(&simulation.cluster.get(TUNNEL, "t"), "CredentialsValid").unwrap()["status"], "False");
     });
 }

@@ -37,6 +37,8 @@ pub struct Item {
     pub is_contested: bool,
     /// Only an edit in the cluster can cure its failure.
     pub is_invalid: bool,
+    /// It is no longer wanted here, but a write that got no answer may still create it.
+    pub is_awaited: bool,
     /// The stored status already holds an obligation for it.
     pub is_recorded: bool,
 }

@@ -29,6 +29,8 @@ pub struct Observed {
     pub zone_ids: BTreeMap<Hostname, Result<String, String>>,
     /// By zone id.
     pub listings: BTreeMap<String, Result<Arc<Listing>, String>>,
+    /// A write that got no answer may land after these were read.
+    pub may_lack_writes: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -174,6 +176,12 @@ impl Plan {
             Some(Ok(listing)) => {
                 let site = Site::new(&desired.owner, listing, (zone_id, hostname), recorded);
                 if !site.bears_our_marker() {
+                    // Without its intent, nothing would lead to the record if it came after all.
+                    if observed.may_lack_writes && !recorded.intents.is_empty() {
+                        let mut item = Item { is_awaited: true, ..recorded.unchanged(zone_id, hostname) };
+                        item.set_state(RecordState::Pending, None);
+                        return self.items.push(item);
+                    }
                     let had_record = recorded.entries.iter().any(|entry| given(&entry.record_id).is_some());
                     self.ceded.extend(site.usurper().filter(|_| had_record).map(|_| hostname.clone()));
                     return;

@@ -59,6 +59,7 @@ fn desires() -> impl Strategy<Value = Desired> {
 
 fn planned(desired: &Desired, records: &[DnsRecord]) -> Vec<Edit> {
     let observed = Observed {
+        may_lack_writes: false,
         zone_ids: desired.zones.iter().map(|zone| (zone.name.clone(), Ok("zone".to_owned()))).collect(),
         listings: [("zone".to_owned(), Ok(Arc::new(Listing::new(records.to_vec()))))].into(),
     };

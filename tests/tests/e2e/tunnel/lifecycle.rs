@@ -202,6 +202,7 @@ async fn t7_drift_is_repaired_and_a_deleted_tunnel_is_replaced_everywhere() {
     let pods = sandbox.get("Deployment", CONNECTORS).await["spec"]["template"].clone();
     sandbox.account.delete_tunnel(&first.id);
     let second = remote(&sandbox, "t").await;
+    sandbox.wait_for_event(TUNNEL, "t", "TunnelReplaced").await;
     serves(&sandbox, "app.example.com/", WEB).await;
     sandbox.wait_for("Gateway", "gw", |gateway| gateway["status"]["addresses"][0]["value"] == second.domain()).await;
     sandbox.wait_for("Deployment", CONNECTORS, |deployment| deployment["spec"]["template"] != pods).await;

@@ -1,6 +1,7 @@
 //! The status of GatewayClasses, Gateways, listeners and routes.
 
-use flaregate_tests::sandbox::{condition, fixture};
+use anyhow::Context;
+use flaregate_tests::sandbox::{condition, eventually, fixture};
 use serde_json::{Value, json};
 
 use super::{published, remote, start};
@@ -121,6 +122,13 @@ async fn a_gateway_whose_class_is_deleted_no_longer_claims_to_be_programmed() {
     let sandbox = start().await;
     sandbox.apply(published()).await.ok();
     sandbox.wait_for_condition("Gateway", "gw", "Programmed", "True").await;
+    let class =
+        sandbox.wait_for("GatewayClass", "cfgate", |class| class["status"]["supportedFeatures"].is_array()).await;
+    let features = ["Gateway", "HTTPRouteNamedRouteRule", "HTTPRouteParentRefPort", "ReferenceGrant"];
+    assert_eq!(class["status"]["supportedFeatures"], json!(features.map(|name| json!({"name": name}))));
+    let completed = r#"cfgate_controller_last_completed_reconcile_timestamp_seconds{controller="cloudflaretunnel"}"#;
+    eventually("the metric", async || sandbox.operator().metrics().await.find(completed).context("it is absent")).await;
+
     sandbox.delete("GatewayClass", "cfgate").await;
     sandbox.wait_for_reason("Gateway", "gw", "Accepted", "GatewayClassNotFound").await;
     assert_eq!(sandbox.get("Gateway", "gw").await["status"]["addresses"], Value::Null);

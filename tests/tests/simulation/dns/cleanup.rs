@@ -127,14 +127,18 @@ fn a_misspelt_child_zone_moves_nothing_and_a_lost_zone_holds_up_no_other() {
 
 #[test]
 fn the_fallback_is_used_when_a_valid_token_has_lost_its_zone() {
-    simulate(async |mut simulation| {
-        let spare = fixture::secret().name("spare").set("/stringData/CLOUDFLARE_API_TOKEN", simulation.account.token());
-        simulation.cluster.apply([spare]);
-        publish_app(&mut simulation, fixture::dns().spec("{fallbackCredentialsRef: {name: spare}}")).await;
-        simulation.cloudflare.edit_token(flaregate_tests::sandbox::API_TOKEN, |token| token.only_zones([]));
-        delete(&mut simulation, DNS, "d").await;
-        assert!(simulation.zone.records().is_empty() && simulation.cluster.find(DNS, "d").is_none());
-    });
+    for status in [json!({}), json!({"records": null})] {
+        simulate(async |mut simulation| {
+            let spare =
+                fixture::secret().name("spare").set("/stringData/CLOUDFLARE_API_TOKEN", simulation.account.token());
+            simulation.cluster.apply([spare]);
+            publish_app(&mut simulation, fixture::dns().spec("{fallbackCredentialsRef: {name: spare}}")).await;
+            simulation.cloudflare.edit_token(flaregate_tests::sandbox::API_TOKEN, |token| token.only_zones([]));
+            simulation.cluster.patch_status(DNS, "d", status);
+            delete(&mut simulation, DNS, "d").await;
+            assert!(simulation.zone.records().is_empty() && simulation.cluster.find(DNS, "d").is_none());
+        });
+    }
 }
 
 #[test]
@@ -170,4 +174,27 @@ fn a_restored_object_that_is_deleted_before_it_adopts_leaves_its_former_records(
         apply(&mut rebuilt, [fixture::dns().annotation("cfgate.io/adopt-from", former)]).await;
         assert_eq!((rebuilt.zone.records(), rebuilt.cluster.find(DNS, "d")), (records, None));
     });
+}
+
+#[test]
+fn a_write_that_lands_after_its_object_or_its_zone_was_dropped_is_still_removed() {
+    for deletes in [true, false] {
+        simulate(async |mut simulation| {
+            simulation.account.add_zone("example.org", flaregate_tests::cloudflare::Plan::Free);
+            let late = simulation.cloudflare.when_writing("batch").once(Fault::HoldRequest);
+            prepare(&mut simulation);
+            simulation.cluster.apply([fixture::dns(), fixture::route()]);
+            simulation.run_for(Duration::from_secs(1)).await;
+            match deletes {
+                true => simulation.cluster.delete(DNS, "d"),
+                false => simulation.cluster.apply([fixture::dns().spec("zones: [{name: example.org}]")]),
+            }
+            // The operator gives up after 30 seconds.
+            simulation.run_for(Duration::from_secs(45)).await;
+            late.release();
+            simulation.settle().await;
+            assert_eq!((simulation.cloudflare.count_writes("batch"), simulation.zone.record_count()), (2, 0));
+            assert_eq!(simulation.cluster.find(DNS, "d").is_none(), deletes);
+        });
+    }
 }

@@ -191,6 +191,52 @@ fn a_pinned_zone_needs_no_right_to_read_zones_and_a_wrong_id_gets_no_record() {
         assert_not_ready(&simulation, "ZoneResolutionFailed", &["is that of the zone example.org"]);
         assert_eq!(simulation.cloudflare.count_writes(""), 0);
     });
+    simulate(async |mut simulation| {
+        let other = simulation.account.add_zone("example.org", Plan::Free);
+        other.add_record("A", "www.example.org", "203.0.113.1");
+        simulation.cloudflare.when(Method::GET, &other.id).after(1).once(Fault::Status(403));
+        publish_app(&mut simulation, pinned(&other.id)).await;
+        assert_not_ready(&simulation, "ZoneResolutionFailed", &["is that of the zone that holds www.example.org"]);
+        assert_eq!(simulation.cloudflare.count_writes(""), 0);
+    });
+}
+
+#[test]
+fn a_namespace_selector_takes_the_union_of_its_names_and_its_labels() {
+    for (selector, expected) in [
+        ("{}", &["blank", "named", "plain", "tagged"][..]),
+        ("{matchNames: [named]}", &["named"]),
+        ("{matchLabels: {dns: 'on'}, matchNames: [named]}", &["named", "tagged"]),
+        ("{matchLabels: {dns: ''}}", &["blank"]),
+    ] {
+        simulate(async |mut simulation| {
+            prepare(&mut simulation);
+            for (name, label) in [("blank", Some("")), ("named", None), ("plain", None), ("tagged", Some("on"))] {
+                let route = fixture::route_for(name, &format!("{name}.example.com")).namespace(name);
+                let namespace = label.into_iter().fold(fixture::namespace(name), |it, value| it.label("dns", value));
+                simulation.cluster.apply([namespace, route.set("/spec/parentRefs/0/namespace", "default")]);
+            }
+            let source = format!("source: {{gatewayRoutes: {{namespaceSelector: {selector}}}}}");
+            apply(&mut simulation, [fixture::dns().spec(&source)]).await;
+            let published = simulation.zone.records().into_iter().filter(|record| record.kind == "CNAME");
+            let mut published = Vec::from_iter(published.map(|record| record.name.replace(".example.com", "")));
+            published.sort();
+            assert_eq!(published, expected, "{selector}");
+        });
+    }
+}
+
+#[test]
+fn without_a_claim_a_replaced_record_is_ceded_with_an_event() {
+    simulate(async |mut simulation| {
+        publish_app(&mut simulation, fixture::dns().spec("ownership: {txtRecord: {enabled: false}}")).await;
+        simulation.zone.delete_record(&simulation.zone.record("CNAME", APP).unwrap().id);
+        let theirs = simulation.zone.add_record("CNAME", APP, "elsewhere.example.net");
+        delete(&mut simulation, "HTTPRoute", "web").await;
+        assert!(simulation.cluster.events(DNS, "d").iter().any(|event| event["reason"] == "RecordReplaced"));
+        assert_eq!(simulation.zone.records(), [theirs]);
+        assert_ready(&simulation);
+    });
 }
 
 #[test]

@@ -217,7 +217,7 @@ impl World {
                     data.iter().map(|record| ((&*record.kind, &*record.content), record.proxied)).collect();
                 assert_eq!(found, [(wish.target, true)], "{hostname}: {status:#}");
                 assert!(claims.len() == 1 || claims.is_empty() && !wish.has_claims, "{hostname}: {claims:?}");
-                assert_eq!(entry.unwrap()["recordId"], data[0].id);
+                assert_eq!(entry.unwrap()["recordId"], data[0].id, "{hostname}: {status:#}");
                 unexplained[zone].retain(|record| !own.contains(&record));
             }
             assert!(unresolved.is_empty(), "{status:#}");
