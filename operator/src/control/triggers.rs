@@ -17,6 +17,7 @@ use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
 
 use super::conditions::{READY, find, is_current};
 use super::workers::CONTROLLERS;
+use crate::gateway::SHADOWED;
 
 pub type Woken = BTreeSet<(Kind, Key)>;
 
@@ -33,6 +34,7 @@ pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
         routes: BTreeSet::new(),
         gateways: BTreeSet::new(),
         contested: BTreeSet::new(),
+        matches: shadow::Contested::default(),
     };
     match (&change.old, &change.new) {
         (Some(old), Some(new)) if new.has_intent_of(old) => spread.status_changed(old, new),
@@ -55,6 +57,8 @@ struct Spread<'a> {
     gateways: BTreeSet<Key>,
     /// The parents whose routes of one kind have been woken already.
     contested: BTreeSet<(Kind, Kind, Key)>,
+    /// What the touched routes of `cf.k8s.lex.la` ask for.
+    matches: shadow::Contested,
 }
 
 impl Spread<'_> {
@@ -74,10 +78,10 @@ impl Spread<'_> {
             }
             Object::ListenerSet(set) => {
                 snapshot.routes_about(&Topic::ListenerSet(&key)).for_each(|route| self.touch_route(route));
-                set.gateway
-                    .iter()
-                    .filter_map(|key| snapshot.gateway(key))
-                    .for_each(|gateway| self.touch_gateway(gateway));
+                if let Some(gateway) = set.gateway.as_ref().and_then(|key| snapshot.gateway(key)) {
+                    self.touch_gateway(gateway);
+                    self.wake_shadowed_beside(gateway);
+                }
             }
             Object::ClassConfig(_) => self.touch_planes(),
             Object::GatewayConfig(_) => {
@@ -214,7 +218,7 @@ impl Spread<'_> {
             governing.for_each(|policy| self.wake(Kind::BackendTlsPolicy, &policy.key));
         }
         if snapshot.gateways_of(route).any(|gateway| snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway)) {
-            shadow::possible_rivals(route, snapshot).into_iter().for_each(|other| self.wake(other.kind, &other.key));
+            self.matches.add(route, snapshot);
         }
         for gateway in snapshot.gateways_of(route) {
             self.wake(Kind::Gateway, &gateway.key);
@@ -234,11 +238,7 @@ impl Spread<'_> {
     /// Wakes the class that the Gateway holds, and the Gateways that may be waiting for its tunnel or its quota.
     fn touch_rivals(&mut self, gateway: &Gateway) {
         self.wake(Kind::GatewayClass, &gateway.class);
-        // Its listeners may have stopped admitting a route that shadowed one of another Gateway.
-        if let Some(plane @ PlaneId::Shared(_)) = PlaneId::asked_by(gateway, self.snapshot) {
-            let neighbours = plane.gateways(self.snapshot).into_iter().map(|neighbour| &neighbour.key);
-            self.snapshot.routes_on(neighbours).for_each(|route| self.wake(route.kind, &route.key));
-        }
+        self.wake_shadowed_beside(gateway);
         // It may have been the last reason to keep the plane of a config that no class names.
         self.snapshot.class_configs().for_each(|(key, _)| self.wake(Kind::ClassConfig, key));
         if gateway.parameters.is_some() {
@@ -246,6 +246,15 @@ impl Spread<'_> {
                 self.snapshot.gateways_in(&gateway.key.namespace).filter(|other| other.parameters.is_some());
             neighbours.for_each(|other| self.touch_gateway(other));
             self.wake_users_of(gateway.held_tunnel());
+        }
+    }
+
+    /// A listener may have stopped admitting the route that shadowed one of another Gateway.
+    fn wake_shadowed_beside(&mut self, gateway: &Gateway) {
+        if let Some(plane @ PlaneId::Shared(_)) = PlaneId::asked_by(gateway, self.snapshot) {
+            let neighbours = plane.gateways(self.snapshot).into_iter().map(|neighbour| &neighbour.key);
+            let shadowed = self.snapshot.routes_on(neighbours).filter(|route| route.status_mentions(SHADOWED));
+            shadowed.for_each(|route| self.wake(route.kind, &route.key));
         }
     }
 
@@ -323,6 +332,7 @@ impl Spread<'_> {
         if self.routes.is_empty() && self.gateways.is_empty() {
             return self.woken;
         }
+        std::mem::take(&mut self.matches).rivals(snapshot).for_each(|route| self.wake(route.kind, &route.key));
         let tunnels: BTreeSet<Key> =
             self.woken.iter().filter(|(kind, _)| *kind == Kind::Tunnel).map(|(_, key)| key.clone()).collect();
         for (key, dns) in snapshot.all_dns().filter(|(_, dns)| dns.spec.discovery().is_some()) {

@@ -18,6 +18,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::facts::Facts;
+pub use self::route::SHADOWED;
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
 use crate::control::{Context, Failure, Next};
@@ -30,7 +31,7 @@ const RESOLVED_REFS: &str = "ResolvedRefs";
 const OCCASIONAL_CONDITIONS: &[&str] = &[
     route::ACCESS_POLICY_RESOLVED,
     route::PARTIALLY_INVALID,
-    route::SHADOWED,
+    SHADOWED,
     listeners::CONFLICTED,
     listeners::PERMISSIVE_HOSTNAME,
     parents::TUNNEL_SHARED,

@@ -2,8 +2,8 @@
 
 use flaregate_shared::api::{CloudflareTunnel, GatewayClassConfig};
 use flaregate_shared::model::gateway::{Gateway, ListenerSet, TUNNEL_CONFIRMED, confirmation};
-use flaregate_shared::routing::plane::planes_on;
-use flaregate_shared::routing::{Holder, Plane, PlaneId, Reason, client_certificate};
+use flaregate_shared::routing::plane::has_foreign_plane;
+use flaregate_shared::routing::{Holder, Plane, Reason, client_certificate};
 use flaregate_shared::{ApiGroup, Key, Rule, Snapshot};
 use jiff::Timestamp;
 use serde_json::json;
@@ -125,7 +125,10 @@ impl Footing {
 pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
     let generation = gateway.metadata.generation;
     let listeners = Listeners { holder: Holder { gateway, set: None }, facts, snapshot };
-    let Footing { accepted, programmed, mut address } = Footing::of(gateway, facts, snapshot).with(listeners);
+    let Footing { mut accepted, programmed, mut address } = Footing::of(gateway, facts, snapshot).with(listeners);
+    if gateway.requests_addresses && accepted.holds && accepted.message.is_empty() {
+        accepted.message = "spec.addresses is ignored, as the tunnel's name is the only address".to_owned();
+    }
     if let Some(standing) = &facts.plane {
         // The address is how a dedicated plane holds its tunnel, whatever becomes of the listeners.
         address = standing.tunnel_id.as_deref().map(domain);
@@ -232,10 +235,7 @@ fn tenure(gateway: &Gateway, facts: &Facts, has_address: bool, snapshot: &Snapsh
 
 fn sharing(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot) -> Option<Verdict> {
     let standing = facts.plane.as_ref().filter(|standing| standing.is_confirmed)?;
-    let planes = planes_on(standing.tunnel_id.as_ref()?, snapshot);
-    let is_foreign =
-        |plane: &PlaneId| !matches!(plane, PlaneId::Dedicated(key) if key.namespace == gateway.key.namespace);
-    planes.iter().any(is_foreign).then(|| {
+    has_foreign_plane(gateway, standing.tunnel_id.as_ref()?, snapshot).then(|| {
         Verdict::holds(TUNNEL_SHARED, "TunnelSharedAcrossNamespaces")
             .saying("pods outside this namespace serve the tunnel too, and receive its routes")
     })

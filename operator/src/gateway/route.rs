@@ -15,7 +15,7 @@ use crate::control::conditions::{self, Verdict};
 
 pub(super) const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
-pub(super) const SHADOWED: &str = "cf.k8s.lex.la/RouteShadowed";
+pub const SHADOWED: &str = "cf.k8s.lex.la/RouteShadowed";
 const ACCESS_PROTECTED: &str = "AccessProtected";
 
 pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, now: Timestamp) -> Report {

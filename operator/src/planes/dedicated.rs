@@ -9,7 +9,7 @@ use flaregate_shared::api::{
     API_TOKEN_KEY, DEFAULT_PLANE_REPLICAS, GatewayClassConfig, GatewayConfig, TUNNEL_TOKEN_KEY,
 };
 use flaregate_shared::model::gateway::Gateway;
-use flaregate_shared::routing::plane::{GATEWAY_PARAMETERS, check_sharing};
+use flaregate_shared::routing::plane::{GATEWAY_PARAMETERS, check_sharing, has_foreign_plane};
 use flaregate_shared::routing::{Plane, PlaneId, Reason, Rejection};
 use flaregate_shared::{ApiGroup, Finding, Key, Kind, Object, Rule, Snapshot, rules};
 use secrecy::{ExposeSecret, SecretString};
@@ -65,9 +65,20 @@ pub async fn sync(context: &Context, gateway: &Gateway) -> Result<Option<Standin
         is_confirmed: gateway.confirmed_tunnel().is_some(),
         outcome: Ok(Verdict::fails(PROGRAMMED, "Invalid", "the Gateway is being deleted")),
     };
+    let mut has_tunnel = false;
     match request {
         _ if gateway.metadata.deletion_timestamp.is_some() => {}
-        Ok(request) => standing.outcome = request.provision(&mut standing).await,
+        Ok(request) => {
+            let claim = request.take_tunnel(&mut standing).await;
+            has_tunnel = claim.is_ok();
+            standing.outcome = match claim {
+                Ok(Some(claim)) => request.provision(&claim).await,
+                Ok(None) => {
+                    Ok(Verdict::fails(PROGRAMMED, "Pending", "the tunnel is confirmed, and the pods come next"))
+                }
+                Err(failure) => Err(failure),
+            };
+        }
         Err(rejection) => {
             if rejection.reason == Reason::DataPlaneQuotaExceeded {
                 site.dismantle(reader).await?;
@@ -76,8 +87,13 @@ pub async fn sync(context: &Context, gateway: &Gateway) -> Result<Option<Standin
         }
     }
     if let Err(failure) = &standing.outcome {
+        // Connections outlast a token, and would take a share of the requests of whoever has the new one.
+        let unconfirmed = standing.tunnel_id.as_ref().filter(|_| !standing.is_confirmed);
+        if unconfirmed.is_some_and(|id| has_foreign_plane(gateway, id, &context.cache.read())) {
+            site.dismantle(reader).await?;
+        }
         // Pods that are running keep their address, whatever has broken since.
-        if failure.reason.is_some() && site.running(reader).await?.is_none() {
+        if !has_tunnel && failure.reason.is_some() && site.running(reader).await?.is_none() {
             (standing.tunnel_id, standing.is_confirmed) = (None, false);
         }
         let reason = failure.reason.unwrap_or("RenderFailed");
@@ -143,9 +159,9 @@ impl<'a> Request<'a> {
         }
     }
 
-    async fn provision(&self, standing: &mut Standing) -> Result<Verdict, Failure> {
-        let (reader, spec) = (self.reader, &self.config.spec);
-        let site = Site::dedicated(self.gateway, Some(spec));
+    /// None while the stored status does not show the hold yet.
+    async fn take_tunnel(&self, standing: &mut Standing) -> Result<Option<Claim<'a>>, Failure> {
+        let reader = self.reader;
         if let Some(note) = self.check_config()? {
             let subject = (Kind::Gateway, &self.gateway.metadata);
             reader.context.events.emit(subject, EventType::Warning, "ConfigOverridden", &note).await;
@@ -159,14 +175,18 @@ impl<'a> Request<'a> {
         }
         if let Some(refusal) = self.refusal(&claim).await? {
             // Pods on a tunnel that is not theirs would take a share of its requests, so they go.
-            site.dismantle(reader).await?;
+            Site::dedicated(self.gateway, None).dismantle(reader).await?;
             return Err(Failure::from(refusal).with_reason(INVALID_PARAMETERS));
         }
         if !(is_held && standing.is_confirmed) {
             (standing.tunnel_id, standing.is_confirmed) = (Some(claim.named.tunnel_id), true);
-            return Ok(Verdict::fails(PROGRAMMED, "Pending", "the tunnel is confirmed, and the pods come next"));
+            return Ok(None);
         }
+        Ok(Some(claim))
+    }
 
+    async fn provision(&self, claim: &Claim<'_>) -> Result<Verdict, Failure> {
+        let spec = &self.config.spec;
         claim.session.point_at_proxy(claim.tunnel()).await?;
         let pods = Pods {
             replicas: spec.replicas.unwrap_or(DEFAULT_PLANE_REPLICAS),
@@ -175,7 +195,7 @@ impl<'a> Request<'a> {
             resources: spec.resources.as_ref(),
             token: (&claim.place, &claim.token),
         };
-        site.provision(reader, pods).await
+        Site::dedicated(self.gateway, Some(spec)).provision(self.reader, pods).await
     }
 
     /// Fails on what admission would refuse, and gives the note about an image that is not used.

@@ -66,7 +66,8 @@ async fn sync(reader: Reader<'_>, config: &GatewayClassConfig, verdicts: &mut Ve
         let snapshot = context.cache.read();
         let in_use = configs_in_use(&snapshot).any(|(key, _)| key == reader.owner.1);
         // A slip in a class's parametersRef must not stop the pods that serve its Gateways.
-        let is_abandoned = !in_use && !has_stranded_gateways(&snapshot);
+        let is_replaced = configs_in_use(&snapshot).any(|(_, other)| other.spec.tunnel_id == id);
+        let is_abandoned = !in_use && (is_replaced || !has_stranded_gateways(&snapshot));
         let must_go = is_abandoned || check_unclaimed(id, TUNNEL_FIELD, &snapshot).is_err();
         (Site::shared(&config.metadata, &options.namespace(snapshot.settings())), in_use, must_go)
     };

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use flaregate_shared::model::destination::may_dial;
+use flaregate_shared::model::destination::{is_nearby, may_dial};
 use flaregate_shared::proxy::Protocol;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
@@ -89,6 +89,9 @@ impl Upstream {
                     "its address is not public, and the administrator has not allowed its range",
                 ));
             }
+        }
+        if self.identity.settings.remote && addresses.iter().any(|address| is_nearby(address.ip())) {
+            return Err(io::Error::other("it has a loopback or link-local address"));
         }
         Socket::new(TcpStream::connect(addresses.as_slice()).await?, Peer::Backend)
     }

@@ -215,3 +215,10 @@ async fn a_websocket_ends_even_if_the_backend_ignores_that_its_visitor_left() {
     drop(visitor);
     proxy.await_metric("websocket_active_sessions 0").await;
 }
+
+#[tokio::test]
+async fn a_remote_backend_is_not_dialled_at_a_loopback_address() {
+    let server = Server::start().await;
+    let proxy = Proxy::serving(&all_to(Upstream { remote: true, ..upstream(server.address) })).await;
+    assert_eq!((proxy.status("/").await, server.connections()), (502, 0));
+}

@@ -6,9 +6,6 @@ use ipnet::IpNet;
 
 use crate::{Hostname, Settings};
 
-/// Where the Multi-Cluster Services API puts the names of ServiceImports.
-pub const CLUSTER_SET_DOMAIN: &str = "clusterset.local";
-
 /// A host that a tenant wrote.
 #[derive(Debug, PartialEq)]
 pub enum Destination {
@@ -47,7 +44,7 @@ impl Destination {
                 if is_under("localhost") {
                     Ipv4Addr::LOCALHOST.into()
                 } else {
-                    let zones = ["svc", &settings.cluster_domain, CLUSTER_SET_DOMAIN];
+                    let zones = ["svc", &settings.cluster_domain];
                     let internal = !name.as_str().contains('.') || zones.into_iter().any(is_under);
                     return internal.then_some(("is a name inside the cluster", "name the Service in backendRefs"));
                 }
@@ -73,6 +70,14 @@ pub fn may_dial(address: IpAddr, allowed: &[IpNet]) -> bool {
         IpAddr::V6(v6) => !matches!(v6.segments(), [0x2000..=0x3fff, ..]),
     };
     !internal || allowed.iter().any(|range| range.contains(&address))
+}
+
+/// Whether the address leads to the pod itself, or to its node's link.
+pub fn is_nearby(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => v4.is_loopback() || v4.is_unspecified() || v4.is_link_local(),
+        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified() || v6.is_unicast_link_local(),
+    }
 }
 
 #[cfg(test)]

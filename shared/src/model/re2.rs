@@ -9,6 +9,8 @@ use regex::{Regex, RegexBuilder};
 
 /// What one expression may take in the proxy, compiled and again as a cache. Tenants share the process.
 const COMPILED_BYTES: usize = 1 << 20;
+const LARGE_BYTES: usize = 64 << 10;
+const MOST_LARGE: usize = 32;
 const MOST_REPEATS: u32 = 1000;
 /// Go compiles a copy for each repeat, in every connector, so a short pattern could otherwise exhaust their memory.
 const LARGEST_EXPANSION: u32 = 2000;
@@ -63,14 +65,39 @@ pub fn to_rust(pattern: &str) -> Result<String, SyntaxError> {
 
 /// Compiles a Go pattern as the proxy does.
 pub fn compile(pattern: &str) -> Result<Regex, String> {
-    let translated = to_rust(pattern).map_err(|error| error.to_string())?;
-    let built = RegexBuilder::new(&translated).size_limit(COMPILED_BYTES).dfa_size_limit(COMPILED_BYTES).build();
-    built.map_err(|error| error.to_string())
+    compile_within(pattern, COMPILED_BYTES)
 }
 
-/// Whether a valid pattern is over [`COMPILED_BYTES`]. Only repeat counts and Unicode classes make one that large.
-pub fn is_too_large_to_compile(pattern: &str) -> bool {
-    ["{", "\\p", "\\P"].iter().any(|costly| pattern.contains(costly)) && compile(pattern).is_err()
+fn compile_within(pattern: &str, bytes: usize) -> Result<Regex, String> {
+    let translated = to_rust(pattern).map_err(|error| error.to_string())?;
+    RegexBuilder::new(&translated).size_limit(bytes).dfa_size_limit(bytes).build().map_err(|error| error.to_string())
+}
+
+/// What the patterns of one route have taken of the proxy's memory, and of the time to find that out.
+#[derive(Default)]
+pub struct Budget {
+    large: usize,
+}
+
+impl Budget {
+    /// The error says why the proxy cannot take a valid pattern too.
+    pub fn spend(&mut self, pattern: &str) -> Result<(), String> {
+        // Only repeat counts and Unicode classes make a pattern large.
+        if !["{", "\\p", "\\P"].iter().any(|costly| pattern.contains(costly))
+            || compile_within(pattern, LARGE_BYTES).is_ok()
+        {
+            return Ok(());
+        }
+        self.large += 1;
+        if self.large > MOST_LARGE {
+            return Err(format!(
+                "the proxy takes {MOST_LARGE} regular expressions a route that compile to over 64 KiB"
+            ));
+        }
+        compile(pattern)
+            .map(drop)
+            .map_err(|_| "its regular expression compiles to over the 1 MiB that the proxy gives one".into())
+    }
 }
 
 struct Parser<'a> {

@@ -40,6 +40,8 @@ pub struct Route {
     pub hostname_faults: Vec<Finding>,
     /// The status as JSON text, which is a fraction of the size of a parsed one.
     status: String,
+    /// By the position of the rule. Worked out on first use, as it takes compiling and most routes never meet the proxy.
+    pattern_faults: OnceLock<Vec<(usize, Finding)>>,
 }
 
 #[derive(Debug)]
@@ -89,8 +91,6 @@ pub struct RouteRule {
     pub matchable: bool,
     /// Whether some of its requests can be served: the faults, if any, are those of single backends.
     pub usable: bool,
-    /// Worked out on first use, as it takes compiling and most routes never meet the proxy.
-    proxy_fault: OnceLock<Option<Box<Finding>>>,
 }
 
 #[derive(Debug)]
@@ -159,6 +159,7 @@ impl Route {
             access_required: ACCESS_REQUIRED.qualified_reference(&metadata).transpose(),
             hostname_faults,
             status: status.to_string(),
+            pattern_faults: OnceLock::new(),
             key,
             metadata,
         }
@@ -171,7 +172,29 @@ impl Route {
 
     /// What is wrong with the route behind the proxy.
     pub fn faults_in_proxy(&self) -> impl Iterator<Item = &Finding> {
-        self.faults().chain(self.rules.iter().enumerate().filter_map(|(index, rule)| rule.proxy_fault(index)))
+        self.faults().chain(self.pattern_faults().iter().map(|(_, fault)| fault))
+    }
+
+    /// Whether the proxy can hold the regular expressions of the rule at `index`. cloudflared has no such limit.
+    pub fn fits_proxy(&self, index: usize) -> bool {
+        self.pattern_faults().iter().all(|(rule, _)| *rule != index)
+    }
+
+    fn pattern_faults(&self) -> &[(usize, Finding)] {
+        self.pattern_faults.get_or_init(|| {
+            let mut budget = re2::Budget::default();
+            let faults = self.rules.iter().enumerate().filter_map(|(index, rule)| {
+                let mut excess = |matched: &Match| matched.patterns().find_map(|pattern| budget.spend(pattern).err());
+                let (position, problem) =
+                    rule.matches.iter().enumerate().find_map(|(at, it)| Some((at, excess(it)?)))?;
+                let fix = "write + in place of a repeat count, or list characters in place of a Unicode class";
+                Some((
+                    index,
+                    Finding::new(Rule::RouteRegex, format!("spec.rules[{index}].matches[{position}]"), problem, fix),
+                ))
+            });
+            faults.collect()
+        })
     }
 
     /// What the route asks for that only the proxy can do.
@@ -184,6 +207,11 @@ impl Route {
 
     pub fn status(&self) -> Value {
         serde_json::from_str(&self.status).unwrap_or_default()
+    }
+
+    /// A quick look, for choosing among many routes.
+    pub fn status_mentions(&self, text: &str) -> bool {
+        self.status.contains(text)
     }
 
     /// The Gateways and ListenerSets that it asks to attach to.
@@ -249,23 +277,7 @@ impl RouteRule {
                 BackendRef::new(route, format!("{field}.backendRefs[{index}]"), backend, &mut faults)
             })
             .collect();
-        let proxy_fault = OnceLock::new();
-        Self { name: spec.name, matches, filters, backends, timeouts, retry, faults, matchable, usable, proxy_fault }
-    }
-
-    /// Why the proxy must drop the rule at `index`, although cloudflared could serve it.
-    pub fn proxy_fault(&self, index: usize) -> Option<&Finding> {
-        let find = || {
-            let position =
-                self.matches.iter().position(|matched| matched.patterns().any(re2::is_too_large_to_compile))?;
-            Some(Box::new(Finding::new(
-                Rule::RouteRegex,
-                format!("spec.rules[{index}].matches[{position}]"),
-                "its regular expression compiles to more than the 1 MiB that the proxy gives one",
-                "write + in place of a repeat count, or list characters in place of a Unicode class",
-            )))
-        };
-        self.proxy_fault.get_or_init(find).as_deref()
+        Self { name: spec.name, matches, filters, backends, timeouts, retry, faults, matchable, usable }
     }
 
     /// Its backends, and then the targets of its mirrors.

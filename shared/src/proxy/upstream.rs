@@ -15,6 +15,9 @@ pub struct Upstream {
     /// [`Table::allowed_ranges`](super::Table::allowed_ranges). Otherwise the answer is 502.
     #[serde(skip_serializing_if = "is_default")]
     pub restricted: bool,
+    /// A tenant may have chosen its address, which can be private but must not be a loopback or link-local one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remote: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub protocol: Protocol,
     #[serde(skip_serializing_if = "is_default")]

@@ -82,7 +82,7 @@ impl<'a> Binding<'a> {
         let route = self.route;
         let fault = if !plane.is_proxied() {
             route.faults().next().cloned().or_else(|| route.proxy_features().into_iter().next())
-        } else if route.rules.iter().enumerate().any(|(index, rule)| rule.usable && rule.proxy_fault(index).is_none()) {
+        } else if route.rules.iter().enumerate().any(|(index, rule)| rule.usable && route.fits_proxy(index)) {
             route.hostname_faults.first().cloned()
         } else {
             route.faults_in_proxy().next().cloned()

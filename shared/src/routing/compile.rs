@@ -50,7 +50,9 @@ impl Table<'_> {
         for (entry, access_required) in visible {
             let condition = lanes.get(&entry.gateway.key).map(|lanes| lanes.condition(entry)).unwrap_or_default();
             let compiled = compiler.entry(entry, access_required);
-            hosts.entry(entry.hostname.clone()).or_default().add(compiled, condition, entry.redirects());
+            let host = hosts.entry(entry.hostname.clone()).or_default();
+            host.is_exposed |= access_required && !Lanes::only_redirects_above(&lanes, entry);
+            host.add(compiled, condition, entry.redirects());
         }
         let mut hosts: BTreeMap<Hostname, proxy::Host> =
             hosts.into_iter().map(|(hostname, builder)| (hostname, builder.finish())).collect();
@@ -65,7 +67,10 @@ impl Table<'_> {
             ..proxy::Entry::default()
         };
         for (hostname, condition) in lanes.values().flat_map(Lanes::vacant) {
-            hosts.entry(hostname.clone()).or_default().entries.insert(0, closing(condition, not_found(&mut compiler)));
+            let entries = &mut hosts.entry(hostname.clone()).or_default().entries;
+            if entries.iter().all(|entry| entry.matches.port != condition.port) {
+                entries.insert(0, closing(condition, not_found(&mut compiler)));
+            }
         }
         for (hostname, condition) in lanes.values().flat_map(Lanes::isolated) {
             let host = hosts.entry(hostname.clone()).or_default();
@@ -99,6 +104,8 @@ struct HostBuilder {
     /// Access-required entries that hold for one listener alone. Another's public route must not get their requests,
     /// so each comes again without its condition, ahead of the first such route that is no redirect.
     guarded: Vec<(proxy::Entry, Condition)>,
+    /// Such a route, or the fallback, may also come after this hostname's own.
+    is_exposed: bool,
 }
 
 impl HostBuilder {
@@ -117,7 +124,11 @@ impl HostBuilder {
     }
 
     fn finish(mut self) -> proxy::Host {
-        self.entries.extend(self.guarded.into_iter().map(|(entry, _)| entry));
+        self.entries.extend(self.guarded.into_iter().map(|(entry, _)| entry).filter(|_| self.is_exposed));
+        // For a proxy that does not know `except_ports`. With Access, the order above must stand.
+        if self.entries.iter().all(|entry| !entry.access_required) {
+            self.entries.sort_by_key(|entry| entry.matches.port.is_none());
+        }
         proxy::Host { entries: self.entries, ..proxy::Host::default() }
     }
 }

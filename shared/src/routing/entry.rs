@@ -80,7 +80,7 @@ impl<'a> Binding<'a> {
                 && self.rival(attachment).is_none();
             let servable = self.origin_faults(plane.tunnel()).is_empty();
             entries.extend(self.expand(&self.places(attachment), |(index, rule)| {
-                if !admissible || !rule.matchable || rule.proxy_fault(index).is_some() {
+                if !admissible || !rule.matchable || !route.fits_proxy(index) {
                     return route.access_required.as_ref().map(|_| Action::Unavailable);
                 }
                 Some(match (servable, rule.usable) {
@@ -165,10 +165,13 @@ impl Entry<'_> {
         Self { path: &EVERY_PATH, matched: Match::EVERYTHING, position: (0, 0), action: Action::Unavailable, ..self }
     }
 
-    /// Whether its rule sends the visitor elsewhere.
+    /// Whether its rule sends the visitor to another listener.
     pub(super) fn redirects(&self) -> bool {
         let mut filters = self.route.rules.get(self.position.0).into_iter().flat_map(|rule| &rule.filters);
-        filters.any(|filter| matches!(filter.effect, Some(Effect::Ready(proxy::Filter::Redirect(_)))))
+        filters.any(|filter| match &filter.effect {
+            Some(Effect::Ready(proxy::Filter::Redirect(to))) => to.scheme.is_some() || to.port.is_some(),
+            _ => false,
+        })
     }
 
     /// Orders by hostname and match alone. Less means tried first.

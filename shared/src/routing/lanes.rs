@@ -3,12 +3,12 @@
 //! Most Gateways have an HTTP listener alone while visitors use HTTPS, so a listener's scheme and port become
 //! conditions only where another listener of the Gateway has routes for the same names.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Entry, Holder, Ownership};
 use crate::model::gateway::{Gateway, Listener};
 use crate::proxy::{self, Scheme};
-use crate::{Hostname, Snapshot};
+use crate::{Hostname, Key, Snapshot};
 
 type Lane = (Scheme, u16);
 
@@ -34,8 +34,8 @@ pub(super) struct Lanes {
     /// The lanes with routes for exactly this name, and for names that it covers.
     at: HashMap<Hostname, BTreeSet<Lane>>,
     below: HashMap<Hostname, BTreeSet<Lane>>,
-    /// The names with a route that is not a redirect.
-    answering: HashSet<Hostname>,
+    /// Like `at`, without the redirects to other listeners.
+    answering: HashMap<Hostname, BTreeSet<Lane>>,
 }
 
 pub(super) fn wire_listener(listener: &Listener) -> proxy::Listener {
@@ -84,7 +84,7 @@ impl Lanes {
     pub fn occupy(&mut self, entry: &Entry<'_>) {
         let lane = lane(entry.listener);
         if !entry.redirects() {
-            self.answering.insert(entry.hostname.clone());
+            self.answering.entry(entry.hostname.clone()).or_default().insert(lane);
         }
         if self.at.entry(entry.hostname.clone()).or_default().insert(lane) {
             broader(&entry.hostname).for_each(|pattern| _ = self.below.entry(pattern).or_default().insert(lane));
@@ -116,10 +116,23 @@ impl Lanes {
         broader(hostname).filter_map(|pattern| self.at.get(&pattern)).flatten()
     }
 
+    /// Whether all that the entry's visitors could meet under broader names, by way of other listeners, is a redirect.
+    pub fn only_redirects_above(all: &BTreeMap<&Key, Self>, entry: &Entry<'_>) -> bool {
+        let own = (&entry.gateway.key, lane(entry.listener));
+        let is_busy = |kind: fn(&Self) -> &HashMap<Hostname, BTreeSet<Lane>>| {
+            all.iter().any(|(gateway, lanes)| {
+                let mut above = broader(&entry.hostname).filter_map(|pattern| kind(lanes).get(&pattern)).flatten();
+                above.any(|lane| (*gateway, *lane) != own)
+            })
+        };
+        is_busy(|lanes| &lanes.at) && !is_busy(|lanes| &lanes.answering)
+    }
+
     /// Where a listener has routes for a name and none for anything broader, its visitors must not go on to the
     /// broader routes of another listener.
     pub fn dead_ends(&self) -> BTreeSet<(&Hostname, Condition)> {
-        let covered = self.at.iter().filter(|(name, _)| broader(name).any(|pattern| self.answering.contains(&pattern)));
+        let covered =
+            self.at.iter().filter(|(name, _)| broader(name).any(|pattern| self.answering.contains_key(&pattern)));
         let places = covered.flat_map(|(name, lanes)| lanes.iter().map(move |lane| (name, *lane)));
         let last = places.filter(|(name, lane)| self.above(name).all(|other| other != lane));
         last.map(|(name, lane)| (name, self.condition_in(name, lane, None))).collect()

@@ -234,6 +234,12 @@ fn holders<'a>(tunnel_id: &str, snapshot: &'a Snapshot) -> impl Iterator<Item = 
     })
 }
 
+/// Whether a plane outside the Gateway's namespace is on the tunnel.
+pub fn has_foreign_plane(gateway: &Gateway, tunnel_id: &str, snapshot: &Snapshot) -> bool {
+    let is_own = |plane: &PlaneId| matches!(plane, PlaneId::Dedicated(key) if key.namespace == gateway.key.namespace);
+    !planes_on(tunnel_id, snapshot).iter().all(is_own)
+}
+
 /// The planes that connect one tunnel. The edge spreads requests over them all, so each must serve the routes of all.
 pub fn planes_on(tunnel_id: &str, snapshot: &Snapshot) -> Vec<PlaneId> {
     let shared = configs_in_use(snapshot).filter(|(_, config)| config.spec.tunnel_id == tunnel_id);

@@ -1,7 +1,7 @@
 //! Routes that ask for the very same hostname and match, of which only one gets the traffic.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Binding, Entry, Holder, Plane};
@@ -27,24 +27,40 @@ pub(crate) fn warning(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) 
     is_new.then(|| finding(entry, &rival, ", and loses its traffic to this route"))
 }
 
-/// The routes whose traffic this one may take or give back, whether or not it is admitted.
-pub fn possible_rivals<'a>(route: &Route, snapshot: &'a Snapshot) -> Vec<&'a Arc<Route>> {
-    let names: BTreeSet<Hostname> = possible_names(route, snapshot).collect();
-    let places = names.iter().flat_map(|name| route.paths().map(move |path| (name, path)));
-    places.flat_map(|(name, path)| asking_for(name, path, snapshot)).collect()
+/// The hostnames and paths on which some routes may take traffic from others or give it back, admitted or not.
+#[derive(Default)]
+pub struct Contested(HashMap<PathMatch, BTreeSet<Hostname>>);
+
+impl Contested {
+    pub fn add(&mut self, route: &Route, snapshot: &Snapshot) {
+        for path in route.paths() {
+            self.0.entry(path.clone()).or_default().extend(possible_names(route, snapshot));
+        }
+    }
+
+    pub fn rivals<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Route>> {
+        self.0.iter().flat_map(|(path, names)| asking_for(names, path, snapshot))
+    }
 }
 
 fn strongest_rival<'a>(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &'a Snapshot) -> Option<Entry<'a>> {
-    let others = asking_for(&entry.hostname, entry.path, snapshot)
+    let names = BTreeSet::from([entry.hostname.clone()]);
+    let others = asking_for(&names, entry.path, snapshot)
         .filter(|other| (other.kind, &other.key) != (entry.route.kind, &entry.route.key));
     others.filter_map(|other| twin_in(other, entry, plane, snapshot)).min_by(Entry::by_seniority)
 }
 
-/// The routes with this path that a listener may admit under this very name.
-fn asking_for<'a>(name: &Hostname, path: &PathMatch, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Route>> {
-    let declared = [Some(name.clone()), None].into_iter().chain(name.wildcards().map(Some));
-    let candidates = declared.flat_map(move |declared| snapshot.routes_about(&Topic::Match(declared.as_ref(), path)));
-    candidates.filter(move |route| possible_names(route, snapshot).any(|possible| possible == *name))
+/// The routes with this path that a listener may admit under one of these very names.
+fn asking_for<'a>(
+    names: &BTreeSet<Hostname>,
+    path: &PathMatch,
+    snapshot: &'a Snapshot,
+) -> impl Iterator<Item = &'a Arc<Route>> {
+    let covering = names.iter().flat_map(|name| name.wildcards().chain([name.clone()]));
+    let declared: BTreeSet<Option<Hostname>> = covering.map(Some).chain([None]).collect();
+    let candidates =
+        declared.into_iter().flat_map(move |name| snapshot.routes_about(&Topic::Match(name.as_ref(), path)));
+    candidates.filter(move |route| possible_names(route, snapshot).any(|possible| names.contains(&possible)))
 }
 
 /// Its own hostnames, and those to which listeners may narrow them.
@@ -63,8 +79,9 @@ fn possible_names(route: &Route, snapshot: &Snapshot) -> impl Iterator<Item = Ho
 fn twin_in<'a>(route: &'a Route, entry: &Entry<'_>, plane: Plane<'_>, snapshot: &'a Snapshot) -> Option<Entry<'a>> {
     Binding::of(route, snapshot).entries_on(plane).into_iter().find(|other| {
         // With the proxy, the listeners of one Gateway are told apart.
-        let apart =
-            plane.is_proxied() && other.gateway.key == entry.gateway.key && other.listener.port != entry.listener.port;
+        let apart = plane.is_proxied()
+            && other.gateway.key == entry.gateway.key
+            && (other.listener.port, &other.listener.hostname) != (entry.listener.port, &entry.listener.hostname);
         other.hostname == entry.hostname
             && other.path == entry.path
             && other.matched.has_conditions_of(entry.matched)

@@ -45,14 +45,18 @@ impl<'a> Table<'a> {
         for guarded @ (entry, _) in &self.entries {
             by_route.entry((entry.route.kind, entry.route.key.clone())).or_default().push(guarded.clone());
         }
-        let length = |entries: Vec<Guarded<'a>>| {
+        let weight = |entries: Vec<Guarded<'a>>| {
             let gateways: BTreeMap<_, _> =
                 entries.iter().map(|(entry, _)| (&entry.gateway.key, entry.gateway)).collect();
-            compile(&Self { gateways: gateways.into_values().collect(), entries, is_proxied: true }).json_length()
+            let [with, without] = [entries, Vec::new()].map(|entries| {
+                let table = Self { gateways: gateways.values().copied().collect(), entries, is_proxied: true };
+                // Routes share the endpoints of a Service.
+                proxy::Table { endpoints: BTreeMap::new(), ..compile(&table) }.json_length()
+            });
+            with.saturating_sub(without)
         };
-        let empty = length(Vec::new());
         let remaining = by_route.into_iter().filter(|(route, _)| !shed.contains(route));
-        remaining.map(|(route, entries)| (length(entries).saturating_sub(empty), route)).collect()
+        remaining.map(|(route, entries)| (weight(entries), route)).collect()
     }
 }
 

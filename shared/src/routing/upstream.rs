@@ -10,13 +10,16 @@ use super::{Reason, Rejection};
 use crate::api::{CloudflareTunnel, ExternalBackendSpec, ExternalScheme, given};
 use crate::finding::quoted;
 use crate::model::backend_tls::BackendTlsPolicy;
-use crate::model::destination::{CLUSTER_SET_DOMAIN, Destination};
+use crate::model::destination::Destination;
 use crate::model::endpoints;
 use crate::model::origin::{Origin, OriginRequest};
 use crate::model::route::{BackendRef, Route};
 use crate::model::service::{Port, Service};
 use crate::proxy::{Protocol, Roots, Tls, Upstream};
 use crate::{Finding, Key, Kind, Rule, Snapshot};
+
+/// Where the Multi-Cluster Services API puts the names of ServiceImports.
+const CLUSTER_SET_DOMAIN: &str = "clusterset.local";
 
 /// A backendRef that the proxy can follow.
 pub struct Reach<'a> {
@@ -100,7 +103,14 @@ impl<'a> Reach<'a> {
         };
         let (host, number) = address;
         Ok(Self {
-            upstream: Upstream { host, port: number, restricted: restricted && is_alias, protocol, ..settings },
+            upstream: Upstream {
+                host,
+                port: number,
+                restricted: restricted && is_alias,
+                remote: restricted && is_import,
+                protocol,
+                ..settings
+            },
             policy,
             grpc_service: port.filter(|port| port.grpc).map(|_| key),
             endpoints_of,

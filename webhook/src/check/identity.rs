@@ -39,7 +39,7 @@ pub fn identify(manifest: &Value) -> Result<Option<Kind>, Box<Fault>> {
 }
 
 fn is_served(kind: Kind, version: &str) -> bool {
-    version == kind.resource().version || (kind.group() == GATEWAY_GROUP && version == "v1beta1")
+    kind.is_optional() || version == kind.resource().version || (kind.group() == GATEWAY_GROUP && version == "v1beta1")
 }
 
 /// The known name that `typed` is most likely a slip for.

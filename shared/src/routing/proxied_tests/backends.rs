@@ -125,5 +125,5 @@ fn a_service_import_is_dialled_by_its_name_in_the_cluster_set() {
     let table = shared_table(&snapshot);
     let [upstream] = &table.upstreams[..] else { panic!("{:?}", table.upstreams) };
     assert_eq!((upstream.authority().as_str(), upstream.restricted), ("i.app.svc.clusterset.local:80", false));
-    assert!(table.endpoints.is_empty());
+    assert!(table.endpoints.is_empty() && upstream.remote);
 }

@@ -53,6 +53,7 @@ fn a_route_on_another_listener_takes_only_its_own_name_from_a_wildcard() {
     assert_eq!(with(wildcard.clone()), ["s0", "s1", "404", "s0"]);
     let redirect =
         wildcard.replace("matches:", "filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}], matches:");
+    assert_eq!(with(redirect.replace("scheme: https", "hostname: b.com")), ["s0", "s1", "404", "s0"]);
     assert_eq!(with(redirect), ["404", "s1", "404", "s0"]);
 }
 
@@ -72,6 +73,17 @@ fn no_other_listeners_public_route_gets_an_access_required_match() {
         .replace("matches:", "filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}], matches:");
     let table = shared_table(&plain(&[gateway(BOTH_SCHEMES), required("name: gw, sectionName: tls"), redirect]));
     assert_eq!(["http://app.a.com/admin", "https://app.a.com/admin"].map(|url| get(&table, url)), ["s2", "503"]);
+}
+
+#[test]
+fn a_broad_redirect_to_https_still_takes_the_visitors_of_an_access_required_host() {
+    let required = on("required", "name: gw, sectionName: tls", "app.a.com", "/", "s0")
+        .replace("metadata: {", "metadata: {annotations: {cfgate.io/access-required: app/a}, ");
+    let redirect = on("redirect", "name: gw, sectionName: plain", "", "/", "s2")
+        .replace("matches:", "filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}], matches:");
+    let public = on("public", "name: gw, sectionName: tls", "'*.a.com'", "/", "s1");
+    let table = shared_table(&plain(&[gateway(BOTH_SCHEMES), required, redirect, public]));
+    assert_eq!(["http://app.a.com/", "https://app.a.com/"].map(|url| get(&table, url)), ["s2", "503"]);
 }
 
 #[test]

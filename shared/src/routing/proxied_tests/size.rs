@@ -42,3 +42,14 @@ fn a_pattern_that_the_proxy_cannot_hold_is_refused_and_drops_its_rule_alone() {
     assert!(finding.rule == Rule::RouteRegex && finding.refuses() && finding.field == "spec.rules[0].matches[0]");
     assert_eq!((fault(&snapshot, "r"), shared_table(&snapshot).hosts[0].entries.len()), (None, 1));
 }
+
+#[test]
+fn a_route_may_have_many_small_patterns_and_few_large_ones() {
+    let dropped = |pattern: &str| {
+        let rule = format!("{{matches: [{{path: {{type: RegularExpression, value: '{pattern}'}}}}]}}");
+        let snapshot =
+            plain(&[open_gateway(), route("HTTPRoute", "r", 0, &format!("rules: [{}]", vec![rule; 34].join(", ")))]);
+        snapshot.route(&Key::new("app", "r")).unwrap().faults_in_proxy().count()
+    };
+    assert_eq!([r"^/[0-9a-f]{32}/[^/]{1,16}$", r"^/\pL{4}$"].map(dropped), [0, 2]);
+}

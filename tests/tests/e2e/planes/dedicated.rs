@@ -1,3 +1,7 @@
+use std::time::Duration;
+
+use flaregate_tests::sandbox::consistently;
+
 use super::*;
 
 /// The Gateway `gw` with a plane of its own, and what that takes.
@@ -119,7 +123,7 @@ async fn lowering_the_quota_evicts_the_youngest_plane_until_a_slot_is_free() {
     let mut objects = dedicated("default", &sandbox.account.add_tunnel("own").token());
     sandbox.apply(objects.clone()).await.ok();
     // Creation times are whole seconds.
-    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
     sandbox.apply(objects.pop().unwrap().name("young")).await.ok();
     sandbox.wait_for("Deployment", "cf-proxy-young", |_| true).await;
 
@@ -174,6 +178,7 @@ async fn rotating_a_token_rolls_the_pods_or_passes_the_tunnel_to_whoever_has_the
     sandbox.operator().restart().await;
     sandbox.wait_for("Deployment", "team/cf-proxy-gw", |_| true).await;
     sandbox.wait_for_condition("Gateway", "gw", "cf.k8s.lex.la/TunnelConfirmed", "False").await;
+    sandbox.wait_until_gone("Deployment", "cf-proxy-gw").await;
 }
 
 #[tokio::test]
@@ -190,9 +195,31 @@ async fn the_address_of_the_shared_plane_is_no_claim_on_its_tunnel() {
     sandbox.apply([vec![secret_with("auth", "auth-token", "known")], objects].concat()).await.ok();
     is_refused(&sandbox, "gw", "is no connector token").await;
     assert_eq!(sandbox.get("Gateway", "gw").await["status"]["addresses"], Value::Null);
-    if sandbox.find("Secret", "cf-proxy-gw-table").await.is_some() {
-        assert_eq!(stored_table(&sandbox, "cf-proxy-gw", "known").await.rules, []);
-    }
+    consistently(Duration::from_secs(1), "no route of another Gateway to be stored", async || {
+        let is_stored = sandbox.find("Secret", "cf-proxy-gw-table").await.is_some();
+        ensure!(!is_stored || stored_table(&sandbox, "cf-proxy-gw", "known").await.rules.is_empty());
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_missing_token_for_the_config_api_is_reported_in_a_status_that_stays() {
+    let sandbox = builder().start().await;
+    install_class(&sandbox).await;
+    let mut objects = dedicated("default", &sandbox.account.add_tunnel("own").token());
+    objects[1] = objects[1].clone().spec("{authTokenSecretRef: {name: auth}}");
+    sandbox.apply(objects).await.ok();
+    is_refused(&sandbox, "gw", "authTokenSecretRef").await;
+    let version = async || sandbox.get("Gateway", "gw").await["metadata"]["resourceVersion"].take();
+    let before = version().await;
+    consistently(Duration::from_secs(2), "the status to stay", async || {
+        ensure!(version().await == before);
+        Ok(())
+    })
+    .await;
+    sandbox.apply(secret_with("auth", "auth-token", "token")).await.ok();
+    sandbox.wait_for("Deployment", "cf-proxy-gw", |_| true).await;
 }
 
 #[tokio::test]

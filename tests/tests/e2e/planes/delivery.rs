@@ -1,6 +1,7 @@
 //! Tables on their way to the pods, and into the stored copy.
 
 use flaregate_shared::proxy::{PrivateKey, Roots};
+use flaregate_tests::cloudflare::Fault;
 use rand::SeedableRng;
 use rand::distr::{Alphanumeric, SampleString};
 use rand::rngs::SmallRng;
@@ -25,6 +26,7 @@ async fn create(sandbox: &Sandbox, manifests: Vec<Manifest>) {
 #[tokio::test]
 async fn a_pod_that_cannot_be_reached_is_reported_until_it_is_gone() {
     let sandbox = builder().start().await;
+    sandbox.cloudflare.when_writing("configurations").once(Fault::Status(500));
     install_class(&sandbox).await;
     sandbox.apply(vec![shared_gateway(), origin().await]).await.ok();
     let (sound, mut broken) = (
@@ -40,6 +42,8 @@ async fn a_pod_that_cannot_be_reached_is_reported_until_it_is_gone() {
     sound.answers("app.example.com/a", "/base/a").await;
     has_metric(&sandbox, r#"flaregate_resource_ready{resource_namespace="default",name="gw",kind="Gateway"} 0"#).await;
     has_metric(&sandbox, r#"cftunnel_sync_errors_total{error_type="proxy_push"}"#).await;
+    has_metric(&sandbox, r#"cftunnel_cloudflare_api_errors_total{method="update",error_type="server_error"} 1"#).await;
+    crate::monitoring::assert_documented(&sandbox.operator().metrics().await, "cftunnel");
     sandbox.delete("Pod", &format!("{NAMESPACE}/broken")).await;
     sandbox.wait_for_condition("Gateway", "gw", PUSHED, "True").await;
     has_metric(&sandbox, r#"flaregate_resource_ready{resource_namespace="default",name="gw",kind="Gateway"} 1"#).await;
