@@ -32,6 +32,8 @@ pub const CONTROLLERS: &[Kind] = &[
 /// The kinds that may own a plane, whose table is delivered from a second queue.
 pub const PLANE_OWNERS: [Kind; 3] = [Kind::Tunnel, Kind::ClassConfig, Kind::Gateway];
 const WORKERS_PER_CONTROLLER: usize = 8;
+/// Only passes that are under way together share a read of their zone, and most of their time goes on waiting for it.
+const DNS_WORKERS: usize = 32;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 fn reconcile<'a>(context: &'a Context, kind: Kind, key: &'a Key) -> BoxFuture<'a, Result<Next, Failure>> {
@@ -51,7 +53,8 @@ fn reconcile<'a>(context: &'a Context, kind: Kind, key: &'a Key) -> BoxFuture<'a
 /// Starts every controller's workers. They end after their current pass once `stop` is cancelled.
 pub fn spawn(context: &Arc<Context>, stop: &CancellationToken) -> TaskTracker {
     let tracker = TaskTracker::new();
-    for kind in CONTROLLERS.iter().flat_map(|kind| [*kind; WORKERS_PER_CONTROLLER]) {
+    let workers = |kind: &Kind| vec![*kind; if *kind == Kind::Dns { DNS_WORKERS } else { WORKERS_PER_CONTROLLER }];
+    for kind in CONTROLLERS.iter().flat_map(workers) {
         let (context, stop) = (context.clone(), stop.clone());
         tracker.spawn(async move {
             let Some(queue) = context.queues.of(kind) else { return };

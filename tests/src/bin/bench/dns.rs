@@ -1,6 +1,6 @@
 //! What DNS costs the built operator in memory and CPU, with one CloudflareDNS and with ten.
 //!
-//! Each object has a tunnel of its own and a route for each hostname. Each case starts a new operator process.
+//! Each object has a tunnel of its own and a route for each hostname. Each round starts a new operator process.
 
 use std::time::Duration;
 
@@ -10,21 +10,22 @@ use flaregate_tests::sandbox::{Manifest, Sandbox, eventually_within, fixture};
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::routes::{populate, start};
+use crate::routes::{median, populate, start};
 use crate::scorecard::Scorecard;
-use crate::usage::{cpu_seconds, mebibytes};
+use crate::usage::{cpu_seconds, keep_on_one_core, mebibytes};
 
 /// For each object. A debug build only shows that the benchmark works.
 const HOSTNAMES: usize = if cfg!(debug_assertions) { 10 } else { 1000 };
 const OBJECTS: usize = 10;
 /// What ten times the hostnames may cost. The margin is for noise.
 const LINEAR: f64 = OBJECTS as f64 * 1.25;
+const ROUNDS: usize = if cfg!(debug_assertions) { 1 } else { 3 };
 /// The zone that holds all the others' names.
 const PARENT: &str = "example.net";
 
 struct Cost {
     /// Seconds to publish, to find nothing changed, and to remove.
-    cpu: [f64; 3],
+    cpu: f64,
     peak: f64,
 }
 
@@ -49,8 +50,7 @@ pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
         let ten = measure(&sandbox, scorecard, case, &zones).await?;
         scorecard.note("peak memory", ten.peak, "MiB");
         scorecard.at_most("peak memory against one object", ten.peak / one.peak, "times", OBJECTS as f64);
-        let total = |cost: &Cost| cost.cpu.iter().sum::<f64>();
-        scorecard.at_most("CPU against one object", total(&ten) / total(&one), "times", LINEAR);
+        scorecard.at_most("CPU against one object", ten.cpu / one.cpu, "times", LINEAR);
     }
     Ok(())
 }
@@ -62,8 +62,18 @@ fn routes(object: usize) -> impl Iterator<Item = Manifest> {
     })
 }
 
-/// Takes an object for each of `zones` through its life.
+/// The medians over several rounds.
 async fn measure(sandbox: &Sandbox, scorecard: &Scorecard, case: &str, zones: &[&Zone]) -> Result<Cost> {
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        rounds.push(round(sandbox, scorecard, case, zones).await?);
+    }
+    let of = |figure: fn(&Cost) -> f64| median(rounds.iter().map(figure).collect());
+    Ok(Cost { cpu: of(|cost| cost.cpu), peak: of(|cost| cost.peak) })
+}
+
+/// Takes an object for each of `zones` through its life.
+async fn round(sandbox: &Sandbox, scorecard: &Scorecard, case: &str, zones: &[&Zone]) -> Result<Cost> {
     let objects = zones.iter().enumerate().map(|(index, zone)| {
         let spec = json!({"tunnelRef": {"name": format!("t{index}")}, "zones": [{"name": zone.name}]});
         let dns = fixture::dns().name(&format!("d{index}")).merge(json!({"spec": spec}));
@@ -72,6 +82,7 @@ async fn measure(sandbox: &Sandbox, scorecard: &Scorecard, case: &str, zones: &[
     let objects: Vec<Manifest> = objects.collect();
     let (operator, wanted) = (sandbox.operator(), 2 * HOSTNAMES * zones.len());
     operator.restart().await;
+    keep_on_one_core(operator.pid())?;
     let mut spent = cpu_when_idle(sandbox).await;
     println!(" {case}, {} hostnames", HOSTNAMES * zones.len());
 
@@ -98,7 +109,7 @@ async fn measure(sandbox: &Sandbox, scorecard: &Scorecard, case: &str, zones: &[
         let calls = sandbox.cloudflare.count_calls("dns_records");
         scorecard.note(&format!("CPU to {step}, in {calls} calls"), *cpu * 1000.0, "ms");
     }
-    Ok(Cost { cpu, peak: mebibytes(operator.pid(), "VmHWM")? })
+    Ok(Cost { cpu: cpu.iter().sum(), peak: mebibytes(operator.pid(), "VmHWM")? })
 }
 
 /// The operator's CPU seconds, once it has been idle for longer than a zone rests between two reads.

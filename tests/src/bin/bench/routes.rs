@@ -103,7 +103,7 @@ async fn change_one_route(sandbox: &Sandbox) -> Result<(f64, f64)> {
     Ok((median(waits), median(costs)))
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }

@@ -1,8 +1,9 @@
 //! What a process has used, from Linux's `/proc`.
 
 use std::fs;
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 /// A line of the process's status, such as `VmHWM` for its peak resident memory.
 pub fn mebibytes(pid: u32, field: &str) -> Result<f64> {
@@ -19,4 +20,14 @@ pub fn cpu_seconds(pid: u32) -> Result<f64> {
         nanoseconds += counters.split(' ').next().unwrap_or_default().parse::<f64>()?;
     }
     Ok(nanoseconds / 1e9)
+}
+
+/// Two threads that run at once on the halves of one physical core each take longer, which would count as more work.
+pub fn keep_on_one_core(pid: u32) -> Result<()> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).context("this needs Linux")?;
+    let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).context("no list of CPUs")?;
+    let first = allowed.trim().split([',', '-']).next().unwrap_or_default();
+    let output = Command::new("taskset").args(["--all-tasks", "--cpu-list", "--pid", first, &pid.to_string()]).output();
+    ensure!(output.context("taskset is not on PATH")?.status.success(), "taskset failed");
+    Ok(())
 }
