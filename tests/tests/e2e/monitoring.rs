@@ -83,6 +83,14 @@ pub fn assert_documented(exported: &str, prefixes: &str) {
     assert!(captured(r"(?m)^# TYPE ([a-z]+)", exported).is_subset(&known));
 }
 
+#[test]
+fn every_alert_is_tested_and_documented() {
+    let alerts = captured(r"alert: (\w+)", &read(ALERTS));
+    let tests = read("tests/alerts/operator.yaml") + &read("tests/alerts/webhook.yaml");
+    assert_eq!(captured(r"- alertname: (\w+)", &tests), alerts);
+    assert_eq!(captured(r"`(Flaregate\w+)`", &read(PAGE)), alerts);
+}
+
 #[tokio::test]
 async fn the_chart_scopes_the_alerts_to_its_namespace_and_its_components() {
     assert_eq!(rendered("PrometheusRule", json!({})).await, None);
