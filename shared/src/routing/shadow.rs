@@ -12,15 +12,19 @@ use crate::{Finding, Hostname, Rule, Snapshot};
 
 /// The finding for an entry that gets no traffic.
 pub fn loss(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) -> Option<Finding> {
-    let rival = strongest_rival(entry, plane, snapshot).filter(|rival| rival.by_seniority(entry) == Ordering::Less)?;
-    Some(finding(entry, &rival, " and takes precedence, so this match gets no traffic"))
+    loss_to(entry, &strongest_rival(entry, plane, snapshot)?)
+}
+
+fn loss_to(entry: &Entry<'_>, rival: &Entry<'_>) -> Option<Finding> {
+    let loses = rival.by_seniority(entry) == Ordering::Less;
+    loses.then(|| finding(entry, rival, " and takes precedence, so this match gets no traffic"))
 }
 
 /// For an entry under review: another route wins, or loses because of this change.
 pub(crate) fn warning(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) -> Option<Finding> {
     let rival = strongest_rival(entry, plane, snapshot)?;
-    if rival.by_seniority(entry) == Ordering::Less {
-        return loss(entry, plane, snapshot);
+    if let Some(loss) = loss_to(entry, &rival) {
+        return Some(loss);
     }
     let stored = snapshot.route_of(entry.route.kind, &entry.route.key);
     let is_new = stored.and_then(|stored| twin_in(stored, entry, plane, snapshot)).is_none();

@@ -20,6 +20,11 @@ pub fn platform() -> Vec<Manifest> {
     vec![secret(), tunnel(), class(), gateway(), dns()]
 }
 
+/// [`standard`] without the CloudflareDNS.
+pub fn published() -> Vec<Manifest> {
+    vec![secret(), tunnel(), class(), gateway(), service(), route()]
+}
+
 pub fn namespace(name: &str) -> Manifest {
     Manifest(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
 }

@@ -4,3 +4,16 @@
 mod access;
 mod dns;
 mod tunnel;
+
+use flaregate_tests::sandbox::Manifest;
+use flaregate_tests::simulation::Simulation;
+
+async fn apply(simulation: &mut Simulation, manifests: impl IntoIterator<Item = Manifest>) {
+    simulation.cluster.apply(manifests);
+    simulation.settle().await;
+}
+
+async fn delete(simulation: &mut Simulation, kind: &str, name: &str) {
+    simulation.cluster.delete(kind, name);
+    simulation.settle().await;
+}

@@ -17,15 +17,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 async fn publish(simulation: &mut Simulation, extra: Vec<Manifest>) {
     simulation.controllers = vec![Kind::Tunnel];
-    let base = [
-        fixture::secret(),
-        fixture::tunnel(),
-        fixture::class(),
-        fixture::gateway(),
-        fixture::service(),
-        fixture::route(),
-    ];
-    simulation.cluster.apply(base.into_iter().chain(extra));
+    simulation.cluster.apply(fixture::published().into_iter().chain(extra));
     simulation.run_for(5 * SECOND).await;
 }
 

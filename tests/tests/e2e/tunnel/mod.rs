@@ -7,7 +7,8 @@ mod status;
 
 use anyhow::{Context, ensure};
 use flaregate_tests::cloudflare::Tunnel;
-use flaregate_tests::sandbox::{Manifest, Sandbox, eventually, fixture};
+pub use flaregate_tests::sandbox::fixture::published;
+use flaregate_tests::sandbox::{Sandbox, eventually};
 
 const TUNNEL: &str = "CloudflareTunnel";
 const CONNECTORS: &str = "t-cloudflared";
@@ -16,18 +17,6 @@ pub const WEB: &str = "http://web.default.svc.cluster.local:80";
 /// With no webhook, to show that the operator trusts nothing; with no resync, to show that changes wake it.
 async fn start() -> Sandbox {
     Sandbox::builder().without_webhook().operator_flag("--resync-interval=0s").start().await
-}
-
-/// The standard objects, less the CloudflareDNS.
-pub fn published() -> Vec<Manifest> {
-    vec![
-        fixture::secret(),
-        fixture::tunnel(),
-        fixture::class(),
-        fixture::gateway(),
-        fixture::service(),
-        fixture::route(),
-    ]
 }
 
 async fn remote(sandbox: &Sandbox, name: &str) -> Tunnel {

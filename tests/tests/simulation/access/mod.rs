@@ -18,6 +18,8 @@ use flaregate_tests::sandbox::{Manifest, condition, fixture};
 use flaregate_tests::simulation::Simulation;
 use serde_json::{Value, json};
 
+use crate::{apply, delete};
+
 const POLICY: &str = "CloudflareAccessPolicy";
 const APPLICATION: &str = "CloudflareAccessApplication";
 const TUNNEL: &str = "CloudflareTunnel";
@@ -53,16 +55,6 @@ async fn protect(simulation: &mut Simulation) {
     simulation.cluster.apply(platform());
     apply(simulation, [fixture::access_policy(), fixture::access_application(), guarded_route()]).await;
     assert_protected(simulation);
-}
-
-async fn apply(simulation: &mut Simulation, manifests: impl IntoIterator<Item = Manifest>) {
-    simulation.cluster.apply(manifests);
-    simulation.settle().await;
-}
-
-async fn delete(simulation: &mut Simulation, kind: &str, name: &str) {
-    simulation.cluster.delete(kind, name);
-    simulation.settle().await;
 }
 
 /// Brings a pass over one object, as people do, with an annotation.

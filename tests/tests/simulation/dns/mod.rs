@@ -12,6 +12,8 @@ use flaregate_tests::sandbox::{Manifest, condition, fixture};
 use flaregate_tests::simulation::Simulation;
 use serde_json::{Value, json};
 
+use crate::{apply, delete};
+
 const DNS: &str = "CloudflareDNS";
 const APP: &str = "app.example.com";
 const APP_CLAIM: &str = "_cfgate.app.example.com";
@@ -29,16 +31,6 @@ fn prepare(simulation: &mut Simulation) {
 async fn publish_app(simulation: &mut Simulation, dns: Manifest) {
     prepare(simulation);
     apply(simulation, [dns, fixture::route()]).await;
-}
-
-async fn apply(simulation: &mut Simulation, manifests: impl IntoIterator<Item = Manifest>) {
-    simulation.cluster.apply(manifests);
-    simulation.settle().await;
-}
-
-async fn delete(simulation: &mut Simulation, kind: &str, name: &str) {
-    simulation.cluster.delete(kind, name);
-    simulation.settle().await;
 }
 
 /// `d` with a target and credentials of its own.
