@@ -12,8 +12,9 @@ use flaregate_shared::runtime::{BindAddress, LogArgs, parse_duration, shutdown_s
 use tokio::net::TcpListener;
 use tracing::info;
 
-use crate::server::{Port, Workers};
+use crate::server::Workers;
 use crate::state::State;
+use crate::worker::Port;
 use crate::{admin, sources};
 
 /// More would only wait for cloudflared, and each has connections of its own to every backend.

@@ -1,19 +1,26 @@
 //! flaregate's data plane, which does for a tunnel what cloudflared's own rules cannot.
 //!
-//! A table is compiled once into `routes` and `filters`, which are pure and shared by all threads. Each worker of the
-//! `server` has its own runtime and its own `upstream` connections, so an `exchange` stays on one thread and takes no lock.
+//! A table is compiled once into `routes` and `filters`, which are pure and shared by all threads. Each `worker` has its
+//! own runtime and its own `upstream` connections, so an `exchange` stays on one thread and takes no lock. The `server`
+//! accepts connections and deals them out.
+//!
+//! The crate is a program: nothing in it is for other programs to import.
 
 mod admin;
 mod cli;
 mod exchange;
 mod filters;
+mod limits;
 mod message;
 mod metrics;
 mod routes;
 mod server;
 mod socket;
 mod sources;
+mod spread;
 mod state;
+mod trailers;
 mod upstream;
+mod worker;
 
 pub use cli::Cli;

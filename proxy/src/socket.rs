@@ -126,3 +126,13 @@ impl Drop for Socket {
         }
     }
 }
+
+/// Keeps HTTP/2's tasks on the worker's thread.
+#[derive(Clone, Copy)]
+pub struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, future: F) {
+        tokio::task::spawn_local(future);
+    }
+}

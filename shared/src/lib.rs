@@ -1,14 +1,14 @@
-//! What flaregate's binaries share.
+//! What flaregate's binaries share. Only [`api`], the types of the custom resources, is for other programs: everything
+//! else may change in any release.
 //!
 //! Objects are decoded once into the [`model`] and kept in a [`Snapshot`]. From a snapshot, [`routing`], [`dns`] and
-//! [`access`] work out what should exist, and [`rules`] what is wrong. All of that is pure; only [`watch`],
-//! [`manifest`] and [`runtime`] do I/O.
+//! [`access`] work out what should exist, and [`rules`] what is wrong. Imports go down that list and never up. All of
+//! it is pure; only [`watch`], [`manifest`] and [`runtime`] do I/O.
 
 pub mod access;
 pub mod api;
 pub mod credentials;
 pub mod dns;
-pub mod finding;
 pub mod manifest;
 pub mod model;
 pub mod proxy;
@@ -20,13 +20,13 @@ pub mod snapshot;
 mod testing;
 pub mod watch;
 
-pub use finding::{Finding, Severity};
+pub use model::catalog::Rule;
+pub use model::finding::{self, Finding, Severity};
 pub use model::grant::{Grant, Reference};
 pub use model::hostname::Hostname;
 pub use model::key::Key;
 pub use model::kind::Kind;
 pub use model::object::{DecodeError, Object};
-pub use rules::Rule;
 pub use snapshot::{ApiGroup, Settings, Snapshot};
 
 fn json_length(value: &impl serde::Serialize) -> usize {

@@ -207,13 +207,13 @@ proptest! {
         for manifest in &shuffled {
             growing.insert(decode(manifest));
             // Asking after every step is what makes the snapshot keep its count up to date and not recount.
-            growing.load_of(&tunnel());
+            Load::on(&tunnel(), &growing);
         }
         let whole = snapshot(&ordered);
         prop_assert_eq!(serde_json::to_string(&document(&growing)).unwrap(), serde_json::to_string(&document(&whole)).unwrap());
-        prop_assert_eq!(growing.load_of(&tunnel()), whole.load_of(&tunnel()));
+        prop_assert_eq!(Load::on(&tunnel(), &growing), Load::on(&tunnel(), &whole));
 
-        let counted = whole.load_of(&tunnel()).plus(Document::empty(&whole.tunnel(&tunnel()).unwrap().spec).load());
+        let counted = Load::on(&tunnel(), &whole).plus(Document::empty(&whole.tunnel(&tunnel()).unwrap().spec).load());
         let Load { rules, bytes } = document(&whole).load();
         prop_assert!(counted.rules == rules && counted.bytes >= bytes);
     }

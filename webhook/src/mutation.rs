@@ -1,7 +1,7 @@
 //! What is added to a new object: its finalizer, and the documented defaults of omitted blocks.
 
 use flaregate_shared::Kind;
-use flaregate_shared::api::omitted_defaults;
+use flaregate_shared::api::{ApplicationSettings, DnsCleanupPolicy, DnsDefaults, TxtRecordOwnership, to_compact_json};
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
 use serde_json::{Value, json};
@@ -11,6 +11,19 @@ pub fn additions(kind: Kind, manifest: &Value) -> Patch {
     let finalizer = kind.finalizer().and_then(|finalizer| add_finalizer(manifest, finalizer));
     let defaults = omitted_defaults(kind).into_iter().filter_map(|(path, block)| add_block(manifest, path, block));
     Patch(finalizer.into_iter().chain(defaults).collect())
+}
+
+/// The blocks to add when they are omitted: their path in the object, and their content.
+fn omitted_defaults(kind: Kind) -> Vec<(&'static [&'static str], Value)> {
+    match kind {
+        Kind::Dns => vec![
+            (&["spec", "ownership", "txtRecord"], to_compact_json(&TxtRecordOwnership::default())),
+            (&["spec", "defaults"], to_compact_json(&DnsDefaults::default())),
+            (&["spec", "cleanupPolicy"], to_compact_json(&DnsCleanupPolicy::default())),
+        ],
+        Kind::AccessApplication => vec![(&["spec", "application"], to_compact_json(&ApplicationSettings::default()))],
+        _ => Vec::new(),
+    }
 }
 
 fn add_finalizer(manifest: &Value, finalizer: &str) -> Option<PatchOperation> {

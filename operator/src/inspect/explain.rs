@@ -227,7 +227,7 @@ fn managers_of(host: &Hostname, snapshot: &Snapshot) -> Vec<(Arc<CloudflareDns>,
 }
 
 fn wants(dns: &Arc<CloudflareDns>, host: &Hostname, snapshot: &Snapshot) -> bool {
-    snapshot.hostnames(&Object::Dns(dns.clone())).iter().any(|name| name.covers(host))
+    flaregate_shared::rules::hostnames(&Object::Dns(dns.clone()), snapshot).iter().any(|name| name.covers(host))
 }
 
 fn why_unpublished(host: &Hostname, managers: &[(Arc<CloudflareDns>, Zone)], snapshot: &Snapshot) -> String {
@@ -249,7 +249,8 @@ fn why_unpublished(host: &Hostname, managers: &[(Arc<CloudflareDns>, Zone)], sna
 /// Our routes that ask for `host`, accepted or not.
 fn routes_for<'a>(host: &'a Hostname, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Route>> {
     let asks = move |object: &Object| {
-        snapshot.is_ours(object) && snapshot.hostnames(object).iter().any(|name| name.covers(host))
+        snapshot.is_ours(object)
+            && flaregate_shared::rules::hostnames(object, snapshot).iter().any(|name| name.covers(host))
     };
     snapshot.all_routes().filter(move |route| asks(&Object::Route((*route).clone())))
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::meter::Meter;
 use crate::metrics::Reason;
-use crate::server::Trailers;
+use crate::trailers::Trailers;
 use crate::upstream::{Failure, Lease};
 
 pub struct Download {

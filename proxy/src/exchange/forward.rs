@@ -11,11 +11,11 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::debug;
 
 use super::meter::Meter;
-use super::{Download, Upload, websocket};
+use super::{Download, websocket};
 use crate::message::{Head, hop};
 use crate::routes::{Retry, Rule};
-use crate::server::View;
-use crate::upstream::{self, Failure, Lease, Upstream};
+use crate::upstream::{self, Failure, Lease, Upload, Upstream};
+use crate::worker::View;
 
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);

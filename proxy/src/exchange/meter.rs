@@ -8,7 +8,7 @@ use http::StatusCode;
 use tokio::time::Instant;
 
 use crate::metrics::{Reason, Series};
-use crate::server::Client;
+use crate::worker::Client;
 
 pub struct Meter {
     pub client: Rc<Client>,

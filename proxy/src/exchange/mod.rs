@@ -3,7 +3,6 @@
 mod download;
 mod forward;
 mod meter;
-mod upload;
 mod websocket;
 
 use std::borrow::Cow;
@@ -18,14 +17,14 @@ use hyper::body::{Body, Incoming};
 use hyper::upgrade::OnUpgrade;
 
 pub use download::Download;
-pub use upload::{Upload, UploadBody};
 
 use self::forward::Forward;
 use self::meter::Meter;
 use crate::filters::{Answer, Context};
 use crate::message::{Head, Visit, grpc, path, split_authority};
 use crate::routes::{Entry, Routes, Rule, Subject, Target};
-use crate::server::{Client, Port};
+use crate::upstream::Upload;
+use crate::worker::{Client, Port};
 
 struct Exchange {
     meter: Meter,

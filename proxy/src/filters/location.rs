@@ -4,8 +4,8 @@ use flaregate_shared::proxy::{self as wire, Listener, Scheme};
 use http::header::LOCATION;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::{Answer, Context, parse_host};
-use crate::message::{Head, path, split_authority};
+use super::{Answer, Context};
+use crate::message::{Head, parse_host, path, split_authority};
 
 pub enum PathChange {
     Full(String),

@@ -11,8 +11,8 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use self::cors::Cors;
 use self::headers::HeaderChanges;
 use self::location::{PathChange, Redirect};
-use crate::message::{Head, Visit, path, split_authority};
-use crate::routes::Spread;
+use crate::message::{Head, Visit, check_host, parse_host, path};
+use crate::spread::Spread;
 
 #[derive(Default)]
 pub struct Filters(Box<[Filter]>);
@@ -65,7 +65,7 @@ impl Filters {
             match filter {
                 wire::Filter::RequestHeaders(changes) => {
                     let mut changes = HeaderChanges::compile(changes)?;
-                    filters.extend(changes.take_host().map(host).transpose()?.map(Filter::Host));
+                    filters.extend(changes.take_host().map(check_host).transpose()?.map(Filter::Host));
                     filters.push(Filter::RequestHeaders(changes));
                 }
                 wire::Filter::ResponseHeaders(changes) => {
@@ -124,12 +124,4 @@ impl Filters {
             }
         }
     }
-}
-
-pub fn parse_host(text: &str) -> Result<HeaderValue, String> {
-    host(text.parse().map_err(|_| format!("{text:?} is no host"))?)
-}
-
-fn host(value: HeaderValue) -> Result<HeaderValue, String> {
-    if split_authority(&value).is_some() { Ok(value) } else { Err(format!("{value:?} is no host")) }
 }

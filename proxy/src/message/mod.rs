@@ -5,4 +5,4 @@ pub mod hop;
 pub mod path;
 mod visit;
 
-pub use visit::{Head, Visit, split_authority};
+pub use visit::{Head, Visit, check_host, parse_host, split_authority};

@@ -149,3 +149,11 @@ pub fn split_authority(authority: &HeaderValue) -> Option<(&str, Option<u16>)> {
         _ => Some((host, Some(rest.strip_prefix(':').filter(|port| !port.starts_with('+'))?.parse().ok()?))),
     }
 }
+
+pub fn parse_host(text: &str) -> Result<HeaderValue, String> {
+    check_host(text.parse().map_err(|_| format!("{text:?} is no host"))?)
+}
+
+pub fn check_host(value: HeaderValue) -> Result<HeaderValue, String> {
+    if split_authority(&value).is_some() { Ok(value) } else { Err(format!("{value:?} is no host")) }
+}

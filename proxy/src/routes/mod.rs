@@ -3,7 +3,6 @@
 mod conditions;
 mod host;
 mod rule;
-mod spread;
 #[cfg(test)]
 pub mod tests;
 
@@ -13,7 +12,6 @@ use foldhash::{HashMap, HashSet};
 pub use conditions::Subject;
 pub use host::{Entry, Host};
 pub use rule::{Retry, Rule, Target};
-pub use spread::Spread;
 
 use crate::metrics::Metrics;
 use crate::upstream::{Upstream, compile_upstreams};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use flaregate_shared::proxy as wire;
 use http::StatusCode;
 
-use super::Spread;
 use crate::filters::Filters;
+use crate::spread::Spread;
 
 /// A route cannot turn one request into a flood.
 const MOST_RETRIES: u32 = 10;

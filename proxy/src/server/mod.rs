@@ -1,11 +1,9 @@
 //! The traffic ports. One thread accepts, and deals connections to the workers in turn.
 
-mod client;
-pub mod limits;
-mod trailers;
-mod worker;
+mod connection;
 
 use std::future::poll_fn;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -17,22 +15,13 @@ use tokio::runtime::{self, LocalOptions};
 use tokio::sync::mpsc;
 use tracing::warn;
 
-pub use client::Client;
-pub use trailers::Trailers;
-pub use worker::View;
-
-use self::worker::Worker;
+use crate::limits::SWEEP_PERIOD;
 use crate::state::State;
+use crate::worker::{Client, Port, Worker};
 
 /// How long to wait for a descriptor to come free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Port {
-    Open,
-    /// cloudflared sends here only what passed its JWT check.
-    Access,
-}
+const DRAIN_POLL: Duration = Duration::from_millis(20);
 
 type Accepted = (net::TcpStream, Port);
 
@@ -51,7 +40,7 @@ impl Workers {
             thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
                 match runtime::Builder::new_current_thread().enable_all().build_local(LocalOptions::default()) {
                     Ok(runtime) => {
-                        runtime.block_on(Worker::run(state, connections));
+                        runtime.block_on(work(state, connections));
                         drop(alive);
                     }
                     Err(error) => warn!(%error, "a worker cannot start"),
@@ -92,12 +81,26 @@ impl Workers {
     }
 }
 
-/// Keeps HTTP/2's tasks on the worker's thread.
-#[derive(Clone, Copy)]
-pub struct LocalExecutor;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
-    fn execute(&self, future: F) {
-        tokio::task::spawn_local(future);
+/// One worker's life: it serves until `connections` closes, and then until the open ones have finished.
+async fn work(state: Arc<State>, mut connections: mpsc::UnboundedReceiver<Accepted>) {
+    let worker = Rc::new(Worker::new(state));
+    let mut clients: Vec<Weak<Client>> = Vec::new();
+    let mut sweeps = tokio::time::interval(SWEEP_PERIOD);
+    sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            accepted = connections.recv() => match accepted {
+                Some((stream, port)) => clients.push(connection::spawn(Client::new(worker.clone(), port), stream)),
+                None => break,
+            },
+            _ = sweeps.tick() => {
+                clients.retain(|client| client.upgrade().inspect(|client| client.sweep()).is_some());
+                worker.sweep();
+            }
+        }
+    }
+    clients.iter().filter_map(Weak::upgrade).for_each(|client| client.close());
+    while clients.iter().any(|client| client.strong_count() > 0) {
+        tokio::time::sleep(DRAIN_POLL).await;
     }
 }

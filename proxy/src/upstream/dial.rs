@@ -18,11 +18,10 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
+use super::upload::UploadBody;
 use super::{Failure, Upstream, tls};
-use crate::exchange::UploadBody;
-use crate::server::LocalExecutor;
-use crate::server::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
-use crate::socket::{Peer, Socket};
+use crate::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
+use crate::socket::{LocalExecutor, Peer, Socket};
 
 const DEFAULT_CONNECT_TIMEOUT_MS: u64 = 30_000;
 const SETTINGS_POLL: Duration = Duration::from_millis(1);

@@ -5,6 +5,7 @@ mod dial;
 mod pool;
 mod send;
 mod tls;
+mod upload;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -15,10 +16,10 @@ use ipnet::IpNet;
 
 pub use pool::{Lease, Pool, Pools, Slot};
 pub use send::{Endpoints, by, open_websocket, send};
+pub use upload::Upload;
 
 use self::base::Base;
-use crate::filters::parse_host;
-use crate::message::Head;
+use crate::message::{Head, parse_host};
 use crate::metrics::Reason;
 
 pub struct Upstream {

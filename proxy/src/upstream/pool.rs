@@ -17,9 +17,9 @@ use tokio::task::spawn_local;
 use tokio_util::either::Either;
 
 use super::dial::{Connection, Http1, Http2};
+use super::upload::UploadBody;
 use super::{Failure, Identity, Upstream};
-use crate::exchange::UploadBody;
-use crate::server::limits::IDLE_BACKEND_SWEEPS;
+use crate::limits::IDLE_BACKEND_SWEEPS;
 
 const MOST_IDLE: usize = 256;
 /// How long an upload may go on after its response has ended.

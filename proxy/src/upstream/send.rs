@@ -13,8 +13,8 @@ use hyper::body::{Body, Incoming};
 use tokio::time::{Instant, timeout_at};
 
 use super::dial::Connection;
+use super::upload::{Upload, UploadBody};
 use super::{Failure, Lease, Pool, Pools, Upstream};
-use crate::exchange::{Upload, UploadBody};
 use crate::message::Head;
 
 /// How many endpoints a request tries to connect to. Nothing has been sent yet, so any method may move on.

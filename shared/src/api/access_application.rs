@@ -5,8 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CloudflareRef, SecretKeys, SecretRef};
-use crate::model::kind::GATEWAY_GROUP;
+use super::{CloudflareRef, GATEWAY_GROUP, SecretKeys, SecretRef};
 
 /// What to protect and with which policies.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -1,4 +1,4 @@
-//! The CustomResourceDefinitions, and the defaults that they cannot express.
+//! The CustomResourceDefinitions.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
@@ -8,10 +8,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    ApplicationSettings, CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel,
-    DnsCleanupPolicy, DnsDefaults, ExternalBackend, GatewayClassConfig, GatewayConfig, TxtRecordOwnership,
+    CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
+    GatewayClassConfig, GatewayConfig,
 };
-use crate::model::kind::Kind;
 
 /// Our CRDs, as they are published in `crds/`.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -53,19 +52,6 @@ fn tidy(schema: &mut JSONSchemaProps) {
     }
     if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
         tidy(values);
-    }
-}
-
-/// The blocks that mutation adds when they are omitted: their path in the object, and their content.
-pub fn omitted_defaults(kind: Kind) -> Vec<(&'static [&'static str], Value)> {
-    match kind {
-        Kind::Dns => vec![
-            (&["spec", "ownership", "txtRecord"], to_compact_json(&TxtRecordOwnership::default())),
-            (&["spec", "defaults"], to_compact_json(&DnsDefaults::default())),
-            (&["spec", "cleanupPolicy"], to_compact_json(&DnsCleanupPolicy::default())),
-        ],
-        Kind::AccessApplication => vec![(&["spec", "application"], to_compact_json(&ApplicationSettings::default()))],
-        _ => Vec::new(),
     }
 }
 

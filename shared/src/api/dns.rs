@@ -361,3 +361,7 @@ impl CloudflareDnsSpec {
         self.ownership.as_ref()?.txt_record.as_ref()
     }
 }
+
+pub(crate) fn is_usable_ttl(ttl: i32) -> bool {
+    ttl == AUTO_TTL || (60..=86400).contains(&ttl)
+}

@@ -17,12 +17,14 @@ mod tunnel;
 pub use access_application::*;
 pub use access_policy::*;
 pub use class_config::*;
-pub use crd::{crds, omitted_defaults, to_compact_json};
+pub use crd::{crds, to_compact_json};
 pub use credentials::*;
 pub use dns::*;
 pub use external_backend::*;
 pub use gateway_config::*;
 pub use tunnel::*;
+
+pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
 fn enabled() -> bool {
     true

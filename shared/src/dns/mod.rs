@@ -10,17 +10,13 @@ pub use content::Content;
 pub use discovery::{discovers, routes_of, split_filter};
 pub use publication::{Publication, Record, Wanted, Zone, txt_prefix, zone_of, zones};
 
-use crate::api::{AUTO_TTL, CloudflareDns};
+use crate::api::CloudflareDns;
 use crate::model::annotations::{ADOPT_FROM, ALLOW_DEEP_SUBDOMAINS};
 use crate::routing::Binding;
 use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
 
 /// The most records that one CloudflareDNS keeps track of.
 pub const MOST_RECORDS: usize = 1000;
-
-pub fn is_usable_ttl(ttl: i32) -> bool {
-    ttl == AUTO_TTL || (60..=86400).contains(&ttl)
-}
 
 /// The reference to the tunnel, if the records point at one.
 pub fn tunnel_reference(dns: &CloudflareDns) -> Option<Reference> {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fmt;
 
-use super::{Content, is_usable_ttl, routes_of, tunnel_reference};
-use crate::api::{AUTO_TTL, CloudflareDns, CloudflareDnsSpec, DnsDefaults, ExplicitHostname, RecordType, given};
+use super::{Content, routes_of, tunnel_reference};
+use crate::api::{
+    AUTO_TTL, CloudflareDns, CloudflareDnsSpec, DnsDefaults, ExplicitHostname, RecordType, given, is_usable_ttl,
+};
 use crate::finding::{OrReport, quoted};
 use crate::model::hostname::LONGEST_HOSTNAME;
 use crate::model::route::{Route, parse_hostname};

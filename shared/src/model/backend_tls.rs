@@ -4,8 +4,8 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::http::SubjectAltName;
 use crate::api::given;
-use crate::proxy::SubjectAltName;
 use crate::{Key, Kind};
 
 pub const CA_KEY: &str = "ca.crt";

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use crate::{Hostname, Settings};
+use crate::Hostname;
 
 /// A host that a tenant wrote.
 #[derive(Debug, PartialEq)]
@@ -33,9 +33,8 @@ impl Destination {
     }
 
     /// Why it is out of bounds, with the fix. What a name resolves to is checked by the proxy, when it dials.
-    pub fn objection(&self, settings: &Settings) -> Option<(&'static str, &'static str)> {
+    pub fn objection(&self, cluster_domain: &str, allowed: &[IpNet]) -> Option<(&'static str, &'static str)> {
         let address = match self {
-            _ if settings.local => return None,
             Self::Address(address) => *address,
             Self::Name(name) => {
                 let is_under = |zone: &str| {
@@ -44,13 +43,13 @@ impl Destination {
                 if is_under("localhost") {
                     Ipv4Addr::LOCALHOST.into()
                 } else {
-                    let zones = ["svc", &settings.cluster_domain];
+                    let zones = ["svc", cluster_domain];
                     let internal = !name.as_str().contains('.') || zones.into_iter().any(is_under);
                     return internal.then_some(("is a name inside the cluster", "name the Service in backendRefs"));
                 }
             }
         };
-        (!may_dial(address, &settings.allowed_destinations)).then_some((
+        (!may_dial(address, allowed)).then_some((
             "is a loopback, link-local or private address",
             "use a Service, or have an administrator add the range to --allow-destination",
         ))
@@ -84,27 +83,25 @@ pub fn is_nearby(address: IpAddr) -> bool {
 mod tests {
     use super::*;
 
-    fn is_allowed(host: &str, settings: &Settings) -> bool {
-        Destination::parse(host).is_some_and(|destination| destination.objection(settings).is_none())
+    fn is_allowed(host: &str, ranges: &[IpNet]) -> bool {
+        Destination::parse(host).is_some_and(|destination| destination.objection("cluster.local", ranges).is_none())
     }
 
     #[test]
     fn only_public_destinations_are_open_to_tenants() {
-        let settings = Settings::default();
         for host in ["api.example.com", "API.Example.com.", "192.0.2.1", "[2001:db8::1]", "notsvc.example"] {
-            assert!(is_allowed(host, &settings), "{host}");
+            assert!(is_allowed(host, &[]), "{host}");
         }
         let names = ["db", "db.shop.svc", "db.shop.svc.cluster.local.", "localhost", "a.b:80", "2130706433"];
         let addresses = ["10.0.0.1", "127.0.0.1", "169.254.0.9", "100.64.0.1", "0.0.0.0", "[::1]", "[::ffff:10.0.0.1]"];
         for host in names.into_iter().chain(addresses) {
-            assert!(!is_allowed(host, &settings), "{host}");
+            assert!(!is_allowed(host, &[]), "{host}");
         }
     }
 
     #[test]
     fn an_allowed_range_opens_that_range_alone() {
-        let settings = Settings { allowed_destinations: vec!["10.1.0.0/16".parse().unwrap()], ..Settings::default() };
-        assert_eq!(["10.1.2.3", "10.2.0.1"].map(|host| is_allowed(host, &settings)), [true, false]);
-        assert!(is_allowed("localhost", &Settings::local()));
+        let ranges = ["10.1.0.0/16".parse().unwrap()];
+        assert_eq!(["10.1.2.3", "10.2.0.1"].map(|host| is_allowed(host, &ranges)), [true, false]);
     }
 }

@@ -4,9 +4,9 @@ use axum::http::{HeaderName, HeaderValue};
 use serde::Deserialize;
 
 use super::duration;
+use super::http::{self, Cors, HeaderChanges, PathChange, Redirect, Retry, Rewrite, Scheme, Timeouts};
 use super::route::{BackendRef, BackendSpec};
 use crate::finding::{OrReport, quoted};
-use crate::proxy::{self, Cors, HeaderChanges, PathChange, Redirect, Retry, Rewrite, Scheme, Timeouts};
 use crate::{Finding, Key, Rule};
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub struct Filter {
 
 #[derive(Debug)]
 pub enum Effect {
-    Ready(proxy::Filter),
+    Ready(http::Filter),
     /// Needs its backend resolved first.
     Mirror {
         backend: BackendRef,
@@ -131,17 +131,17 @@ impl FilterSpec {
         let missing = || format!("the settings of the filter {} are missing", quoted(name));
         Ok(Effect::Ready(match name {
             "RequestHeaderModifier" => {
-                proxy::Filter::RequestHeaders(self.request_header_modifier.ok_or_else(missing)?.changes()?)
+                http::Filter::RequestHeaders(self.request_header_modifier.ok_or_else(missing)?.changes()?)
             }
             "ResponseHeaderModifier" => {
-                proxy::Filter::ResponseHeaders(self.response_header_modifier.ok_or_else(missing)?.changes()?)
+                http::Filter::ResponseHeaders(self.response_header_modifier.ok_or_else(missing)?.changes()?)
             }
-            "RequestRedirect" => proxy::Filter::Redirect(self.request_redirect.ok_or_else(missing)?.redirect()?),
+            "RequestRedirect" => http::Filter::Redirect(self.request_redirect.ok_or_else(missing)?.redirect()?),
             "URLRewrite" => {
                 let UrlSpec { hostname, path, .. } = self.url_rewrite.ok_or_else(missing)?;
-                proxy::Filter::Rewrite(Rewrite { hostname, path: path.map(PathChangeSpec::change).transpose()? })
+                http::Filter::Rewrite(Rewrite { hostname, path: path.map(PathChangeSpec::change).transpose()? })
             }
-            "CORS" => proxy::Filter::Cors(self.cors.ok_or_else(missing)?),
+            "CORS" => http::Filter::Cors(self.cors.ok_or_else(missing)?),
             "RequestMirror" => {
                 let MirrorSpec { backend_ref, percent, fraction } = *self.request_mirror.ok_or_else(missing)?;
                 let (numerator, denominator) = fraction.map_or((percent.unwrap_or(100), 100), |fraction| {

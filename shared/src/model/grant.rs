@@ -4,8 +4,7 @@ use gateway_api::apis::standard::referencegrants::ReferenceGrantSpec;
 use kube::api::ObjectMeta;
 use serde_json::Value;
 
-use super::labels::{is_namespace_name, is_object_name};
-use crate::{Finding, Key, Kind, Rule, Snapshot};
+use crate::{Finding, Key, Kind, Rule};
 
 #[derive(Debug)]
 pub struct Grant {
@@ -42,26 +41,6 @@ pub struct Reference {
 impl Reference {
     pub fn new(field: impl Into<String>, (from, source): (Kind, &Key), (to, target): (Kind, &Key)) -> Self {
         Self { field: field.into(), from, from_namespace: source.namespace.to_string(), to, target: target.clone() }
-    }
-
-    /// Passes if the reference is well formed, and stays in its namespace or has a grant.
-    pub fn authorize(&self, snapshot: &Snapshot) -> Result<(), Finding> {
-        let Self { field, from, from_namespace, to, target } = self;
-        let local = *from_namespace == *target.namespace;
-        if !is_object_name(&target.name) || !(local || is_namespace_name(&target.namespace)) {
-            return Err(Finding::new(
-                Rule::ReferenceSyntax,
-                field,
-                format!("no {to} can be named \"{target}\""),
-                "give name and namespace as kubectl shows them: lower-case letters, digits and hyphens",
-            ));
-        }
-        if local || snapshot.grants_in(&target.namespace).any(|grant| grant.permits(self)) {
-            return Ok(());
-        }
-        let problem = format!("no ReferenceGrant lets any {from} in namespace {from_namespace} use {to} {target}");
-        let finding = Finding::new(Rule::MissingGrant, field, problem, "apply this grant");
-        Err(Finding { grant: Some(Box::new(self.clone())), ..finding })
     }
 
     pub fn not_found(&self) -> Finding {
@@ -114,31 +93,4 @@ fn scalar(name: &str) -> String {
     const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let plain = name.starts_with(|c: char| c.is_ascii_lowercase()) && !KEYWORDS.contains(&name);
     if plain { name.to_owned() } else { Value::from(name).to_string() }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::testing::{seeded, snapshot};
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn the_suggested_grant_permits_its_reference_alone(namespace in "no|123|1e3|[a-z]{1,5}", name in "true|0x1f|[a-z]{1,5}") {
-            let reference = |from, name: &str| {
-                Reference::new("spec", (from, &Key::new("source", "x")), (Kind::Secret, &Key::new(&namespace, name)))
-            };
-            let wanted = reference(Kind::Tunnel, &name);
-            prop_assert!(wanted.authorize(&snapshot("")).is_err());
-            for yaml in [wanted.grant_yaml(), wanted.grant_flow_yaml()] {
-                let granted = snapshot(&yaml);
-                prop_assert_eq!(wanted.authorize(&granted), Ok(()));
-                prop_assert!(reference(Kind::Dns, &name).authorize(&granted).is_err());
-                prop_assert!(reference(Kind::Tunnel, "another-one").authorize(&granted).is_err());
-            }
-        }
-    }
 }

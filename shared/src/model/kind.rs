@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, GroupVersionKind};
 
+pub use crate::api::GATEWAY_GROUP;
 use crate::api::{
     CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
     GatewayClassConfig, GatewayConfig,
@@ -17,7 +18,6 @@ use crate::api::{
 
 pub const CFGATE_GROUP: &str = "cfgate.io";
 pub const TUNNEL_GATEWAY_GROUP: &str = "cf.k8s.lex.la";
-pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 const MULTICLUSTER_GROUP: &str = "multicluster.x-k8s.io";
 
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]

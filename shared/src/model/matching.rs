@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Deserialize;
 
+use super::http::ValueMatch;
 use super::path::{InvalidPath, PathMatch};
 use super::re2;
 use crate::finding::{OrReport, quoted};
-use crate::proxy::ValueMatch;
 use crate::{Finding, Rule};
 
 #[derive(Debug)]

@@ -2,13 +2,16 @@
 
 pub mod annotations;
 pub mod backend_tls;
+pub mod catalog;
 pub mod destination;
 pub mod duration;
 pub mod endpoints;
 pub mod filter;
+pub mod finding;
 pub mod gateway;
 pub mod grant;
 pub mod hostname;
+pub mod http;
 pub mod key;
 pub mod kind;
 pub mod labels;

@@ -12,14 +12,14 @@ use serde_json::Value;
 
 use super::annotations::{ACCESS_REQUIRED, HOSTNAME, PROXIED, TTL};
 use super::filter::{Filter, FilterSpec, RetrySpec, TimeoutsSpec};
+use super::http::{Retry, Timeouts};
 pub use super::matching::Match;
 use super::matching::MatchSpec;
 use super::origin::Origin;
 use super::path::PathMatch;
 use super::re2;
-use crate::dns::is_usable_ttl;
+use crate::api::is_usable_ttl;
 use crate::finding::{OrReport, quoted};
-use crate::proxy::{Retry, Timeouts};
 use crate::{Finding, Hostname, Key, Kind, Rule};
 
 #[derive(Debug)]

@@ -40,17 +40,17 @@
 //! its first push is not ready, so the operator must push to unready pods too. On SIGTERM the proxy stops listening,
 //! lets open requests and WebSockets finish for up to `--drain-timeout`, and exits with 0.
 
-mod filter;
 mod table;
 mod token;
 mod upstream;
 mod wire;
 
-pub use filter::{Cors, Filter, HeaderChanges, Mirror, PathChange, Redirect, Rewrite};
-pub use table::{Backend, Entry, Host, Listener, Match, Retry, Rule, Scheme, Table, Target, Timeouts, ValueMatch};
+pub use table::{Backend, Entry, Host, Listener, Match, Rule, Table, Target};
 pub use token::{AuthToken, PrivateKey};
-pub use upstream::{ClientCertificate, Protocol, Roots, SubjectAltName, Tls, Upstream};
+pub use upstream::{ClientCertificate, Protocol, Roots, Tls, Upstream};
 pub use wire::{FORMAT, LARGEST_TABLE, Source, Status, WireError};
+
+pub use crate::model::http::*;
 
 pub const TRAFFIC_PORT: u16 = 8080;
 pub const ADMIN_PORT: u16 = 8081;

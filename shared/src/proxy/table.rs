@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{ClientCertificate, Filter, Upstream, is_default};
+use super::{ClientCertificate, Filter, Retry, Scheme, Timeouts, Upstream, ValueMatch, is_default};
 use crate::model::path::PathMatch;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -76,29 +76,6 @@ impl Default for Listener {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Scheme {
-    Http,
-    Https,
-}
-
-impl Scheme {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Http => "http",
-            Self::Https => "https",
-        }
-    }
-
-    pub fn port(self) -> u16 {
-        match self {
-            Self::Http => 80,
-            Self::Https => 443,
-        }
-    }
-}
-
 /// Conditions that must all hold. Regular expressions are in Go's syntax and are searched for, as cloudflared does:
 /// one that must span the whole value carries its own anchors. A gRPC method is a path.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -137,13 +114,6 @@ impl Default for Match {
             except_ports: Vec::new(),
         }
     }
-}
-
-#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ValueMatch {
-    Exact(String),
-    Regex(String),
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -191,27 +161,6 @@ pub enum Target {
     Upstream(usize),
     /// The share is answered with this status: 500 for an invalid reference. gRPC gets the status that corresponds.
     Status(u16),
-}
-
-/// In milliseconds, until the response has ended. Zero is no limit. A WebSocket is bound until its handshake ends.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Timeouts {
-    /// Over all attempts.
-    pub request_ms: u64,
-    /// For each attempt.
-    pub backend_request_ms: u64,
-}
-
-/// A failed connection and an attempt that timed out are retried too.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Retry {
-    pub codes: Vec<u16>,
-    /// Retries after the first attempt. None is 1.
-    pub attempts: Option<u32>,
-    /// The least wait between attempts. None is 25.
-    pub backoff_ms: Option<u64>,
 }
 
 mod ranges {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{PrivateKey, is_default};
+use super::{PrivateKey, SubjectAltName, is_default};
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -77,13 +77,6 @@ pub enum Roots {
     OriginPool,
     /// Any certificate passes.
     Unverified,
-}
-
-#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum SubjectAltName {
-    Hostname(String),
-    Uri(String),
 }
 
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]

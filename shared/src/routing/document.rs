@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::{Action, Entry, Fallback, Guard};
+use super::{Action, Binding, Entry, Fallback, Guard, Load};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::origin::{JwtCheck, OriginRequest};
 use crate::proxy::{ACCESS_PORT, TRAFFIC_PORT};
-use crate::{Hostname, Settings, json_length};
+use crate::{Hostname, Key, Snapshot, json_length};
 
 pub const UNAVAILABLE: &str = "http_status:503";
 const NO_BACKEND: &str = "http_status:500";
@@ -85,13 +85,6 @@ impl IngressRule {
     }
 }
 
-/// How much of a tunnel's limits something uses.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Load {
-    pub rules: usize,
-    pub bytes: usize,
-}
-
 impl Load {
     /// What these entries add to a document once their protection is in place.
     pub fn of(entries: &[Entry<'_>]) -> Self {
@@ -102,27 +95,9 @@ impl Load {
         Self { rules: entries.len(), bytes: bytes.sum() }
     }
 
-    pub fn plus(self, other: Self) -> Self {
-        Self { rules: self.rules + other.rules, bytes: self.bytes + other.bytes }
-    }
-
-    pub fn minus(self, other: Self) -> Self {
-        Self { rules: self.rules.saturating_sub(other.rules), bytes: self.bytes.saturating_sub(other.bytes) }
-    }
-
-    /// The limit that this load is over, in words.
-    pub fn excess(self, settings: &Settings) -> Option<String> {
-        let Settings { max_ingress_rules, max_configuration_bytes, .. } = settings;
-        if self.rules > *max_ingress_rules {
-            Some(format!("{} ingress rules, over the limit of {max_ingress_rules} (--max-ingress-rules)", self.rules))
-        } else if self.bytes > *max_configuration_bytes {
-            Some(format!(
-                "{} bytes, over the limit of {max_configuration_bytes} (--max-configuration-bytes)",
-                self.bytes
-            ))
-        } else {
-            None
-        }
+    /// What all routes together put into a tunnel's document.
+    pub fn on(tunnel: &Key, snapshot: &Snapshot) -> Self {
+        snapshot.total_load(tunnel, |route| Self::of(&Binding::of(route, snapshot).entries(tunnel)))
     }
 }
 

@@ -26,7 +26,7 @@ mod upstream;
 pub use attach::{Admitted, Attachment, Binding, tunnel_of};
 pub use backend::{Backend, rule_backend};
 pub use compile::compile_local;
-pub use document::{Document, IngressRule, Load, UNAVAILABLE, proxy_service};
+pub use document::{Document, IngressRule, UNAVAILABLE, proxy_service};
 pub use entry::{Action, Entry};
 pub use fallback::Fallback;
 pub use listeners::{Holder, client_certificate};
@@ -35,3 +35,5 @@ pub use plane::{Plane, PlaneId};
 pub use reason::{Reason, Rejection};
 pub use table::{Guard, Table};
 pub use upstream::{Reach, external_address};
+
+pub use crate::snapshot::Load;

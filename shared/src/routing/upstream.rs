@@ -172,7 +172,9 @@ pub fn external_address(spec: &ExternalBackendSpec, snapshot: &Snapshot) -> Resu
 }
 
 fn check_destination(destination: &Destination, field: &str, snapshot: &Snapshot) -> Result<(), Finding> {
-    destination.objection(snapshot.settings()).map_or(Ok(()), |(why, fix)| {
+    let settings = snapshot.settings();
+    let objection = destination.objection(&settings.cluster_domain, &settings.allowed_destinations);
+    objection.filter(|_| !settings.local).map_or(Ok(()), |(why, fix)| {
         Err(Finding::new(Rule::Destination, field, format!("{} {why}", destination.host()), fix))
     })
 }

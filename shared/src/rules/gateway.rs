@@ -5,7 +5,7 @@ use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::{AllowedNamespaces, Gateway, ListenerSet};
 use crate::routing::plane::GATEWAY_PARAMETERS;
-use crate::routing::{Document, Holder, Plane, client_certificate};
+use crate::routing::{Document, Holder, Load, Plane, client_certificate};
 use crate::{ApiGroup, Finding, Kind, Object, Snapshot};
 
 pub(super) fn check(gateway: &Gateway, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -42,13 +42,13 @@ pub(super) fn overload(object: &Object, old: Option<&Object>, snapshot: &Snapsho
     let mut trial = snapshot.clone();
     trial.remove(Kind::Gateway, &gateway.key);
     trial.insert(object.clone());
-    let after = trial.load_of(key);
+    let after = Load::on(key, &trial);
     let excess = after.plus(Document::empty(&tunnel.spec).load()).excess(snapshot.settings())?;
     trial.remove(Kind::Gateway, &gateway.key);
     if let Some(old) = old {
         trial.insert(old.clone());
     }
-    let before = trial.load_of(key);
+    let before = Load::on(key, &trial);
     let keeps_tunnel = matches!(old, Some(Object::Gateway(old)) if old.named_tunnel() == Some(key));
     (after.rules > before.rules || after.bytes > before.bytes).then(|| {
         Finding::new(

@@ -6,7 +6,6 @@
 mod account;
 mod annotations;
 mod application;
-mod catalog;
 mod dns;
 mod gateway;
 mod plane;
@@ -16,11 +15,12 @@ mod records;
 mod route;
 mod tunnel;
 
-pub use catalog::Rule;
+use std::collections::BTreeSet;
 
+use crate::access::resolve_targets;
 use crate::routing::backend_tls::policy_faults;
-use crate::routing::external_address;
-use crate::{Finding, Object, Snapshot};
+use crate::routing::{Binding, external_address};
+use crate::{Finding, Hostname, Object, Rule, Snapshot};
 
 /// The version that an update replaces.
 #[derive(Clone, Copy)]
@@ -102,6 +102,30 @@ pub fn check(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
 /// The findings of [`check`] that would be refused at admission.
 pub fn refusals(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
     check(object, snapshot).into_iter().filter(Finding::refuses).collect()
+}
+
+/// The hostnames that an object serves, publishes or protects, once annotations, listeners and targets have had
+/// their say. A route that is not attached yet has those that it asks for.
+pub fn hostnames(object: &Object, snapshot: &Snapshot) -> BTreeSet<Hostname> {
+    match object {
+        Object::Route(route) => {
+            let binding = Binding::of(route, snapshot);
+            let admitted = binding.attachments.iter().filter_map(|attachment| attachment.listeners.as_ref().ok());
+            let served: BTreeSet<Hostname> = admitted.flat_map(|admitted| admitted.hostnames.iter().cloned()).collect();
+            if served.is_empty() { route.hostnames.iter().cloned().collect() } else { served }
+        }
+        Object::Gateway(gateway) => {
+            gateway.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
+        }
+        Object::ListenerSet(set) => {
+            set.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
+        }
+        Object::Dns(dns) => crate::dns::hostnames(dns, snapshot),
+        Object::AccessApplication(application) => {
+            resolve_targets(application, None, snapshot).0.into_iter().map(|target| target.hostname).collect()
+        }
+        _ => BTreeSet::new(),
+    }
 }
 
 /// Drops repeats, and keeps one finding for each grant or object that several fields miss.

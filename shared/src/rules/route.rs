@@ -143,7 +143,7 @@ fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snaps
     let stored = snapshot
         .route_of(route.kind, &route.key)
         .map(|stored| Load::of(&Binding::of(stored, snapshot).entries(tunnel)));
-    let others = snapshot.load_of(tunnel).minus(stored.unwrap_or_default());
+    let others = Load::on(tunnel, snapshot).minus(stored.unwrap_or_default());
     let own = Load::of(entries);
     let excess =
         others.plus(own).plus(Document::empty(&snapshot.tunnel(tunnel)?.spec).load()).excess(snapshot.settings())?;

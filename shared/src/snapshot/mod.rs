@@ -1,34 +1,35 @@
 //! The cluster as the rules see it, filled from watches or from files.
 
+mod grants;
 mod index;
+mod load;
 mod selector;
 mod settings;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use index::Topic;
 use kube::api::ObjectMeta;
-use parking_lot::Mutex;
+pub use load::Load;
 pub use selector::parse as parse_selector;
 pub use settings::{ApiGroup, Settings};
 
 use self::index::RouteIndex;
 use crate::api::{
     CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
-    GatewayClassConfig, GatewayConfig,
+    GatewayClassConfig, GatewayConfig, TargetKind,
 };
 use crate::model::backend_tls::{BackendTlsPolicy, CaBundle};
 use crate::model::endpoints::EndpointSlice;
 use crate::model::gateway::{Gateway, GatewayClass, ListenerSet};
 use crate::model::route::Route;
 use crate::model::service::Service;
-use crate::routing::{Binding, Load};
-use crate::{Grant, Hostname, Key, Kind, Object, access, dns};
+use crate::{Grant, Key, Kind, Object};
 
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     settings: Settings,
     objects: BTreeMap<Kind, BTreeMap<Key, Object>>,
@@ -37,8 +38,7 @@ pub struct Snapshot {
     slices: BTreeSet<(Key, Key)>,
     /// The applications that target each HTTPRoute.
     targeted: BTreeSet<(Key, Key)>,
-    /// A memo of what each tunnel's routes add up to, so that judging one more does not recount them all.
-    loads: Mutex<HashMap<Key, Load>>,
+    loads: load::Totals,
 }
 
 macro_rules! accessors {
@@ -86,12 +86,7 @@ impl Snapshot {
     }
 
     fn update_derived(&mut self, old: Option<&Object>, new: Option<&Object>) {
-        let mut loads = std::mem::take(self.loads.get_mut());
-        match new.or(old).map(Object::kind) {
-            Some(Kind::HttpRoute | Kind::Dns | Kind::AccessPolicy | Kind::AccessApplication) => {}
-            Some(Kind::GrpcRoute | Kind::EndpointSlice | Kind::ConfigMap) => {}
-            _ => loads.clear(),
-        }
+        self.loads.note(old, new);
         let slice_entry = |object: Option<&Object>| match object {
             Some(Object::EndpointSlice(slice)) => Some((slice.service.clone()?, Key::of(&slice.metadata))),
             _ => None,
@@ -106,34 +101,10 @@ impl Snapshot {
         self.targeted.extend(targeted_routes(new));
         if let Some(Object::Route(route)) = old {
             self.route_index.remove(route);
-            self.adjust_loads(&mut loads, route, Load::minus);
         }
         if let Some(Object::Route(route)) = new {
             self.route_index.insert(route);
-            self.adjust_loads(&mut loads, route, Load::plus);
         }
-        *self.loads.get_mut() = loads;
-    }
-
-    fn adjust_loads(&self, loads: &mut HashMap<Key, Load>, route: &Route, adjust: fn(Load, Load) -> Load) {
-        if loads.is_empty() {
-            return;
-        }
-        let binding = Binding::of(route, self);
-        for tunnel in binding.tunnels() {
-            if let Some(load) = loads.get_mut(tunnel) {
-                *load = adjust(*load, Load::of(&binding.entries(tunnel)));
-            }
-        }
-    }
-
-    /// What all routes together put into a tunnel's document.
-    pub fn load_of(&self, tunnel: &Key) -> Load {
-        let count = || {
-            let routes = self.routes_through(tunnel).map(|route| Load::of(&Binding::of(route, self).entries(tunnel)));
-            routes.fold(Load::default(), Load::plus)
-        };
-        *self.loads.lock().entry(tunnel.clone()).or_insert_with(count)
     }
 
     pub fn get(&self, kind: Kind, key: &Key) -> Option<&Object> {
@@ -304,47 +275,11 @@ impl Snapshot {
             other => other.kind().is_custom() && self.settings.serves(other.kind()),
         }
     }
-
-    /// The hostnames that an object serves, publishes or protects, once annotations, listeners and targets have had
-    /// their say. A route that is not attached yet has those that it asks for.
-    pub fn hostnames(&self, object: &Object) -> BTreeSet<Hostname> {
-        match object {
-            Object::Route(route) => {
-                let binding = Binding::of(route, self);
-                let admitted = binding.attachments.iter().filter_map(|attachment| attachment.listeners.as_ref().ok());
-                let served: BTreeSet<Hostname> =
-                    admitted.flat_map(|admitted| admitted.hostnames.iter().cloned()).collect();
-                if served.is_empty() { route.hostnames.iter().cloned().collect() } else { served }
-            }
-            Object::Gateway(gateway) => {
-                gateway.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
-            }
-            Object::ListenerSet(set) => {
-                set.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
-            }
-            Object::Dns(dns) => dns::hostnames(dns, self),
-            Object::AccessApplication(application) => {
-                access::resolve_targets(application, None, self).0.into_iter().map(|target| target.hostname).collect()
-            }
-            _ => BTreeSet::new(),
-        }
-    }
 }
 
 fn targeted_routes(object: Option<&Object>) -> Vec<(Key, Key)> {
     let Some(Object::AccessApplication(application)) = object else { return Vec::new() };
-    let routes = access::target_references(application).into_iter().filter(|(_, target)| target.to == Kind::HttpRoute);
-    routes.map(|(_, route)| (route.target, Key::of(&application.metadata))).collect()
-}
-
-impl Clone for Snapshot {
-    fn clone(&self) -> Self {
-        Self {
-            objects: self.objects.clone(),
-            route_index: self.route_index.clone(),
-            slices: self.slices.clone(),
-            targeted: self.targeted.clone(),
-            ..Self::new(self.settings.clone())
-        }
-    }
+    let (key, spec) = (Key::of(&application.metadata), &application.spec);
+    let routes = spec.target_ref.iter().chain(&spec.target_refs).filter(|target| target.kind == TargetKind::HttpRoute);
+    routes.map(|route| (key.resolve(route.namespace.as_deref(), &route.name), key.clone())).collect()
 }

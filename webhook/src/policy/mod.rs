@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cel_interpreter::{Context, Env};
-use flaregate_shared::{Kind, Object, Severity, Snapshot};
+use flaregate_shared::{Kind, Object, Severity, Snapshot, rules};
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -64,7 +64,7 @@ pub struct Version {
 
 impl Version {
     pub fn new(manifest: Value, object: &Object, snapshot: &Snapshot) -> Self {
-        Self { manifest, hostnames: snapshot.hostnames(object).iter().map(ToString::to_string).collect() }
+        Self { manifest, hostnames: rules::hostnames(object, snapshot).iter().map(ToString::to_string).collect() }
     }
 }
 

@@ -10,8 +10,8 @@ use std::task::{Context, Poll, Waker, ready};
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
+use super::Slot;
 use crate::metrics::Series;
-use crate::upstream::Slot;
 
 const LONGEST_RECORDING: usize = 1 << 20;
 /// What a frame costs besides its bytes, so that tiny ones cannot outgrow the limit.

@@ -1,20 +1,21 @@
 //! One thread's share of the traffic, with its own view of the table and its own connections to backends.
 
+mod client;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc::UnboundedReceiver;
 use tracing::warn;
 
-use super::limits::{MIRRORS_PER_WORKER, SWEEP_PERIOD};
-use super::{Accepted, Client};
+pub use client::{Client, Port};
+
+use crate::limits::MIRRORS_PER_WORKER;
 use crate::routes::Routes;
 use crate::state::State;
 use crate::upstream::{Endpoints, Failure, Pools, Upstream};
 
-const DRAIN_POLL: Duration = Duration::from_millis(20);
 /// A backend that is down would otherwise write a line for every request.
 const FAILURE_LOG_GAP: Duration = Duration::from_secs(1);
 
@@ -36,36 +37,20 @@ pub struct View {
 }
 
 impl Worker {
-    /// Serves until `connections` closes, and then until the open ones have finished.
-    pub(super) async fn run(state: Arc<State>, mut connections: UnboundedReceiver<Accepted>) {
-        let worker = Rc::new(Self {
+    pub fn new(state: Arc<State>) -> Self {
+        Self {
             state,
             view: RefCell::default(),
             pools: Rc::default(),
             mirrors: Rc::default(),
             last_logged: Cell::default(),
-        });
-        let mut clients: Vec<Weak<Client>> = Vec::new();
-        let mut sweeps = tokio::time::interval(SWEEP_PERIOD);
-        sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        loop {
-            tokio::select! {
-                accepted = connections.recv() => match accepted {
-                    Some((stream, port)) => clients.push(Client::spawn(worker.clone(), stream, port)),
-                    None => break,
-                },
-                _ = sweeps.tick() => {
-                    clients.retain(|client| client.upgrade().inspect(|client| client.sweep()).is_some());
-                    // An idle worker would hold on to an old table.
-                    worker.view();
-                    worker.pools.sweep();
-                }
-            }
         }
-        clients.iter().filter_map(Weak::upgrade).for_each(|client| client.close());
-        while clients.iter().any(|client| client.strong_count() > 0) {
-            tokio::time::sleep(DRAIN_POLL).await;
-        }
+    }
+
+    pub fn sweep(&self) {
+        // An idle worker would hold on to an old table.
+        self.view();
+        self.pools.sweep();
     }
 
     /// None until there is a table.

@@ -1,8 +1,7 @@
-//! What a rule or a backend does to a request and its response, with Gateway API's meaning.
+//! What a route asks of HTTP traffic, with Gateway API's meaning. These values go into the proxy's table as they are, so
+//! their JSON is part of its format.
 
 use serde::{Deserialize, Serialize};
-
-use super::Scheme;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,7 +54,7 @@ pub enum PathChange {
 /// Copies `numerator` in `denominator` requests.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Mirror {
-    /// A position in [`Table::upstreams`](super::Table::upstreams).
+    /// A position in [`Table::upstreams`](crate::proxy::Table::upstreams).
     pub upstream: usize,
     pub numerator: u32,
     pub denominator: u32,
@@ -72,4 +71,62 @@ pub struct Cors {
     pub allow_credentials: bool,
     /// Seconds. None is 5.
     pub max_age: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+impl Scheme {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Https => "https",
+        }
+    }
+
+    pub fn port(self) -> u16 {
+        match self {
+            Self::Http => 80,
+            Self::Https => 443,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ValueMatch {
+    Exact(String),
+    Regex(String),
+}
+
+/// In milliseconds, until the response has ended. Zero is no limit. A WebSocket is bound until its handshake ends.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Timeouts {
+    /// Over all attempts.
+    pub request_ms: u64,
+    /// For each attempt.
+    pub backend_request_ms: u64,
+}
+
+/// A failed connection and an attempt that timed out are retried too.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Retry {
+    pub codes: Vec<u16>,
+    /// Retries after the first attempt. None is 1.
+    pub attempts: Option<u32>,
+    /// The least wait between attempts. None is 25.
+    pub backoff_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SubjectAltName {
+    Hostname(String),
+    Uri(String),
 }

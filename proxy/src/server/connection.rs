@@ -1,0 +1,71 @@
+//! Serves one accepted connection, in whichever version of HTTP it speaks.
+
+use std::pin::pin;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+use std::{io, net};
+
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::task::spawn_local;
+use tracing::debug;
+
+use crate::exchange;
+use crate::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
+use crate::socket::{LocalExecutor, Peer, Socket};
+use crate::trailers::Spliced;
+use crate::worker::Client;
+
+const HTTP2_PREFACE: &[u8; 4] = b"PRI ";
+
+pub(super) fn spawn(client: Rc<Client>, stream: net::TcpStream) -> Weak<Client> {
+    let handle = Rc::downgrade(&client);
+    spawn_local(
+        async move { serve(client, stream).await.inspect_err(|error| debug!(%error, "a connection ended badly")) },
+    );
+    handle
+}
+
+async fn serve(client: Rc<Client>, stream: net::TcpStream) -> anyhow::Result<()> {
+    let stream = TcpStream::from_std(stream)?;
+    let Some(is_http2) = client.obey(pin!(speaks_http2(&stream)), |_| false).await else { return Ok(()) };
+    let stream = Socket::new(stream, Peer::Visitor)?;
+    let service = service_fn(|request| exchange::handle(client.clone(), request));
+    let outcome = if is_http2? {
+        let mut builder = http2::Builder::new(LocalExecutor);
+        builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+        builder.max_concurrent_streams(STREAMS_PER_CONNECTION).max_header_list_size(HEAD_BYTES);
+        let mut connection = Box::pin(builder.serve_connection(TokioIo::new(stream), service));
+        client
+            .obey(connection.as_mut(), |connection| {
+                connection.graceful_shutdown();
+                true
+            })
+            .await
+    } else {
+        let mut builder = http1::Builder::new();
+        builder.max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize).header_read_timeout(None);
+        let io = TokioIo::new(Spliced::new(stream, client.trailers.clone()));
+        client
+            .obey(pin!(builder.serve_connection(io, service).with_upgrades()), |connection| {
+                connection.graceful_shutdown();
+                true
+            })
+            .await
+    };
+    Ok(outcome.unwrap_or(Ok(()))?)
+}
+
+async fn speaks_http2(stream: &TcpStream) -> io::Result<bool> {
+    let mut start = [0; HTTP2_PREFACE.len()];
+    loop {
+        let length = stream.peek(&mut start).await?;
+        if length == 0 || length == start.len() || start.get(..length) != HTTP2_PREFACE.get(..length) {
+            return Ok(start == *HTTP2_PREFACE);
+        }
+        // A socket stays readable after a peek, so there is nothing to wait on for the next byte.
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}

@@ -1,0 +1,92 @@
+//! What a worker knows of one connection, from cloudflared or from whoever else can reach the port, and when it closes it.
+
+use std::cell::{Cell, OnceCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use super::Worker;
+use crate::limits::IDLE_CLIENT_SWEEPS;
+use crate::trailers::Trailers;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Port {
+    Open,
+    /// cloudflared sends here only what passed its JWT check.
+    Access,
+}
+
+pub struct Client {
+    pub worker: Rc<Worker>,
+    pub port: Port,
+    pub trailers: Arc<Trailers>,
+    requests: Cell<u32>,
+    idle_sweeps: Cell<u32>,
+    order: Cell<Option<Order>>,
+    waker: OnceCell<Waker>,
+}
+
+#[derive(Clone, Copy)]
+enum Order {
+    /// Finish the requests under way, and take no more.
+    Close,
+    Abort,
+}
+
+impl Client {
+    pub fn new(worker: Rc<Worker>, port: Port) -> Rc<Self> {
+        let (requests, idle_sweeps, order, waker, trailers) = Default::default();
+        Rc::new(Self { worker, port, trailers, requests, idle_sweeps, order, waker })
+    }
+
+    /// Runs `work` until it ends or is ordered to. `close` begins a graceful end, and says whether there is one.
+    pub async fn obey<F: Future>(
+        &self,
+        mut work: Pin<&mut F>,
+        close: impl Fn(Pin<&mut F>) -> bool,
+    ) -> Option<F::Output> {
+        poll_fn(|context| {
+            self.waker.get_or_init(|| context.waker().clone());
+            match self.order.take() {
+                Some(Order::Close) if close(work.as_mut()) => {}
+                Some(_) => return Poll::Ready(None),
+                None => {}
+            }
+            work.as_mut().poll(context).map(Some)
+        })
+        .await
+    }
+
+    pub fn begin_request(&self) {
+        self.requests.set(self.requests.get() + 1);
+        self.idle_sweeps.set(0);
+    }
+
+    pub fn end_request(&self) {
+        self.requests.set(self.requests.get().saturating_sub(1));
+    }
+
+    /// A head that never completes counts as idleness too.
+    pub fn sweep(&self) {
+        let idle = if self.requests.get() == 0 { self.idle_sweeps.get().saturating_add(1) } else { 0 };
+        self.idle_sweeps.set(idle);
+        if idle > IDLE_CLIENT_SWEEPS {
+            self.give(Order::Abort);
+        } else if idle == IDLE_CLIENT_SWEEPS {
+            self.close();
+        }
+    }
+
+    pub fn close(&self) {
+        self.give(Order::Close);
+    }
+
+    fn give(&self, order: Order) {
+        self.order.set(Some(order));
+        if let Some(waker) = self.waker.get() {
+            waker.wake_by_ref();
+        }
+    }
+}

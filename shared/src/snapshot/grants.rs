@@ -1,0 +1,55 @@
+//! Whether the ReferenceGrants of a snapshot allow a reference.
+
+use super::Snapshot;
+use crate::model::labels::{is_namespace_name, is_object_name};
+use crate::{Finding, Reference, Rule};
+
+impl Reference {
+    /// Passes if the reference is well formed, and stays in its namespace or has a grant.
+    pub fn authorize(&self, snapshot: &Snapshot) -> Result<(), Finding> {
+        let Self { field, from, from_namespace, to, target } = self;
+        let local = *from_namespace == *target.namespace;
+        if !is_object_name(&target.name) || !(local || is_namespace_name(&target.namespace)) {
+            return Err(Finding::new(
+                Rule::ReferenceSyntax,
+                field,
+                format!("no {to} can be named \"{target}\""),
+                "give name and namespace as kubectl shows them: lower-case letters, digits and hyphens",
+            ));
+        }
+        if local || snapshot.grants_in(&target.namespace).any(|grant| grant.permits(self)) {
+            return Ok(());
+        }
+        let problem = format!("no ReferenceGrant lets any {from} in namespace {from_namespace} use {to} {target}");
+        let finding = Finding::new(Rule::MissingGrant, field, problem, "apply this grant");
+        Err(Finding { grant: Some(Box::new(self.clone())), ..finding })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{seeded, snapshot};
+    use crate::{Key, Kind};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_suggested_grant_permits_its_reference_alone(namespace in "no|123|1e3|[a-z]{1,5}", name in "true|0x1f|[a-z]{1,5}") {
+            let reference = |from, name: &str| {
+                Reference::new("spec", (from, &Key::new("source", "x")), (Kind::Secret, &Key::new(&namespace, name)))
+            };
+            let wanted = reference(Kind::Tunnel, &name);
+            prop_assert!(wanted.authorize(&snapshot("")).is_err());
+            for yaml in [wanted.grant_yaml(), wanted.grant_flow_yaml()] {
+                let granted = snapshot(&yaml);
+                prop_assert_eq!(wanted.authorize(&granted), Ok(()));
+                prop_assert!(reference(Kind::Dns, &name).authorize(&granted).is_err());
+                prop_assert!(reference(Kind::Tunnel, "another-one").authorize(&granted).is_err());
+            }
+        }
+    }
+}
