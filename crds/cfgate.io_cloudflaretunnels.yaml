@@ -926,7 +926,9 @@ spec:
                         type: object
                     type: object
                   extraArgs:
-                    description: More arguments for cloudflared, placed before `run`.
+                    description: >-
+                      More arguments for cloudflared. Each goes before or after `run`, wherever
+                      cloudflared takes it.
                     items:
                       type: string
                     maxItems: 20

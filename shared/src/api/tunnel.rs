@@ -101,7 +101,7 @@ pub struct Cloudflared {
     /// Annotations for the connector pods.
     #[schemars(extend("maxProperties" = 50))]
     pub pod_annotations: BTreeMap<String, String>,
-    /// More arguments for cloudflared, placed before `run`.
+    /// More arguments for cloudflared. Each goes before or after `run`, wherever cloudflared takes it.
     #[schemars(length(max = 20))]
     pub extra_args: Vec<String>,
     /// The listener for metrics and probes.

@@ -66,6 +66,7 @@ rules! {
         OriginClash = "origin-clash", Refuse, "h2c is combined with HTTP/2 or https, or a route asks for a CA pool that its tunnel lacks. Routes are judged once merged with the tunnel's defaults.";
         FallbackTarget = "fallback-target", Refuse, "cloudflared would reject `fallbackTarget`.";
         ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, a resource that is unknown, no quantity or above its limit, an image, toleration, spread constraint, priority class or CA pool Secret that no pod can have, or an argument that would expose the token or break the probes.";
+        ConnectorArgument = "connector-argument", Refuse, "An item of `extraArgs` would keep cloudflared from starting, or undo one of the operator's arguments. The operator leaves a stored one out.";
         SharedTunnel = "shared-tunnel", Warn, "Another CloudflareTunnel has the same name in the same account. The first keeps the tunnel.";
         TunnelIdentityChanged = "tunnel-identity-changed", Warn, "The name or account of an existing tunnel is edited.";
         OpenFallback = "open-fallback", Warn, "`fallbackTarget` lets visitors choose the destination.";

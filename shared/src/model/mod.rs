@@ -6,6 +6,7 @@ pub mod catalog;
 pub mod destination;
 pub mod duration;
 pub mod endpoints;
+pub mod extra_args;
 pub mod filter;
 pub mod finding;
 pub mod gateway;

@@ -8,7 +8,7 @@ use crate::credentials::Credentials;
 use crate::finding::{OrReport, quoted};
 use crate::model::labels::{CONNECTOR_LABEL_KEYS, is_label_key, is_label_value};
 use crate::model::origin::{H2cClash, Origin};
-use crate::model::{duration, quantity};
+use crate::model::{duration, extra_args, quantity};
 use crate::proxy::{ACCESS_PORT, ADMIN_PORT, TRAFFIC_PORT};
 use crate::routing::{Binding, Fallback, rule_backend};
 use crate::{Finding, Key, Snapshot};
@@ -24,7 +24,7 @@ pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &m
     if let Some(cloudflared) = &tunnel.spec.cloudflared {
         check_pod_labels(cloudflared, findings);
         check_resources("spec.cloudflared", cloudflared.resources.as_ref(), findings);
-        check_arguments(cloudflared, findings);
+        findings.extend(extra_args::place(&cloudflared.extra_args, tunnel.spec.is_proxied()).findings);
     }
     check_resources("spec.proxy", tunnel.spec.proxy.as_ref().and_then(|proxy| proxy.resources.as_ref()), findings);
     findings.extend(port_clash(tunnel));
@@ -166,29 +166,6 @@ pub(super) fn check_resources(parent: &str, resources: Option<&ResourceRequireme
                     .about(fix),
             );
         }
-    }
-}
-
-fn check_arguments(cloudflared: &Cloudflared, findings: &mut Vec<Finding>) {
-    for (index, argument) in cloudflared.extra_args.iter().enumerate() {
-        // Only the flag's name is ever repeated: its value may be a token.
-        let flag = argument.strip_prefix('-').and_then(|flag| flag.trim_start_matches('-').split(['=', ' ']).next());
-        let (problem, fix) = match flag {
-            Some("token" | "token-file") => {
-                ("the operator supplies the token, through the environment", "remove the flag and its value")
-            }
-            Some("metrics") => {
-                ("--metrics would move the listener that the probes use", "set spec.cloudflared.metrics.port instead")
-            }
-            _ if argument.contains("$(TUNNEL_TOKEN)") => ("it would put the token into the argument list", "remove it"),
-            _ => continue,
-        };
-        findings.push(Finding::new(
-            Rule::ConnectorSetting,
-            format!("spec.cloudflared.extraArgs[{index}]"),
-            problem,
-            fix,
-        ));
     }
 }
 
