@@ -142,6 +142,19 @@ impl Api {
         self.call::<IgnoredAny>(access_call::<T>(Method::DELETE, account, &[id])).await.optional().map(drop)
     }
 
+    /// Learns from the answer to a policy's write whether Cloudflare gives a session duration to a policy without one.
+    pub fn note_policy_session(&self, body: &Value, answer: &RemotePolicy) {
+        if body.get("session_duration").is_none() {
+            let filled_in = answer.fields.get("session_duration").as_str().filter(|time| !time.is_empty());
+            *self.credential.knowledge.default_policy_session.lock() = filled_in.map(str::to_owned);
+        }
+    }
+
+    /// The session duration that Cloudflare has been seen to fill in, which no write can therefore remove.
+    pub fn default_policy_session(&self) -> Option<String> {
+        self.credential.knowledge.default_policy_session.lock().clone()
+    }
+
     pub async fn create_service_token(&self, account: &str, body: &Value) -> Result<IssuedToken, Error> {
         self.call(access_call::<RemoteToken>(Method::POST, account, &[]).json(body)).await
     }

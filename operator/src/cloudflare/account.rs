@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use flaregate_shared::credentials::Account;
 use flaregate_shared::finding::quoted;
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 
@@ -20,6 +21,7 @@ const USER_TOKEN_PREFIX: &str = "cfut_";
 pub(super) struct Knowledge {
     verified: Memo<Option<String>, ()>,
     account_ids: Memo<String, String>,
+    pub default_policy_session: Mutex<Option<String>>,
 }
 
 impl Knowledge {

@@ -23,7 +23,7 @@ use crate::sha256_hex;
 
 const READ_RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 /// A wait for the budget beyond this ends the pass, which frees its worker and its locks.
-const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+const LONGEST_SLEEP: Duration = Duration::from_secs(2);
 /// Half of what Cloudflare allows one address.
 const CALLS_PER_SECOND: usize = 100;
 const MOST_PAGES: usize = 1000;
@@ -45,6 +45,9 @@ pub struct Cloudflare {
 #[derive(Default)]
 pub(super) struct Credential {
     budget: Mutex<Budget>,
+    /// The calls of each priority take their turns in order of arrival.
+    routine_turn: tokio::sync::Mutex<()>,
+    withdrawal_turn: tokio::sync::Mutex<()>,
     pub knowledge: Knowledge,
 }
 
@@ -152,21 +155,25 @@ impl Api {
         let mut items: Vec<T> = Vec::new();
         for page in 1..=MOST_PAGES {
             let paged = call.clone().query("per_page", per_page).query("page", page);
-            let (found, info): (Vec<T>, PageInfo) = self.call_with_page_info(&paged).await?;
-            // The server may have clamped the page size; if it does not say, only a count or an empty page ends the list.
-            let is_last = found.is_empty()
+            let (found, info): (Option<Vec<T>>, PageInfo) = self.call_with_page_info(&paged).await?;
+            // An empty list may come as null. What is read as empty gets created or forgotten, so a count must agree.
+            if page == 1 && found.is_none() && info.total_count.is_some_and(|total| total > 0) {
+                let cause = "the list is null, but its count is not 0".to_owned();
+                return Err(Error::Unanswered { call: call.describe(), cause });
+            }
+            let mut found = found.unwrap_or_default();
+            let served = found.len();
+            let known: HashSet<&str> = items.iter().map(T::id).collect();
+            found.retain(|item| !known.contains(item.id()));
+            // The server may have clamped the page size without saying so, and one that does not page repeats itself.
+            let is_last = served == 0
                 || match (info.total_pages, info.per_page) {
                     (Some(total), _) => page >= total,
-                    (None, Some(size)) => found.len() < size,
+                    (None, _) if found.is_empty() => true,
+                    (None, Some(size)) => served < size,
                     (None, None) => info.total_count.is_some_and(|total| items.len() + found.len() >= total),
                 };
-            if page == 1 {
-                items = found;
-            } else {
-                let known: HashSet<&str> = items.iter().map(T::id).collect();
-                let fresh: Vec<T> = found.into_iter().filter(|item| !known.contains(item.id())).collect();
-                items.extend(fresh);
-            }
+            items.append(&mut found);
             if is_last {
                 return Ok(items);
             }
@@ -195,7 +202,7 @@ impl Api {
     async fn attempt(&self, call: &Call) -> Result<Response<Bytes>, Error> {
         let Cloudflare { transport, request_timeout, fence, metrics, .. } = &*self.cloudflare;
         let request = self.request(call)?;
-        self.take_turn().await?;
+        self.take_turn(call.resource).await?;
         // Checked last, after every wait: Cloudflare cannot tell a deposed leader's call from the new one's.
         fence.check().map_err(|lost| Error::NotSent(lost.to_string()))?;
 
@@ -208,14 +215,18 @@ impl Api {
 
         let response = answer.map_err(|cause| Error::Unanswered { call: call.describe(), cause })?;
         let mut budget = self.credential.budget.lock();
-        let block = budget.observe(Instant::now(), response.status(), response.headers());
+        let block = budget.observe(Instant::now(), call.resource, response.status(), response.headers());
         metrics.budget_remaining(&self.source, budget.remaining(Instant::now()));
         block.map_or(Ok(response), |wait| Err(Error::Throttled { wait }))
     }
 
-    async fn take_turn(&self) -> Result<(), Error> {
+    async fn take_turn(&self, resource: &'static str) -> Result<(), Error> {
+        let _turn = match self.priority {
+            Priority::Routine => self.credential.routine_turn.lock().await,
+            Priority::Withdrawal => self.credential.withdrawal_turn.lock().await,
+        };
         let give_up = Instant::now() + LONGEST_SLEEP;
-        while let Err(wait) = self.book(Instant::now()) {
+        while let Err(wait) = self.book(Instant::now(), resource) {
             if Instant::now() + wait > give_up {
                 self.cloudflare.metrics.throttled();
                 return Err(Error::Throttled { wait });
@@ -225,10 +236,10 @@ impl Api {
         Ok(())
     }
 
-    fn book(&self, now: Instant) -> Result<(), Duration> {
+    fn book(&self, now: Instant, resource: &'static str) -> Result<(), Duration> {
         let mut last_second = self.cloudflare.last_second.lock();
         last_second.wait(now, CALLS_PER_SECOND, Duration::from_secs(1)).map_or(Ok(()), Err)?;
-        self.credential.budget.lock().spend(now, self.priority)?;
+        self.credential.budget.lock().spend(now, resource, self.priority)?;
         last_second.record(now);
         Ok(())
     }

@@ -31,6 +31,8 @@ struct Success<T> {
 struct Complaint {
     code: Option<i64>,
     message: Option<String>,
+    /// Access has this in place of `message`.
+    error: Option<String>,
     error_chain: Option<Vec<Complaint>>,
 }
 
@@ -65,7 +67,11 @@ pub(super) fn open<T: DeserializeOwned>(
     }
 
     let mut complaints = Vec::new();
-    flatten(envelope.errors.unwrap_or_default(), &mut complaints);
+    // Access answers some denials with one complaint and no envelope. Only a denial is believed in that form, since a
+    // proxy's own 404 must not prove that something is absent.
+    let bare = || serde_json::from_slice(response.body()).ok().filter(|it: &Complaint| it.code.is_some());
+    let errors = envelope.errors.or_else(|| bare().filter(|_| matches!(status.as_u16(), 401 | 403)).map(|it| vec![it]));
+    flatten(errors.unwrap_or_default(), &mut complaints);
     let texts: Vec<String> = complaints.iter().map(|(code, message)| format!("{message} (code {code})")).collect();
     let message = if texts.is_empty() { "no reason given".to_owned() } else { texts.join(": ") };
     let message: String =
@@ -81,7 +87,7 @@ pub(super) fn open<T: DeserializeOwned>(
 
 fn flatten(nested: Vec<Complaint>, flat: &mut Vec<(i64, String)>) {
     for complaint in nested {
-        flat.push((complaint.code.unwrap_or_default(), complaint.message.unwrap_or_default()));
+        flat.push((complaint.code.unwrap_or_default(), complaint.message.or(complaint.error).unwrap_or_default()));
         flatten(complaint.error_chain.unwrap_or_default(), flat);
     }
 }
@@ -108,6 +114,17 @@ mod tests {
         assert!(opened(404, r#"{"errors":[{"code":1003,"message":"gone"}]}"#).unwrap_err().is_not_found());
         assert!(!opened(404, r#"{"errors":[{"code":7003,"message":"no route"}]}"#).unwrap_err().is_not_found());
         assert!(!opened(404, "<html>").unwrap_err().is_not_found());
+    }
+
+    #[test]
+    fn a_denial_by_access_keeps_its_code_and_reason_in_either_form() {
+        for body in
+            [r#"{"code":1010,"error":"auth.forbidden"}"#, r#"{"errors":[{"code":1010,"error":"auth.forbidden"}]}"#]
+        {
+            let error = opened(403, body).unwrap_err();
+            assert!(error.is_denied() && error.to_string().ends_with("auth.forbidden (code 1010)"), "{error}");
+        }
+        assert!(!opened(404, r#"{"code":404,"message":"not found"}"#).unwrap_err().is_not_found());
     }
 
     #[test]

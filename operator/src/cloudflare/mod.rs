@@ -9,6 +9,7 @@ mod client;
 mod dns;
 mod envelope;
 mod error;
+mod private_routes;
 mod transport;
 mod tunnels;
 
@@ -17,8 +18,9 @@ pub use budget::Priority;
 pub use client::{Api, Call, Cloudflare, Identified};
 pub use dns::{Batch, Deletion, DnsRecord, RemoteZone, SMALL_BATCH};
 pub use error::{Error, OptionalResult};
+pub use private_routes::PrivateRoute;
 pub use transport::{HttpTransport, Transport};
-pub use tunnels::{ConnectorToken, RemoteTunnel};
+pub use tunnels::{ConnectorToken, RemoteConnector, RemoteTunnel, StoredDocument};
 
 /// How long after we gave up on a write it is taken to be able to land.
 pub const LONGEST_FLIGHT: std::time::Duration = std::time::Duration::from_secs(30);

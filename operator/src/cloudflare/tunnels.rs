@@ -1,4 +1,4 @@
-//! Tunnels, their tokens and their configuration.
+//! Tunnels, their tokens, their connectors and their configuration.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -19,6 +19,16 @@ pub struct RemoteTunnel {
     pub id: String,
     pub name: String,
     deleted_at: Option<String>,
+    config_src: Option<String>,
+    /// The older way to tell the same.
+    remote_config: Option<bool>,
+}
+
+impl RemoteTunnel {
+    /// Whether the tunnel is configured by a file beside its connectors, and not by the document at Cloudflare.
+    pub fn is_local(&self) -> bool {
+        self.config_src.as_deref().map_or(self.remote_config == Some(false), |source| source == "local")
+    }
 }
 
 impl Identified for RemoteTunnel {
@@ -50,10 +60,38 @@ impl ConnectorToken {
     }
 }
 
-#[derive(Deserialize, Serialize)]
-struct Configuration<T> {
-    #[serde(default)]
-    config: T,
+/// A tunnel's document as Cloudflare holds it.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default)]
+pub struct StoredDocument {
+    /// Every write raises it.
+    pub version: Option<i64>,
+    /// Null if the tunnel has none.
+    pub config: Value,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    version: Option<i64>,
+}
+
+#[derive(Serialize)]
+struct Configuration<'a> {
+    config: &'a Document,
+}
+
+/// One cloudflared process, as the edge knows it.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+pub struct RemoteConnector {
+    pub id: String,
+    /// The version of the document that it has applied, if it has reported one.
+    pub config_version: Option<i64>,
+    conns: Option<Vec<Connection>>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+struct Connection {
+    is_pending_reconnect: Option<bool>,
 }
 
 fn tunnel_call(method: Method, resource: &'static str, account: &str, rest: &[&str]) -> Call {
@@ -91,17 +129,36 @@ impl Api {
         self.call(tunnel_call(Method::GET, "tunnel_token", account, &[id, "token"])).await
     }
 
-    /// The tunnel's document, or null if it has none. That proves nothing about whether the tunnel exists.
-    pub async fn tunnel_document(&self, account: &str, id: &str) -> Result<Value, Error> {
-        let call = tunnel_call(Method::GET, "tunnel_configuration", account, &[id, "configurations"]);
-        match self.call::<Configuration<Value>>(call).await {
-            Err(error) if error.has_code(NO_CONFIGURATION) => Ok(Value::Null),
-            answer => answer.map(|configuration| configuration.config),
+    /// The connectors with an open connection. Cloudflare goes on listing stopped ones for some minutes.
+    pub async fn connectors(&self, account: &str, id: &str) -> Result<Vec<RemoteConnector>, Error> {
+        let call = tunnel_call(Method::GET, "tunnel_connections", account, &[id, "connections"]);
+        let mut listed = self.call::<Option<Vec<RemoteConnector>>>(call).await?.unwrap_or_default();
+        listed.retain(|connector| connector.conns.iter().flatten().any(|it| it.is_pending_reconnect != Some(true)));
+        Ok(listed)
+    }
+
+    /// The tunnel's document and its version. Having none proves nothing about whether the tunnel exists.
+    pub async fn stored_document(&self, account: &str, id: &str) -> Result<StoredDocument, Error> {
+        match self.call(tunnel_call(Method::GET, "tunnel_configuration", account, &[id, "configurations"])).await {
+            Err(error) if error.has_code(NO_CONFIGURATION) => Ok(StoredDocument::default()),
+            answer => answer,
         }
     }
 
-    pub async fn put_tunnel_document(&self, account: &str, id: &str, document: &Document) -> Result<(), Error> {
+    /// The tunnel's document, or null if it has none.
+    pub async fn tunnel_document(&self, account: &str, id: &str) -> Result<Value, Error> {
+        Ok(self.stored_document(account, id).await?.config)
+    }
+
+    /// Returns the version that Cloudflare gave the document.
+    pub async fn put_tunnel_document(
+        &self,
+        account: &str,
+        id: &str,
+        document: &Document,
+    ) -> Result<Option<i64>, Error> {
         let call = tunnel_call(Method::PUT, "tunnel_configuration", account, &[id, "configurations"]);
-        self.call::<IgnoredAny>(call.json(&Configuration { config: document })).await.map(drop)
+        let written: Option<Written> = self.call(call.json(&Configuration { config: document })).await?;
+        Ok(written.and_then(|written| written.version))
     }
 }

@@ -8,6 +8,7 @@ use super::{
     auth::{Caller, forbidden, invisible_zone},
     dns::Records,
     ids::is_hex_id,
+    private_routes::PrivateRoute,
     reply::Answer,
     request::{Context, Paging, contains_ignoring_case},
     tunnels::Tunnel,
@@ -90,6 +91,7 @@ pub(super) struct AccountState {
     pub id: String,
     pub name: String,
     pub tunnels: Vec<Tunnel>,
+    pub private_routes: Vec<PrivateRoute>,
     pub access: Access,
 }
 

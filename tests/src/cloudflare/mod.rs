@@ -28,6 +28,7 @@ mod dns;
 mod faults;
 mod ids;
 mod log;
+mod private_routes;
 mod quirks;
 mod rate_limit;
 mod reply;
@@ -53,7 +54,7 @@ pub use self::{
     faults::{Fault, Injection, Stall, When},
     log::Call,
     quirks::{Quirks, TxtForm},
-    rate_limit::RateLimit,
+    rate_limit::{RateLimit, Refill},
     reply::ApiError,
     server::Server,
     tunnels::Tunnel,

@@ -16,6 +16,14 @@ pub struct Quirks {
     pub clamp_per_page: Option<usize>,
     /// No list reports `total_pages`.
     pub omit_total_pages: bool,
+    /// An empty list answers `"result": null`.
+    pub empty_lists_are_null: bool,
+    /// Lists ignore `page` and `per_page`, and have no `result_info`.
+    pub unpaged_lists: bool,
+    /// Access answers a missing permission with its code 1010 alone, outside any envelope.
+    pub bare_access_denials: bool,
+    /// A policy that is written without a `session_duration` gets `24h`, as the API's description has it.
+    pub default_policy_session: bool,
     /// A tunnel that was never configured answers 404/1055, not version 0.
     pub unconfigured_tunnel_is_404: bool,
     /// Deleting a deleted tunnel answers 404, not 200.
@@ -51,6 +59,10 @@ impl Quirks {
         legacy_dns_errors: true,
         clamp_per_page: Some(5),
         omit_total_pages: true,
+        empty_lists_are_null: true,
+        unpaged_lists: false,
+        bare_access_denials: true,
+        default_policy_session: false,
         unconfigured_tunnel_is_404: true,
         repeated_tunnel_delete_is_404: true,
         sparse_access_responses: true,

@@ -71,6 +71,9 @@ impl ApiError {
         }
         // The gateway in front of the API answers with less than the full envelope.
         let body = match self.code {
+            1010 if self.status == 403 => {
+                json!({"success": false, "errors": [{"code": 1010, "error": self.message}], "messages": [], "result": null})
+            }
             971 | 10000 => json!({"success": false, "errors": [error]}),
             _ => json!({"success": false, "errors": [error], "messages": [], "result": null}),
         };

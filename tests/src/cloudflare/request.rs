@@ -55,6 +55,11 @@ impl Context<'_> {
         if !paging.allowed.contains(&asked) {
             return Err(bad_param("per_page"));
         }
+        let listing =
+            |json: String| if json == "[]" && self.quirks.empty_lists_are_null { "null".to_owned() } else { json };
+        if self.quirks.unpaged_lists {
+            return Reply::raw(listing(json_array(items.into_iter().map(render))));
+        }
         let per_page = asked.min(self.quirks.clamp_per_page.unwrap_or(usize::MAX));
         let total = items.len();
         let shown = items.into_iter().skip((page - 1).saturating_mul(per_page)).take(per_page);
@@ -62,7 +67,7 @@ impl Context<'_> {
         if paging.reports_total_pages && !self.quirks.omit_total_pages {
             info["total_pages"] = total.div_ceil(per_page).into();
         }
-        Ok(Reply { status: 200, result: json_array(shown.map(render)), result_info: Some(info) })
+        Ok(Reply { status: 200, result: listing(json_array(shown.map(render))), result_info: Some(info) })
     }
 }
 

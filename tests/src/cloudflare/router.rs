@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::{Method, Request, Response};
 use percent_encoding::percent_decode_str;
+use serde_json::json;
 
 use super::{
     ApiError, BASE_PATH, Permission, Quirks, World, access,
@@ -10,8 +11,9 @@ use super::{
     auth::{Caller, forbidden, invisible_zone},
     dns,
     ids::is_hex_id,
-    rate_limit::Standing,
-    reply::{Answer, Reply},
+    private_routes::{self, RouteKind},
+    rate_limit::{Standing, too_many_requests},
+    reply::{Answer, Reply, response},
     request::Context,
     tunnels,
 };
@@ -28,10 +30,15 @@ impl World {
         let query = request.uri().query().unwrap_or_default();
         let caller = self.identify(request.headers())?;
         let standing = self.charge(&caller);
-        let mut response = match &standing {
-            Some(standing) if standing.blocked => standing.refusal(),
-            _ => match self.route(&caller, request.method(), path, query, request.body()) {
+        let mut response = match standing.as_ref().and_then(|standing| standing.retry_after) {
+            Some(seconds) => too_many_requests(Some(seconds)),
+            None => match self.route(&caller, request.method(), path, query, request.body()) {
                 Ok(reply) => reply.into_response(),
+                Err(error) if error.code == 1010 && self.quirks.bare_access_denials => response(
+                    error.status,
+                    "application/json",
+                    json!({"code": error.code, "error": error.message}).to_string(),
+                ),
                 Err(error) => respell(error, self.quirks).into_response(),
             },
         };
@@ -89,6 +96,14 @@ fn route_account(
             let reads = call.is_read() && !matches!(rest, [_, "token"]);
             caller.require(if reads { Permission::TunnelRead } else { Permission::TunnelWrite }, &account.id)?;
             tunnels::route(account, call, rest)
+        }
+        ["teamnet", "routes"] | ["zerotrust", "routes", "hostname"] if call.is_read() => {
+            caller.require(Permission::TunnelRead, &account.id)?;
+            private_routes::list(
+                account,
+                if path[0] == "teamnet" { RouteKind::Cidr } else { RouteKind::Hostname },
+                call,
+            )
         }
         ["access", rest @ ..] => access::route(account, zones, caller, call, rest),
         _ => Err(ApiError::no_route()),

@@ -62,6 +62,9 @@ pub(super) fn route(
         ["organizations"] if call.is_read() => (Permission::OrganizationsRead, Permission::OrganizationsRead),
         _ => return Err(ApiError::no_route()),
     };
+    if !call.is_read() && caller.may(read, &account.id) && !caller.may(write, &account.id) {
+        return Err(ApiError::new(403, 1010, "auth.forbidden"));
+    }
     caller.require(if call.is_read() { read } else { write }, &account.id)?;
     let access = &mut account.access;
     if !access.enabled {

@@ -143,7 +143,7 @@ pub(super) fn route(access: &mut Access, call: &mut Context, path: &[&str]) -> A
         }
         ("POST", []) => {
             check_room(access.policies.len(), POLICY_LIMIT, "reusable policies")?;
-            let policy = Policy::parse(access, &call.json(invalid)?, call.ids.uuid(), call.now)?;
+            let policy = Policy::parse(access, &body(call)?, call.ids.uuid(), call.now)?;
             access.policies.push(policy.clone());
             return Reply::with_status(201, policy.render(access, true, quirks));
         }
@@ -155,7 +155,7 @@ pub(super) fn route(access: &mut Access, call: &mut Context, path: &[&str]) -> A
     match call.method {
         "GET" => {}
         "PUT" => {
-            let policy = Policy::parse(access, &call.json(invalid)?, id.to_owned(), call.now)?;
+            let policy = Policy::parse(access, &body(call)?, id.to_owned(), call.now)?;
             access.policies[index] = Policy { created_at: access.policies[index].created_at, ..policy };
         }
         "DELETE" if access.apps_linking(id) > 0 => return Err(conflict("an application links the policy")),
@@ -163,6 +163,14 @@ pub(super) fn route(access: &mut Access, call: &mut Context, path: &[&str]) -> A
         _ => return Err(ApiError::no_route()),
     }
     Reply::ok(access.policies[index].render(access, true, quirks))
+}
+
+fn body(call: &Context) -> Result<Value, ApiError> {
+    let mut body: Map<String, Value> = call.json(invalid)?;
+    if call.quirks.default_policy_session {
+        body.entry("session_duration").or_insert("24h".into());
+    }
+    Ok(body.into())
 }
 
 /// The one key of a valid rule.

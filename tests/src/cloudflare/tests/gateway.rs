@@ -80,9 +80,23 @@ fn pages_keep_to_their_range_and_echo_a_clamped_size() {
 }
 
 #[test]
-fn a_breach_blocks_all_of_a_users_tokens_for_five_minutes() {
-    let mut api = Api::new(Plan::Free);
+fn the_bucket_refills_four_calls_a_second_and_reports_when_it_is_full() {
+    let api = Api::new(Plan::Free);
     api.cloudflare.set_rate_limit(RateLimit::CLOUDFLARE);
+    assert_eq!(api.send("GET {Z}/dns_records", Null).headers()["ratelimit"], r#""default";r=1199;t=1"#);
+    api.cloudflare.spend_rate_limit(&api.token, 1_199);
+    let refused = api.send("GET {Z}/dns_records", Null);
+    assert_eq!((refused.status().as_u16(), &refused.headers()["retry-after"]), (429, &1.into()));
+
+    api.cloudflare.advance(Duration::from_secs(10));
+    assert_eq!(api.send("GET {Z}/dns_records", Null).headers()["ratelimit"], r#""default";r=39;t=291"#);
+    assert_eq!((0..50).filter(|_| api.send("GET /zones", Null).status() == 200).count(), 39);
+}
+
+#[test]
+fn a_breach_of_the_documented_window_blocks_all_of_a_users_tokens_for_five_minutes() {
+    let mut api = Api::new(Plan::Free);
+    api.cloudflare.set_rate_limit(RateLimit::DOCUMENTED);
     api.cloudflare.spend_rate_limit(&api.token, 1_199);
     api.cloudflare.advance(Duration::from_millis(269_500));
     let last = api.send("GET {Z}/dns_records", Null);

@@ -78,3 +78,23 @@ fn each_valid_put_is_a_new_version_with_warp_routing_added() {
     assert_eq!(api.ok(&get, Null)["config"], with(config, json!({"warp-routing": {"enabled": false}})));
     assert_eq!(api.account.tunnel(&id).unwrap().history().count(), 2);
 }
+
+#[test]
+fn private_routes_are_listed_by_kind_and_block_deletion_until_they_go() {
+    let api = Api::new(Plan::Free);
+    let [id, other] = ["edge", "other"].map(|name| api.account.add_tunnel(name).id);
+    let routes = ["10.0.0.0/8", "db.internal"].map(|destination| api.account.add_private_route(&id, destination));
+    api.account.add_private_route(&other, "fd00::/8");
+    let (cidrs, hostnames) = (format!("{{A}}/teamnet/routes?tunnel_id={id}"), "{A}/zerotrust/routes/hostname");
+    assert_eq!([api.list(&cidrs, "network"), api.list(hostnames, "hostname")], [["10.0.0.0/8"], ["db.internal"]]);
+
+    for route in routes {
+        assert_eq!(api.verdict(&format!("DELETE {{A}}/cfd_tunnel/{id}"), Null), (400, 1023));
+        api.account.delete_private_route(&route);
+    }
+    api.ok(&format!("DELETE {{A}}/cfd_tunnel/{id}"), Null);
+    assert_eq!((api.list(&cidrs, "id").len(), api.list(hostnames, "id").len()), (1, 0));
+
+    api.account.delete_tunnel(&other);
+    assert!(api.list("{A}/teamnet/routes?is_deleted=false", "id").is_empty());
+}

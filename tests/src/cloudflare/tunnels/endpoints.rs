@@ -13,6 +13,7 @@ use crate::cloudflare::{
     accounts::AccountState,
     cloudflared::Ingress,
     ids::is_uuid,
+    private_routes::PrivateRoute,
     reply::{Answer, Reply},
     request::{Context, Paging},
 };
@@ -40,13 +41,14 @@ pub(in crate::cloudflare) fn route(account: &mut AccountState, call: &mut Contex
     let deleted = tunnel.deleted_at.is_some();
     match (call.method, rest) {
         ("GET", []) => Reply::ok(render(tunnel)),
-        ("DELETE", []) => delete(tunnel, call),
+        ("DELETE", []) => delete(tunnel, &mut account.private_routes, call),
         (_, ["configurations"]) if deleted => Err(no_configuration()),
         _ if deleted => Err(no_such_tunnel()),
         ("PATCH", []) => patch(&mut account.tunnels, index, call),
         ("GET", ["token"]) => Reply::ok(tunnel.token()),
         ("GET", ["connections"]) => {
-            Reply::ok(tunnel.listed(call.now).map(|it| render_connector(it, tunnel)).collect::<Vec<_>>())
+            let listed: Vec<_> = tunnel.listed(call.now).map(|it| render_connector(it, tunnel)).collect();
+            Reply::ok(Some(listed).filter(|listed| !(listed.is_empty() && call.quirks.empty_lists_are_null)))
         }
         ("DELETE", ["connections"]) => {
             tunnel.close(call.param("client_id"), call.now, Duration::ZERO);
@@ -125,12 +127,19 @@ fn patch(tunnels: &mut [Tunnel], index: usize, call: &Context) -> Answer {
     Reply::ok(render(tunnel))
 }
 
-fn delete(tunnel: &mut Tunnel, call: &Context) -> Answer {
+fn delete(tunnel: &mut Tunnel, routes: &mut [PrivateRoute], call: &Context) -> Answer {
     if tunnel.deleted_at.is_some() && call.quirks.repeated_tunnel_delete_is_404 {
         return Err(no_such_tunnel());
     }
-    if call.parsed_param("cascade")? != Some(true) && tunnel.listed(call.now).next().is_some() {
+    let cascades = call.parsed_param("cascade")? == Some(true);
+    if !cascades && tunnel.listed(call.now).next().is_some() {
         return Err(ApiError::new(400, 1022, "The tunnel has active connections"));
+    }
+    for route in routes.iter_mut().filter(|route| route.leads_to(&tunnel.id)) {
+        if !cascades {
+            return Err(ApiError::new(400, 1023, "The tunnel has private network routes"));
+        }
+        route.deleted_at = Some(call.now);
     }
     tunnel.close(None, call.now, Duration::ZERO);
     tunnel.deleted_at.get_or_insert(call.now);

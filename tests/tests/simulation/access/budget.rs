@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use flaregate_tests::cloudflare::{Fault, RateLimit};
+use flaregate_tests::sandbox::API_TOKEN;
 use flaregate_tests::simulation::simulate;
 
 use super::*;
@@ -65,5 +67,56 @@ fn more_dependencies_than_the_status_can_hold_give_the_single_503() {
 
         delete(&mut simulation, ROUTE, "app-0").await;
         assert_eq!(forwarded(&simulation), 256);
+    });
+}
+
+/// Applies 150 policies when little of the quota is left, and returns the longest time without a call.
+async fn longest_silence(simulation: &mut Simulation, limit: RateLimit) -> i64 {
+    simulation.workers = 8;
+    simulation.cloudflare.set_rate_limit(limit);
+    simulation.cloudflare.spend_rate_limit(API_TOKEN, 950);
+    simulation.cluster.apply([fixture::secret()]);
+    simulation.cluster.apply((0..150).map(|number| fixture::access_policy().name(&format!("p{number}"))));
+    for _ in 0..400 {
+        if simulation.account.policies().len() < 150 {
+            simulation.run_for(Duration::from_secs(1)).await;
+        }
+    }
+    assert_eq!((simulation.account.policies().len(), simulation.cloudflare.rate_limited_calls()), (150, 0));
+    let calls = simulation.cloudflare.calls();
+    calls.windows(2).map(|pair| pair[1].at.duration_since(pair[0].at).as_secs()).max().unwrap()
+}
+
+#[test]
+fn a_nearly_empty_bucket_slows_the_work_to_its_refill_and_never_stops_it() {
+    simulate(async |mut simulation| {
+        let start = simulation.cloudflare.now();
+        assert_eq!(longest_silence(&mut simulation, RateLimit::CLOUDFLARE).await, 0);
+        let took = simulation.cloudflare.now().duration_since(start).as_secs();
+        assert!(took <= simulation.cloudflare.count_calls("") as i64 / 4 + 3, "{took} s");
+    });
+}
+
+#[test]
+fn a_window_that_does_not_refill_is_not_breached_and_work_goes_on_slowly() {
+    simulate(async |mut simulation| {
+        let silence = longest_silence(&mut simulation, RateLimit::DOCUMENTED).await;
+        assert!(silence <= 20, "{silence} s");
+    });
+}
+
+#[test]
+fn a_429_without_a_time_holds_up_its_own_resource_for_seconds_and_no_other() {
+    simulate(async |mut simulation| {
+        let refusals =
+            simulation.cloudflare.when_calling("access").always(Fault::TooManyRequests { retry_after: None });
+        simulation.cluster.apply([fixture::secret(), fixture::access_policy()]);
+        simulation.run_for(Duration::from_secs(1)).await;
+        simulation.cluster.apply(platform().into_iter().chain([fixture::route()]));
+        simulation.run_for(Duration::from_secs(3)).await;
+        assert!(refusals.hits() > 0 && service(&simulation, HOST, "/") == WEB);
+        refusals.clear();
+        simulation.run_for(Duration::from_secs(15)).await;
+        assert_ready(&simulation, POLICY, "staff");
     });
 }

@@ -174,11 +174,13 @@ fn nothing_is_sent_while_cloudflare_says_to_wait() {
 fn a_withdrawal_goes_through_when_the_budget_has_no_room_for_a_publication() {
     simulate(async |mut simulation| {
         publish_app(&mut simulation, fixture::dns()).await;
-        simulation.cloudflare.spend_rate_limit(API_TOKEN, 1000);
-        apply(&mut simulation, [fixture::route_for("www", "www.example.com")]).await;
-        delete(&mut simulation, "HTTPRoute", "web").await;
+        simulation.cloudflare.spend_rate_limit(API_TOKEN, 1050);
+        simulation.cluster.apply([fixture::route_for("www", "www.example.com")]);
+        simulation.run_for(Duration::from_secs(5)).await;
+        simulation.cluster.delete("HTTPRoute", "web");
+        simulation.run_for(Duration::from_secs(5)).await;
         assert_eq!((simulation.zone.record_count(), simulation.cloudflare.rate_limited_calls()), (0, 0));
-        simulation.run_for(Duration::from_secs(300)).await;
+        simulation.run_for(Duration::from_secs(30)).await;
         assert_eq!(counts(&simulation), [1, 0, 0]);
     });
 }
