@@ -52,7 +52,9 @@ spec:
                     description: Skip the choice of provider. It needs exactly one entry in allowedIdps.
                     type: boolean
                   corsHeaders:
-                    description: How Access answers CORS preflight requests.
+                    description: >-
+                      How Access answers CORS preflight requests. Origins need methods, and methods
+                      need origins.
                     properties:
                       allowAllHeaders:
                         description: Allow every request header.
@@ -64,7 +66,7 @@ spec:
                         description: Allow every origin.
                         type: boolean
                       allowCredentials:
-                        description: Allow cookies and other credentials.
+                        description: Allow cookies and other credentials, which needs named origins.
                         type: boolean
                       allowedHeaders:
                         description: Request headers to allow.
@@ -102,7 +104,7 @@ spec:
                         type: integer
                     type: object
                   customDenyMessage:
-                    description: Text shown on denial.
+                    description: Text shown on denial. Cloudflare takes 75 characters.
                     maxLength: 1024
                     type: string
                   customDenyUrl:
@@ -159,7 +161,9 @@ spec:
                     - none
                     type: string
                   serviceAuth401Redirect:
-                    description: Answer 401 when a service token is refused.
+                    description: >-
+                      Answer 401 when a service token is refused. It needs a linked policy with
+                      decision non_identity.
                     type: boolean
                   sessionDuration:
                     default: 24h

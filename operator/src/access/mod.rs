@@ -34,6 +34,7 @@ mod inventory;
 mod locks;
 mod owner;
 pub mod policy;
+mod quota;
 pub mod reach;
 pub mod receipts;
 mod schedule;

@@ -4,11 +4,13 @@ mod inheritance;
 mod policy;
 mod requirement;
 mod targets;
+mod wildcard;
 
 pub use inheritance::{application_credentials, inherited_tunnel};
 pub use policy::{Selector, is_email, selectors, token_lifetime};
 pub use requirement::{required_application, requirement_reference};
 pub use targets::{MOST_TARGETS, Target, resolve_targets, target_references, targets};
+pub(crate) use wildcard::{exposure, may_be_too_deep};
 
 use crate::api::CloudflareAccessApplication;
 use crate::{Key, Kind, Reference};

@@ -123,7 +123,7 @@ pub struct ApplicationSettings {
     pub auto_redirect_to_identity: Option<bool>,
     /// Scope the Access cookie to the application's path.
     pub path_cookie_attribute: Option<bool>,
-    /// Answer 401 when a service token is refused.
+    /// Answer 401 when a service token is refused. It needs a linked policy with decision non_identity.
     pub service_auth401_redirect: Option<bool>,
     /// Let OPTIONS requests through unchecked. Excludes corsHeaders.
     pub options_preflight_bypass: Option<bool>,
@@ -132,7 +132,7 @@ pub struct ApplicationSettings {
     /// Image for the App Launcher.
     #[schemars(length(max = 1024))]
     pub logo_url: Option<String>,
-    /// Text shown on denial.
+    /// Text shown on denial. Cloudflare takes 75 characters.
     #[schemars(length(max = 1024))]
     pub custom_deny_message: Option<String>,
     /// Where to send users whom an identity rule denies.
@@ -143,7 +143,7 @@ pub struct ApplicationSettings {
     /// A single header that may carry a service token's id and secret.
     #[schemars(length(max = 256))]
     pub read_service_tokens_from_header: Option<String>,
-    /// How Access answers CORS preflight requests.
+    /// How Access answers CORS preflight requests. Origins need methods, and methods need origins.
     pub cors_headers: Option<CorsHeaders>,
 }
 
@@ -194,7 +194,7 @@ pub struct CorsHeaders {
     pub allow_all_methods: Option<bool>,
     /// Allow every origin.
     pub allow_all_origins: Option<bool>,
-    /// Allow cookies and other credentials.
+    /// Allow cookies and other credentials, which needs named origins.
     pub allow_credentials: Option<bool>,
     /// Request headers to allow.
     #[schemars(length(max = 50))]

@@ -77,12 +77,12 @@ rules! {
         AccessRuleValue = "access-rule-value", Refuse, "A rule has a bad CIDR, country code, address or domain, lacks an id, or is `false`.";
         UndeclaredToken = "undeclared-token", Refuse, "A rule names a token that is not in `serviceTokens`.";
         BypassWithIdentity = "bypass-with-identity", Refuse, "A `bypass` policy has a rule that needs a login.";
-        ServiceAuthWithoutToken = "service-auth-without-token", Refuse, "A `non_identity` policy includes no service token.";
+        ServiceAuthWithoutToken = "service-auth-without-token", Refuse, "A `non_identity` policy selects neither by service token nor by address or country.";
         ServiceToken = "service-token", Refuse, "Two service tokens share a name or a Secret, or a duration is out of range.";
         ApprovalGroup = "approval-group", Refuse, "An approval group has no approvers, fewer than it needs, or one that is no email address.";
         SessionDuration = "session-duration", Refuse, "The `sessionDuration` of a policy or application is out of range.";
         AccountChanged = "account-changed", Refuse, "A policy or application names or inherits another account than the one that it was created in.";
-        AllowEveryone = "allow-everyone", Warn, "An `allow` policy includes everyone.";
+        AllowEveryone = "allow-everyone", Warn, "An `allow` or `non_identity` policy includes everyone.";
         NeverMatches = "never-matches", Warn, "A rule cannot have its intended effect: several values under `require`, or a service token in an `allow` policy.";
     }
     "CloudflareAccessApplication" {
@@ -93,14 +93,17 @@ rules! {
         AccessPathMatch = "access-path-match", Refuse, "A targeted rule matches by regular expression, and `application.path` does not replace it.";
         TooManyTargets = "too-many-targets", Refuse, "The targets come to more than 64 pairs of hostname and path.";
         ApplicationSetting = "application-setting", Refuse, "Settings that Cloudflare rejects: `optionsPreflightBypass` with `corsHeaders`, `autoRedirectToIdentity` without exactly one provider, or a bad header name.";
+        RefusedByAccess = "refused-by-access", Refuse, "`corsHeaders` has origins without methods, methods without origins, or credentials for every origin; `customDenyMessage` is over 75 characters; or `serviceAuth401Redirect` is set and no linked policy is `non_identity`.";
         MixedAccounts = "mixed-accounts", Refuse, "Credentials are inherited, and the targets' tunnels are in different accounts.";
         EmptyTarget = "empty-target", Warn, "A target has no hostname yet, or lacks the named section.";
         NothingToInherit = "nothing-to-inherit", Warn, "There is no `cloudflareRef`, and a target leads to no tunnel yet.";
         PolicyInOtherAccount = "policy-in-other-account", Warn, "A linked policy is in another account.";
+        WildcardDepth = "wildcard-depth", Warn, "An application protects `*.example.com`, which in Access is one label, and a route also serves deeper names such as `a.b.example.com`. Those get no login. The route gets the warning too.";
         SharedDomain = "shared-domain", Warn, "Another application protects the same hostname and path. Cloudflare allows one.";
     }
     "GatewayClassConfig, GatewayConfig and ExternalBackend" {
         PlaneSetting = "plane-setting", Refuse, "`accountId` is not 32 lower-case hexadecimal digits, `replicas` comes with `autoscaling`, or `maxReplicas` is below `minReplicas`. The CRDs enforce these too.";
+        TooManyConnectors = "too-many-connectors", Refuse, "`replicas` or `maxReplicas` is above 25, the most connectors that Cloudflare lets a tunnel have.";
         TunnelTaken = "tunnel-taken", Refuse, "A CloudflareTunnel manages the tunnel. For a dedicated plane, whose token only the operator reads: also a class or another namespace serves it, and `allowSharedTunnels` is off.";
         ExternalBackend = "external-backend", Refuse, "An ExternalBackend's host, port or path cannot go into a URL.";
         Destination = "destination", Refuse, "An ExternalBackend, or an ExternalName behind the proxy, is a cluster name, or a private address outside `--allow-destination`.";

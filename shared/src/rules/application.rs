@@ -1,17 +1,25 @@
 //! Rules for CloudflareAccessApplication.
 
 use super::{Rule, account};
-use crate::access::{Target, application_credentials, policy_references, resolve_targets, target_references, targets};
-use crate::api::{ApplicationSettings, CloudflareAccessApplication, SELF_HOSTED, given};
+use crate::access::{
+    Target, application_credentials, exposure, may_be_too_deep, policy_references, resolve_targets, target_references,
+    targets,
+};
+use crate::api::{ApplicationSettings, CloudflareAccessApplication, Decision, SELF_HOSTED, given};
 use crate::credentials::{Account, Credentials};
 use crate::finding::{OrReport, quoted};
 use crate::model::route::Route;
-use crate::{Finding, Key, Kind, Snapshot};
+use crate::routing::Binding;
+use crate::{Finding, Key, Kind, Reference, Snapshot};
+
+const LONGEST_DENY_MESSAGE: usize = 75;
+const DEPTH_FIX: &str = "list exact hostnames on the route, and target the route with an application";
 
 pub(super) fn check(application: &CloudflareAccessApplication, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let key = Key::of(&application.metadata);
     if let Some(targets) = targets(application, snapshot).or_report(findings) {
         findings.extend(shared_domain(&key, application, &targets, snapshot));
+        findings.extend(deeper_routes(application, &targets, snapshot));
     }
     let credentials = match &application.spec.cloudflare_ref {
         Some(own) => {
@@ -26,6 +34,8 @@ pub(super) fn check(application: &CloudflareAccessApplication, snapshot: &Snapsh
     check_policies(application, credentials.and_then(|credentials| credentials.account), snapshot, findings);
     if let Some(settings) = &application.spec.application {
         check_settings(settings, findings);
+        check_refused_settings(settings, findings);
+        findings.extend(missing_service_policy(application, settings, snapshot));
     }
 }
 
@@ -147,6 +157,74 @@ fn check_settings(settings: &ApplicationSettings, findings: &mut Vec<Finding>) {
             "remove it",
         );
     }
+}
+
+fn check_refused_settings(settings: &ApplicationSettings, findings: &mut Vec<Finding>) {
+    let mut report = |name: &str, problem: &str, fix: &str| {
+        findings.push(Finding::new(Rule::RefusedByAccess, format!("spec.application.{name}"), problem, fix));
+    };
+    if given(&settings.custom_deny_message).is_some_and(|message| message.chars().count() > LONGEST_DENY_MESSAGE) {
+        let problem = format!("it is over the {LONGEST_DENY_MESSAGE} characters that Cloudflare takes");
+        report("customDenyMessage", &problem, "shorten it, or link to a page with customDenyUrl");
+    }
+    let Some(cors) = &settings.cors_headers else { return };
+    let all_origins = cors.allow_all_origins == Some(true);
+    let has_origins = all_origins || !cors.allowed_origins.is_empty();
+    let has_methods = cors.allow_all_methods == Some(true) || !cors.allowed_methods.is_empty();
+    if has_origins && !has_methods {
+        report("corsHeaders", "it allows origins but no method", "set allowedMethods or allowAllMethods");
+    }
+    if has_methods && !has_origins {
+        report("corsHeaders", "it allows methods but no origin", "set allowedOrigins or allowAllOrigins");
+    }
+    if cors.allow_credentials == Some(true) && (all_origins || cors.allowed_origins.iter().any(|it| it.trim() == "*")) {
+        let (problem, fix) = ("it is true while every origin is allowed", "name each origin in allowedOrigins");
+        report("corsHeaders.allowCredentials", problem, fix);
+    }
+}
+
+/// A policy that is missing, or not granted, may be the one.
+fn missing_service_policy(
+    application: &CloudflareAccessApplication,
+    settings: &ApplicationSettings,
+    snapshot: &Snapshot,
+) -> Option<Finding> {
+    let is_other = |(reference, _): &(Reference, i32)| {
+        reference.authorize(snapshot).is_ok()
+            && snapshot.policy(&reference.target).is_some_and(|policy| policy.spec.decision != Decision::NonIdentity)
+    };
+    (settings.service_auth401_redirect == Some(true) && policy_references(application).iter().all(is_other)).then(
+        || {
+            let problem = "it is true, and no policy of spec.policyRefs has decision: non_identity";
+            let field = "spec.application.serviceAuth401Redirect";
+            Finding::new(Rule::RefusedByAccess, field, problem, "link such a policy, or remove the setting").dependent()
+        },
+    )
+}
+
+/// The first route that serves names too deep for one of the application's wildcards.
+fn deeper_routes(application: &CloudflareAccessApplication, own: &[Target], snapshot: &Snapshot) -> Option<Finding> {
+    if !own.iter().any(|target| target.hostname.is_wildcard()) {
+        return None;
+    }
+    target_references(application).into_iter().find_map(|(_, reference)| {
+        let routes: Vec<_> = match reference.to {
+            Kind::Gateway => snapshot.routes_on([&reference.target]).collect(),
+            _ => snapshot.route(&reference.target).into_iter().collect(),
+        };
+        routes.into_iter().filter(|route| may_be_too_deep(route, own)).find_map(|route| {
+            let exposure = exposure(&Binding::of(route, snapshot), Some(application), snapshot)?;
+            let problem = format!("{} {} {}", route.kind, route.key, exposure.problem());
+            Some(Finding::new(Rule::WildcardDepth, &reference.field, problem, DEPTH_FIX))
+        })
+    })
+}
+
+/// The first name of a route that is too deep for the application that targets the route or its Gateway.
+pub(super) fn too_deep_for_access(binding: &Binding<'_>, snapshot: &Snapshot) -> Option<Finding> {
+    let exposure = exposure(binding, None, snapshot)?;
+    let problem = format!("the route {}", exposure.problem());
+    Some(Finding::new(Rule::WildcardDepth, "spec.hostnames", problem, DEPTH_FIX))
 }
 
 fn shared_domain(

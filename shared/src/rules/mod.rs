@@ -22,6 +22,10 @@ use crate::routing::backend_tls::policy_faults;
 use crate::routing::{Binding, external_address};
 use crate::{Finding, Hostname, Object, Rule, Snapshot};
 
+/// Limits of Cloudflare's that a stored object may be beyond and still work, as an autoscaler does until it gets there.
+/// They refuse at admission, and are warnings to the operator, which would otherwise stop what is serving.
+const ADMISSION_ONLY: [Rule; 2] = [Rule::RefusedByAccess, Rule::TooManyConnectors];
+
 /// The version that an update replaces.
 #[derive(Clone, Copy)]
 pub struct Previous<'a> {
@@ -39,13 +43,14 @@ pub fn review(object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Vec
 
 /// An update is refused only for what it introduces; older faults become warnings.
 pub fn review_after(object: &Object, previous: Option<Previous<'_>>, snapshot: &Snapshot) -> Vec<Finding> {
-    let mut findings = check(object, snapshot);
+    let mut findings = faults(object, snapshot);
     findings.extend(gateway::overload(object, previous.map(|previous| previous.object), snapshot));
     let Some(previous) = previous else { return findings };
     let old = previous.object;
 
     if findings.iter().any(Finding::refuses) {
-        let mut inherited: Vec<_> = refusals(old, previous.snapshot).iter().map(identity).collect();
+        let mut inherited: Vec<_> =
+            faults(old, previous.snapshot).iter().filter(|old| old.refuses()).map(identity).collect();
         for finding in findings.iter_mut().filter(|finding| finding.refuses()) {
             let own = identity(finding);
             if let Some(position) = inherited.iter().position(|earlier| *earlier == own) {
@@ -74,6 +79,12 @@ pub fn review_after(object: &Object, previous: Option<Previous<'_>>, snapshot: &
 
 /// Everything that is wrong with an object as it stands. Nothing, unless the object is known to be ours.
 pub fn check(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
+    let soften =
+        |finding: Finding| if ADMISSION_ONLY.contains(&finding.rule) { finding.into_warning() } else { finding };
+    faults(object, snapshot).into_iter().map(soften).collect()
+}
+
+fn faults(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
     let mut findings = Vec::new();
     if !snapshot.is_ours(object) {
         return findings;
@@ -99,7 +110,7 @@ pub fn check(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
     distinct(findings)
 }
 
-/// The findings of [`check`] that would be refused at admission.
+/// The findings of [`check`] that keep the operator from acting on an object.
 pub fn refusals(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
     check(object, snapshot).into_iter().filter(Finding::refuses).collect()
 }

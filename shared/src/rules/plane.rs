@@ -11,6 +11,8 @@ use crate::model::labels::{is_namespace_name, is_object_name};
 use crate::routing::plane::{check_unclaimed, class_config};
 use crate::{ApiGroup, Finding, Snapshot};
 
+const MOST_CONNECTORS: i32 = 25;
+
 pub(super) fn check_class(class: &GatewayClass, snapshot: &Snapshot) -> Option<Finding> {
     class_config(class, snapshot).err().filter(|_| snapshot.settings().api_of(class) == Some(ApiGroup::TunnelGateway))
 }
@@ -44,6 +46,14 @@ pub(super) fn check_gateway_config(spec: &GatewayConfigSpec, findings: &mut Vec<
             findings.push(Finding::new(Rule::PlaneSetting, "spec.autoscaling.maxReplicas", BOUNDS_MESSAGE, fix));
         }
     }
+    let most = spec.autoscaling.as_ref().map(|autoscaling| autoscaling.max_replicas);
+    for (field, count) in [("spec.replicas", spec.replicas), ("spec.autoscaling.maxReplicas", most)] {
+        if count.is_some_and(|count| count > MOST_CONNECTORS) {
+            let problem = format!("each pod is a connector, and Cloudflare lets a tunnel have {MOST_CONNECTORS}");
+            let fix = format!("give at most {MOST_CONNECTORS}, and fewer to leave room for the new pods of a rollout");
+            findings.push(Finding::new(Rule::TooManyConnectors, field, problem, fix));
+        }
+    }
     super::tunnel::check_resources("spec", spec.resources.as_ref(), findings);
     if spec.names_foreign_image() {
         let problem = "it names another controller's proxy, which cannot read flaregate's table, so the default runs";
@@ -58,4 +68,25 @@ fn secret_name(field: &str, name: &str, namespace: Option<&str>) -> Option<Findi
             (format!("no Secret can be named {}", quoted(&written)), "give the name as kubectl shows it");
         Finding::new(Rule::ReferenceSyntax, format!("spec.{field}"), problem, fix)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::rules::{refusals, review};
+    use crate::{Finding, Kind, Object, Snapshot};
+
+    #[test]
+    fn too_high_a_maximum_is_refused_but_stops_no_stored_plane() {
+        let config = json!({
+            "metadata": {"name": "c", "namespace": "default"},
+            "spec": {"tunnelTokenSecretRef": {"name": "t"}, "autoscaling": {"maxReplicas": 50, "targetInflightPerPod": 9}},
+        });
+        let (config, snapshot) =
+            (Object::decode(Kind::GatewayConfig, &config).unwrap(), Snapshot::new(Default::default()));
+        assert!(review(&config, None, &snapshot).iter().any(Finding::refuses));
+        assert!(!review(&config, Some(&config), &snapshot).iter().any(Finding::refuses));
+        assert_eq!(refusals(&config, &snapshot), []);
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Rule, account};
 use crate::access::{Selector, is_email, selectors, token_lifetime};
-use crate::api::{CloudflareAccessPolicy, CloudflareAccessPolicySpec, Decision, given};
+use crate::api::{AccessRule, CloudflareAccessPolicy, CloudflareAccessPolicySpec, Decision, given};
 use crate::credentials::Credentials;
 use crate::finding::{OrReport, quoted};
 use crate::model::duration;
@@ -66,16 +66,23 @@ fn check_rules(spec: &CloudflareAccessPolicySpec, findings: &mut Vec<Finding>) {
             }
         }
     }
-    let has_token =
-        spec.include.iter().any(|rule| rule.service_token.is_some() || rule.any_valid_service_token.is_some());
-    if spec.decision == Decision::NonIdentity && !has_token {
-        let problem = "decision: non_identity admits service tokens, and none is included";
-        findings.push(Finding::new(
-            Rule::ServiceAuthWithoutToken,
-            "spec.include",
-            problem,
-            "add a serviceToken or anyValidServiceToken rule",
-        ));
+    let selects_machines = |rule: &AccessRule| {
+        let by_token = rule.service_token.is_some() || rule.any_valid_service_token.is_some();
+        by_token || rule.ip.is_some() || rule.ip_list.is_some() || rule.country.is_some()
+    };
+    // Under `require`, such a rule narrows an `everyone`.
+    let has_everyone = spec.include.iter().any(|rule| rule.everyone == Some(true));
+    let is_narrowed = has_everyone && spec.require.iter().any(selects_machines);
+    if spec.decision == Decision::NonIdentity && !is_narrowed {
+        if !spec.include.iter().any(selects_machines) {
+            let problem =
+                "under decision: non_identity nobody logs in, and no rule selects by token, address or country";
+            let fix = "add a serviceToken, anyValidServiceToken, ip, ipList or country rule";
+            findings.push(Finding::new(Rule::ServiceAuthWithoutToken, "spec.include", problem, fix));
+        } else if has_everyone {
+            let problem = "with decision: non_identity, everyone admits every request, with no login or token";
+            findings.push(Finding::new(Rule::AllowEveryone, "spec.include", problem, "remove the everyone rule"));
+        }
     }
 }
 

@@ -68,6 +68,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
             entries.iter().filter_map(|entry| shadow::warning(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS),
         );
     }
+    findings.extend(super::application::too_deep_for_access(&binding, snapshot));
     super::records::check(&binding, snapshot, findings);
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::ApplicationPass;
 use super::desired::Desired;
 use super::plan::{Plan, Step, domain_of};
+use crate::access::quota::{APPLICATIONS, QUOTA_EXCEEDED, within_quota};
 use crate::access::scope::Scope;
 use crate::access::withdrawal::{Disruption, withdraw};
 use crate::cloudflare::{RemoteApplication, RemoteTag};
@@ -31,6 +32,7 @@ pub async fn apply(pass: &mut ApplicationPass<'_>, scope: &Scope<'_>, plan: &Pla
     for (wanted, step) in &plan.steps {
         let outcome = match step {
             Step::Keep(remote) => record(pass, scope, plan, wanted, remote).await,
+            Step::Create if failures.iter().any(|failure| failure.reason == Some(QUOTA_EXCEEDED)) => continue,
             Step::Create => create(pass, scope, plan, wanted).await,
             Step::Update(_) | Step::Refuse(_) => continue,
         };
@@ -67,7 +69,8 @@ async fn create(
     plan: &Plan,
     wanted: &Desired,
 ) -> Result<ObservedApplication, Failure> {
-    let created = scope.account.create::<RemoteApplication>(&wanted.body).await?;
+    let created =
+        within_quota(&scope.account, APPLICATIONS, scope.account.create::<RemoteApplication>(&wanted.body)).await?;
     let entry = record(pass, scope, plan, wanted, &created).await?;
     pass.inform("ApplicationCreated", &format!("created Access application {} for {}", created.id, wanted.domain))
         .await;

@@ -182,6 +182,9 @@ async fn plan_sync(
 ) -> Result<Plan, Failure> {
     let mut plan = plan_for(pass, scope, desired::desired(&pass.object, targets, links, &scope.owner)).await?;
     if plan.writes_applications() {
+        // These settings stop only a write. An application that Cloudflare already holds with them goes on serving.
+        let findings = rules::check(&Object::AccessApplication(pass.object.clone()), &pass.context.cache.read());
+        refuse(&findings, |finding| finding.rule == Rule::RefusedByAccess)?;
         let existing = scope.account.list::<RemoteTag>().await?;
         plan.missing_tags = vec![SHARED_TAG.to_owned(), scope.owner.tag()];
         plan.missing_tags.retain(|name| !existing.iter().any(|tag| tag.name == *name));

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::plan::Plan;
 use super::token_plan::renewal_time;
 use super::{POLICY_SYNCED, PolicyPass, TOKENS_READY, desired, tokens};
+use crate::access::quota::{POLICIES, within_quota};
 use crate::access::scope::Scope;
 use crate::access::withdrawal::{Disruption, withdraw};
 use crate::cloudflare::{RemoteApplication, RemotePolicy};
@@ -78,7 +79,9 @@ async fn write_policy(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan)
     let policy = match &plan.existing {
         Some(policy) => policy.clone(),
         None => {
-            let created: Arc<RemotePolicy> = scope.account.create(&body).await?;
+            let created: Arc<RemotePolicy> =
+                within_quota(&scope.account, POLICIES, scope.account.create(&body)).await?;
+            scope.account.api.note_policy_session(&body, &created);
             pass.inform("PolicyCreated", &format!("created Access policy {}", created.id)).await;
             created
         }
@@ -94,7 +97,8 @@ async fn write_policy(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan)
     pass.hold(scope, CLAIM, &policy.id).await?;
     if plan.update {
         scope.confirm(&*policy, name_of).await?;
-        scope.account.replace::<RemotePolicy>(&policy.id, &body).await?;
+        let written = scope.account.replace::<RemotePolicy>(&policy.id, &body).await?;
+        scope.account.api.note_policy_session(&body, &written);
         // Applications are listed with their policies spelt out, and the guard judges those copies.
         scope.account.discard::<RemoteApplication>();
         pass.inform("PolicyUpdated", &format!("updated Access policy {} at {}", policy.id, pass.time().0)).await;

@@ -23,8 +23,6 @@ const SETTINGS: [&str; 7] = [
 /// The keys that our rules have inside. Cloudflare may add others, such as a display name.
 const RULE_KEYS: [&str; 9] =
     ["ip", "id", "country_code", "token_id", "email", "domain", "identity_provider_id", "claim_name", "claim_value"];
-/// Cloudflare may report this for a policy that sets none.
-const DEFAULT_SESSION: &str = "24h";
 
 /// The body of the policy. `token_ids` are by declared name. The spec's faults must have been refused already.
 pub fn body(spec: &CloudflareAccessPolicySpec, name: &str, token_ids: &BTreeMap<String, String>) -> Value {
@@ -82,20 +80,24 @@ fn rule(selector: Selector, token_ids: &BTreeMap<String, String>) -> Value {
 /// A policy, ours or Cloudflare's, as the two are compared.
 pub fn view(policy: &Fields) -> Value {
     let mut view = comparable(policy, &SETTINGS);
-    let session = view.remove("session_duration").map(|_| same_duration(policy.text("session_duration")));
-    view.extend(session.filter(|time| time != DEFAULT_SESSION).map(|time| ("session_duration".into(), time.into())));
+    if let Some(session) = view.get_mut("session_duration") {
+        *session = same_duration(policy.text("session_duration")).into();
+    }
     for list in ["include", "exclude", "require"].into_iter().filter(|list| !policy.list(list).is_empty()) {
         view.insert(list.to_owned(), sorted(policy.list(list).iter().map(rule_view)));
     }
     view.into()
 }
 
-/// Whether Cloudflare's policy differs from `body`.
-pub fn differs(remote: &Fields, body: &Value) -> bool {
-    let wanted = Fields::of(body);
-    // The view cannot tell the default from none, but a session that is asked for must be stated.
-    let lacks_session = remote.text("session_duration").is_empty() && !wanted.text("session_duration").is_empty();
-    lacks_session || view(remote) != view(&wanted)
+/// Whether Cloudflare's policy differs from `body`, taking a `body` without a session duration to ask for `unset`.
+pub fn differs(remote: &Fields, body: &Value, unset: Option<&str>) -> bool {
+    let (remote, mut wanted) = (view(remote), view(&Fields::of(body)));
+    if let (Some(time), Some(fields)) = (unset, wanted.as_object_mut())
+        && remote.get("session_duration").is_some()
+    {
+        fields.entry("session_duration").or_insert(same_duration(time).into());
+    }
+    remote != wanted
 }
 
 fn rule_view(rule: &Value) -> Value {
@@ -139,7 +141,7 @@ mod tests {
             json_patch::merge(&mut remote, &edit);
             Fields::of(&remote)
         };
-        assert!(!differs(&remote(json!({})), &body));
+        assert!(!differs(&remote(json!({})), &body, None));
         for edit in [
             json!({"decision": "bypass"}),
             json!({"include": [{"email": {"email": "a@b.c"}}, {"email": {"email": "d@b.c"}}, {"everyone": {}}]}),
@@ -147,7 +149,23 @@ mod tests {
             json!({"session_duration": null}),
             json!({"approval_required": true}),
         ] {
-            assert!(differs(&remote(edit.clone()), &body), "{edit}");
+            assert!(differs(&remote(edit.clone()), &body, None), "{edit}");
+        }
+    }
+
+    #[test]
+    fn a_day_is_not_the_same_as_no_session_duration_unless_cloudflare_fills_it_in() {
+        let [none, day, hour] =
+            [None, Some("24h"), Some("1h")].map(|time| written(json!({"include": [], "sessionDuration": time})));
+        for (remote, wanted, unset, expected) in [
+            (&day, &none, None, true),
+            (&none, &day, None, true),
+            (&day, &none, Some("24h0m0s"), false),
+            (&none, &none, Some("24h"), false),
+            (&hour, &none, Some("24h"), true),
+            (&none, &day, Some("24h"), true),
+        ] {
+            assert_eq!(differs(&Fields::of(remote), wanted, unset), expected, "{remote} for {wanted} with {unset:?}");
         }
     }
 }

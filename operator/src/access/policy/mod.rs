@@ -128,5 +128,6 @@ async fn observe(pass: &PolicyPass<'_>, scope: &Scope<'_>, wants_tokens: bool) -
     } else {
         Vec::new()
     };
-    Ok(Observed { policies, tokens, secrets: BTreeMap::new(), now: pass.context.now() })
+    let default_session = account.api.default_policy_session();
+    Ok(Observed { policies, tokens, secrets: BTreeMap::new(), default_session, now: pass.context.now() })
 }

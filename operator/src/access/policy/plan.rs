@@ -15,6 +15,9 @@ use crate::access::{Action, Change};
 use crate::cloudflare::{Fields, RemotePolicy, RemoteToken};
 use crate::control::Failure;
 
+/// What Cloudflare's API description gives a policy that names no session duration.
+const DOCUMENTED_SESSION: &str = "24h";
+
 pub struct Observed {
     /// All of the account's.
     pub policies: Vec<Arc<RemotePolicy>>,
@@ -22,6 +25,8 @@ pub struct Observed {
     pub tokens: Vec<Arc<RemoteToken>>,
     /// By the declared token's name.
     pub secrets: BTreeMap<String, Stored>,
+    /// The session duration that Cloudflare has been seen to give a policy without one.
+    pub default_session: Option<String>,
     pub now: Timestamp,
 }
 
@@ -59,7 +64,7 @@ pub fn plan(
         .map_err(|failure| failure.with_reason(POLICY_SYNCED.false_reason))?;
     let twins = observed.policies.iter().filter(|policy| standing(owner, policy) == Standing::Ours);
     Ok(Plan {
-        update: existing.is_some_and(|policy| differs(&policy.fields, &body)),
+        update: existing.is_some_and(|policy| differs(&policy.fields, &body, observed.default_session.as_deref())),
         surplus_policies: twins.filter(|policy| Some(*policy) != existing).cloned().collect(),
         surplus_tokens: tokens.surplus(&token_plans),
         existing: existing.cloned(),
@@ -122,8 +127,11 @@ impl Plan {
             after: after.cloned(),
             needs_withdrawal: action != Action::Renew,
         };
-        let policy_change = |action, existing: Option<&RemotePolicy>, after: Option<&Value>| {
-            let after = after.map(Fields::of);
+        // Removing what may be Cloudflare's own default admits nobody new, and may change nothing at all.
+        let is_real_change =
+            |(policy, body): (&RemotePolicy, &Value)| differs(&policy.fields, body, Some(DOCUMENTED_SESSION));
+        let policy_change = |action, existing: Option<&RemotePolicy>, body: Option<&Value>| {
+            let after = body.map(Fields::of);
             let named = after.as_ref().or(existing.map(|policy| &policy.fields));
             Change {
                 action,
@@ -133,7 +141,7 @@ impl Plan {
                 before: existing.map(|policy| view(&policy.fields)),
                 after: after.as_ref().map(view),
                 // Cloudflare deletes no policy that an application links, so no route can rely on one that goes.
-                needs_withdrawal: action == Action::Update,
+                needs_withdrawal: action == Action::Update && existing.zip(body).is_some_and(is_real_change),
             }
         };
 
@@ -178,8 +186,13 @@ mod tests {
             let policy = json!({"id": id, "name": name, "decision": "allow", "include": [{"everyone": {}}]});
             Arc::new(serde_json::from_value(policy).unwrap())
         });
-        let observed =
-            Observed { policies: policies.collect(), tokens: vec![], secrets: BTreeMap::new(), now: Timestamp::MIN };
+        let observed = Observed {
+            policies: policies.collect(),
+            tokens: vec![],
+            secrets: BTreeMap::new(),
+            default_session: None,
+            now: Timestamp::MIN,
+        };
         let status = CloudflareAccessPolicyStatus { policy_id: recorded.map(Into::into), ..Default::default() };
         let plan = plan(&serde_json::from_value(spec).unwrap(), &status, &Owner { may_adopt, ..owner() }, &observed);
         Some(plan.ok()?.changes().into_iter().map(|change| (change.action, change.id.unwrap_or_default())).collect())

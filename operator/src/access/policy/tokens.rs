@@ -17,6 +17,7 @@ use serde_json::json;
 
 use super::PolicyPass;
 use super::token_plan::{Stored, TokenPlan};
+use crate::access::quota::{SERVICE_TOKENS, within_quota};
 use crate::access::scope::Scope;
 use crate::cloudflare::{IssuedToken, RemoteToken};
 use crate::cluster::{Verb, owned};
@@ -80,7 +81,8 @@ async fn create(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &TokenPlan) 
     // An entry without an id makes later passes look for the token, even if the spec has dropped it by then.
     record(pass, scope, name, "").await?;
     let secret = announce(pass, &plan.declared).await?;
-    let issued = account.write(account.api.create_service_token(&account.id, &plan.body)).await?;
+    let creation = account.write(account.api.create_service_token(&account.id, &plan.body));
+    let issued = within_quota(account, SERVICE_TOKENS, creation).await?;
     account.discard::<RemoteToken>();
     store(pass, &secret, &issued).await?;
     record(pass, scope, name, &issued.id).await?;

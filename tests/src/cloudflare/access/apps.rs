@@ -25,6 +25,7 @@ use crate::cloudflare::{
 const APP_LIMIT: usize = 500;
 const DESTINATION_LIMIT: usize = 50;
 const TAG_LIMIT: usize = 25;
+const DENY_MESSAGE_LIMIT: usize = 75;
 /// Types that only a foreign application has. They need no domain.
 const OTHER_TYPES: [&str; 9] =
     ["app_launcher", "biso", "bookmark", "infrastructure", "rdp", "saas", "ssh", "vnc", "warp"];
@@ -193,6 +194,10 @@ fn parse(access: &Access, zones: &[&ZoneState], old: Option<&App>, call: &mut Co
         updated_at: call.now,
     };
     check_uris(&app, &access.apps, zones)?;
+    let has_service_auth = app.policies.iter().any(|link| linked(access, link).decision == "non_identity");
+    if app.settings["service_auth_401_redirect"] == true && !has_service_auth {
+        return Err(invalid("service_auth_401_redirect needs a service auth policy"));
+    }
     Ok(app)
 }
 
@@ -292,8 +297,24 @@ fn settings(body: &Value) -> Result<Fields, ApiError> {
     }
     if let Some(cors) = settings.get_mut("cors_headers") {
         *cors = fields::take(cors, CORS)?.into();
+        check_cors(cors)?;
+    }
+    if body["custom_deny_message"].as_str().is_some_and(|message| message.chars().count() > DENY_MESSAGE_LIMIT) {
+        return Err(invalid(format!("custom_deny_message has at most {DENY_MESSAGE_LIMIT} characters")));
     }
     Ok(settings)
+}
+
+fn check_cors(cors: &Value) -> Result<(), ApiError> {
+    let listed = |what: &str| cors[format!("allowed_{what}")].as_array().map_or(&[][..], Vec::as_slice);
+    let allows = |what: &str| cors[format!("allow_all_{what}")] == true || !listed(what).is_empty();
+    let is_open = cors["allow_all_origins"] == true || listed("origins").contains(&json!("*"));
+    match (allows("origins"), allows("methods")) {
+        (true, false) => Err(refusal(400, 12057, "invalid_cors_methods")),
+        (false, true) => Err(invalid("cors_headers allows methods but no origin")),
+        _ if is_open && cors["allow_credentials"] == true => Err(invalid("credentials need named origins")),
+        _ => Ok(()),
+    }
 }
 
 fn render(access: &Access, app: &App, quirks: Quirks) -> Value {

@@ -80,6 +80,10 @@ fn a_bad_or_clashing_app_is_refused() {
         json!({"auto_redirect_to_identity": true}),
         json!({"options_preflight_bypass": true, "cors_headers": {}}),
         json!({"cors_headers": {"max_age": 86_401}}),
+        json!({"cors_headers": {"allow_all_methods": true}}),
+        json!({"cors_headers": {"allowed_origins": ["*"], "allow_all_methods": true, "allow_credentials": true}}),
+        json!({"custom_deny_message": "x".repeat(76)}),
+        json!({"service_auth_401_redirect": true}),
     ] {
         assert_eq!(api.verdict(APPS, app(changes.clone())), (400, 12130), "{changes}");
     }

@@ -33,7 +33,8 @@ fn every_setting_is_written_once_and_drift_is_repaired() {
               customNonIdentityDenyUrl: i, readServiceTokensFromHeader: Authorization, \
               corsHeaders: {allowCredentials: true, allowedMethods: [POST, GET], allowedOrigins: [o], maxAge: 60}}}",
         );
-        start(&mut simulation, application).await;
+        simulation.cluster.apply([token_policy().name("robots")]);
+        start(&mut simulation, application.spec("{policyRefs: [{name: staff}, {name: robots}]}")).await;
         let conditions = status(&simulation, APPLICATION, "app")["conditions"].take();
         assert_eq!(conditions.as_array().unwrap().iter().filter(|it| it["status"] == "True").count(), 7);
         let written = simulation.account.apps().remove(0);
@@ -56,7 +57,7 @@ fn every_setting_is_written_once_and_drift_is_repaired() {
 
         simulation
             .account
-            .edit_app(&written.id, json!({"policies": [], "cors_headers": null, "skip_interstitial": false}));
+            .edit_app(&written.id, json!({"policies": [], "cors_headers": null, "service_auth_401_redirect": false}));
         resync(&mut simulation).await;
         let repaired = simulation.account.app(&written.id).unwrap();
         assert_eq!((repaired.policies, repaired.settings), (written.policies, written.settings));

@@ -4,6 +4,7 @@ mod applications;
 mod budget;
 mod chaos;
 mod guard;
+mod limits;
 mod ordering;
 mod policies;
 mod takeover;

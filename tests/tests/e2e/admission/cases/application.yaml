@@ -142,3 +142,54 @@ cases:
     patch:
       spec:
         application: {sessionDuration: 99999999999999999999h}
+  - name: CORS with origins, methods and credentials
+    expect: admitted
+    patch:
+      spec:
+        application: {corsHeaders: {allowedOrigins: ["https://a.example.com"], allowAllMethods: true, allowCredentials: true}}
+  - name: CORS origins without methods
+    expect: refused
+    patch:
+      spec:
+        application: {corsHeaders: {allowedOrigins: ["https://a.example.com"]}}
+  - name: CORS methods without origins
+    expect: refused
+    patch:
+      spec:
+        application: {corsHeaders: {allowedMethods: [GET], allowAllOrigins: false}}
+  - name: CORS credentials for all origins
+    expect: refused
+    patch:
+      spec:
+        application: {corsHeaders: {allowAllOrigins: true, allowAllMethods: true, allowCredentials: true}}
+  - name: CORS credentials for the origin *
+    expect: refused
+    patch:
+      spec:
+        application: {corsHeaders: {allowedOrigins: ["*"], allowedMethods: [GET], allowCredentials: true}}
+  - name: a deny message of 75 characters, in more bytes
+    expect: admitted
+    patch:
+      spec:
+        application: {customDenyMessage: üxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx}
+  - name: a deny message of 76 characters
+    expect: refused
+    patch:
+      spec:
+        application: {customDenyMessage: xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx}
+  - name: a 401 without a service policy
+    expect: refused
+    patch:
+      spec:
+        application: {serviceAuth401Redirect: true}
+  - name: a 401 whose service policy may come later
+    expect: warned
+    patch:
+      spec:
+        policyRefs: [{name: staff}, {name: later}]
+        application: {serviceAuth401Redirect: true}
+  - name: a wildcard route, which serves deeper names than Access covers
+    expect: warned
+    patch:
+      spec:
+        targetRef: {name: any-depth}

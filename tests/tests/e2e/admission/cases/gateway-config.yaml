@@ -18,3 +18,18 @@ cases:
     expect: warned
     patch:
       spec: {image: "example.net/cloudflare-tunnel-gateway-controller-proxy:3.4.1"}
+  - name: as many replicas as a tunnel takes
+    expect: admitted
+    patch:
+      spec:
+        replicas: 25
+  - name: more replicas than a tunnel takes
+    expect: refused
+    patch:
+      spec:
+        replicas: 26
+  - name: autoscaling beyond what a tunnel takes
+    expect: refused
+    patch:
+      spec:
+        autoscaling: {maxReplicas: 26, targetInflightPerPod: 50}

@@ -47,12 +47,36 @@ cases:
     patch:
       spec:
         decision: bypass
-  - name: non_identity with no token
+  - name: non_identity with only rules that need a login
     expect: refused
     patch:
       spec:
         decision: non_identity
+  - name: non_identity by address alone
+    expect: admitted
+    patch:
+      spec:
+        decision: non_identity
         include: [{ip: {ranges: [192.0.2.0/24]}}]
+  - name: non_identity for everyone from one country
+    expect: admitted
+    patch:
+      spec:
+        decision: non_identity
+        include: [{everyone: true}]
+        require: [{country: {codes: [DE]}}]
+  - name: non_identity for everyone
+    expect: refused
+    patch:
+      spec:
+        decision: non_identity
+        include: [{everyone: true}]
+  - name: non_identity for an address, and for everyone
+    expect: warned
+    patch:
+      spec:
+        decision: non_identity
+        include: [{ip: {ranges: [192.0.2.0/24]}}, {everyone: true}]
   - name: an undeclared token name
     expect: refused
     patch:

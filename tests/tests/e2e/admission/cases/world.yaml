@@ -108,6 +108,14 @@ spec:
     - name: all
       matches: [{path: {value: /a}}, {path: {value: /b}}, {path: {value: /c}}, {path: {value: /d}}, {path: {value: /e}}]
 ---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: any-depth, namespace: default}
+spec:
+  parentRefs: [{name: gw}]
+  hostnames: ["*.depth.test"]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
+---
 apiVersion: cfgate.io/v1alpha1
 kind: CloudflareDNS
 metadata: {name: d, namespace: default, uid: dddddddd-dddd-dddd-dddd-dddddddddddd}
