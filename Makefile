@@ -7,6 +7,9 @@ CA_ROOTS ?= /etc/ssl/certs/ca-certificates.crt
 # Takes an image archive's path, and puts the image on the cluster's nodes.
 LOAD_IMAGE ?= kind load image-archive --name $(DISPOSABLE_CONTEXT:kind-%=%)
 STATIC = RUSTC_WORKSPACE_WRAPPER='$(CURDIR)/tests/images/static-rustc.sh'
+# As the sandbox runs it, so that both use the same compiled packages.
+GO = GOTOOLCHAIN=auto CGO_ENABLED=0 go
+GO_MODULES = tests/edge tests/conformance
 SANDBOX = cargo run --quiet --bin sandbox --
 
 help: ## List these targets
@@ -15,7 +18,7 @@ help: ## List these targets
 build: ## Build the debug binaries
 	cargo build --workspace
 
-demo: build ## Refuse mistakes and publish examples/ on a local API server, then clean up
+demo: build ## Publish examples/ on a local API server, visit them through the real cloudflared, then clean up
 	@$(SANDBOX) demo
 
 sandbox: build ## Run the demo, and stay up for your own kubectl
@@ -24,7 +27,7 @@ sandbox: build ## Run the demo, and stay up for your own kubectl
 test: build ## Run every test
 	cargo test --workspace
 
-test-images: ## Build the product's and the stand-ins' images from debug binaries (Linux, with Docker or Buildah)
+test-images: ## Build the images of the product, the stand-ins and cloudflared (Linux, with Docker or Buildah)
 	tests/images/build.sh
 
 load-images:
@@ -43,10 +46,12 @@ conformance: load-images ## Run Gateway API's conformance suite there, and rewri
 test-live: ## Check the client against Cloudflare, with the token, account and scratch zone of docs/testing.md
 	CLOUDFLARE_API_URL="$${CLOUDFLARE_API_URL:-https://api.cloudflare.com/client/v4}" cargo run --quiet --bin contract
 
-lint: ## Run rustfmt, clippy, shellcheck, helm lint and the alert rules' tests
+lint: ## Run rustfmt, clippy, gofmt, go vet, shellcheck, helm lint and the alert rules' tests
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- --deny warnings
 	cargo clippy --workspace --test cluster -- --deny warnings
+	@unformatted=$$(gofmt -l $(GO_MODULES)) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted" >&2; exit 1; }
+	for module in $(GO_MODULES); do $(GO) -C $$module vet -trimpath ./... || exit; done
 	shellcheck .ci/run certs/*.sh tests/*/*.sh
 	helm lint --strict charts/flaregate
 	promtool check rules charts/flaregate/monitoring/alerts.yaml

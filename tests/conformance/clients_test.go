@@ -1,13 +1,17 @@
-// The suite's clients, taking the edge's place: each connects to a connector of the tunnel that the Gateway's address
-// names, and sends the request as the suite wrote it.
+// The suite's clients. Its hostnames have no DNS records, so each connection tells the mock edge which tunnel the
+// Gateway's address names. The requests are as the suite wrote them.
 
 package conformance
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,44 +25,57 @@ import (
 	"sigs.k8s.io/gateway-api/conformance/utils/roundtripper"
 )
 
-// On the Service in front of a tunnel's connectors. Its value is the tunnel's hostname.
-const tunnelLabel = "flaregate-test-tunnel"
+// edge is the address of the mock edge's entrance, a node port.
+type edge string
 
-// connectors holds a node port's address for each tunnel's hostname.
-type connectors map[string]string
-
-func findConnectors(t *testing.T, cluster client.Client) connectors {
+func findEdge(t *testing.T, cluster client.Client) edge {
 	var nodes corev1.NodeList
-	var services corev1.ServiceList
+	var service corev1.Service
 	require.NoError(t, cluster.List(t.Context(), &nodes))
-	require.NoError(t, cluster.List(t.Context(), &services, client.HasLabels{tunnelLabel}))
-	require.NotEmpty(t, services.Items, "the cluster is not prepared: use `make conformance`")
+	key := client.ObjectKey{Namespace: "flaregate-stand-in", Name: "entrance"}
+	require.NoError(t, cluster.Get(t.Context(), key, &service), "the cluster is not prepared: use `make conformance`")
 
-	found := connectors{}
-	for _, address := range nodes.Items[0].Status.Addresses {
-		if address.Type != corev1.NodeInternalIP {
-			continue
-		}
-		for _, service := range services.Items {
-			port := fmt.Sprint(service.Spec.Ports[0].NodePort)
-			found[service.Labels[tunnelLabel]] = net.JoinHostPort(address.Address, port)
-		}
-		break
-	}
-	return found
+	addresses := nodes.Items[0].Status.Addresses
+	internal := slices.IndexFunc(addresses, func(it corev1.NodeAddress) bool { return it.Type == corev1.NodeInternalIP })
+	require.NotEqual(t, -1, internal, "the node has no internal address")
+	return edge(net.JoinHostPort(addresses[internal].Address, fmt.Sprint(service.Spec.Ports[0].NodePort)))
 }
 
-// behind takes a Gateway's address, with or without a port.
-func (c connectors) behind(gateway string) (string, error) {
-	address, ok := c[(&url.URL{Host: gateway}).Hostname()]
-	if !ok {
-		return "", fmt.Errorf("%s is not the address of a tunnel", gateway)
+// dial takes a Gateway's address, with or without a port, and names its tunnel to the edge.
+func (e edge) dial(ctx context.Context, network, gateway string) (net.Conn, error) {
+	tunnel, isTunnel := strings.CutSuffix((&url.URL{Host: gateway}).Hostname(), ".cfargotunnel.com")
+	if !isTunnel {
+		return nil, fmt.Errorf("%s is not the address of a tunnel", gateway)
 	}
-	return address, nil
+	connection, err := new(net.Dialer).DialContext(ctx, network, string(e))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := fmt.Fprintln(connection, tunnel); err != nil {
+		connection.Close()
+		return nil, err
+	}
+	return connection, nil
+}
+
+// relay joins the listener's first connection to a Gateway.
+func (e edge) relay(listener net.Listener, gateway string) {
+	near, err := listener.Accept()
+	if err != nil {
+		return
+	}
+	defer near.Close()
+	far, err := e.dial(context.Background(), "tcp", gateway)
+	if err != nil {
+		return
+	}
+	defer far.Close()
+	go io.Copy(far, near)
+	_, _ = io.Copy(near, far)
 }
 
 type httpClient struct {
-	connectors
+	edge
 	standard roundtripper.DefaultRoundTripper
 }
 
@@ -70,42 +87,45 @@ func (c httpClient) CaptureRoundTrip(
 		require.Contains(request.T, request.T.Name(), withoutHTTPS, "the test uses HTTPS and is not among the skips")
 		request.T.Skip(edgeEndsTLS)
 	}
-	address, err := c.behind(request.URL.Host)
-	if err != nil {
-		return nil, nil, err
+	// The suite's transport for this protocol takes no dialer.
+	if request.Protocol == roundtripper.H2CPriorKnowledgeProtocol {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, nil, err
+		}
+		defer listener.Close()
+		go c.relay(listener, request.URL.Host)
+		request.Host, request.URL.Host = cmp.Or(request.Host, request.URL.Host), listener.Addr().String()
 	}
-	request.Host = cmp.Or(request.Host, request.URL.Host)
-	request.URL.Host = address
 	return c.standard.CaptureRoundTrip(request)
 }
 
 // grpcClient opens a connection for each call, because a connection has one authority.
-type grpcClient struct{ connectors }
+type grpcClient struct{ edge }
 
 func (c grpcClient) SendRPC(
 	t *testing.T, gateway string, expected suitegrpc.ExpectedResponse, timeout time.Duration,
 ) (*suitegrpc.Response, error) {
-	address, err := c.behind(gateway)
-	if err != nil {
-		return nil, err
-	}
 	authority := gateway
 	if expected.RequestMetadata != nil {
 		authority = cmp.Or(expected.RequestMetadata.Authority, gateway)
 	}
 	plain := grpc.WithTransportCredentials(insecure.NewCredentials())
-	connection, err := grpc.NewClient(address, plain, grpc.WithAuthority(authority), grpc.WithNoProxy())
+	dialer := grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+		return c.dial(ctx, "tcp", address)
+	})
+	connection, err := grpc.NewClient("passthrough:///"+gateway, plain, dialer, grpc.WithAuthority(authority))
 	if err != nil {
 		return nil, err
 	}
 	standard := suitegrpc.DefaultClient{Conn: connection}
 	defer standard.Close()
-	return standard.SendRPC(t, address, expected, timeout)
+	return standard.SendRPC(t, gateway, expected, timeout)
 }
 
 func (grpcClient) Close() {}
 
-type webSocketDialer struct{ connectors }
+type webSocketDialer struct{ edge }
 
 func (d webSocketDialer) Dial(location, protocol, origin string) (*websocket.Conn, error) {
 	config, err := websocket.NewConfig(location, origin)
@@ -115,11 +135,7 @@ func (d webSocketDialer) Dial(location, protocol, origin string) (*websocket.Con
 	if protocol != "" {
 		config.Protocol = []string{protocol}
 	}
-	address, err := d.behind(config.Location.Host)
-	if err != nil {
-		return nil, err
-	}
-	connection, err := net.Dial("tcp", address)
+	connection, err := d.dial(context.Background(), "tcp", config.Location.Host)
 	if err != nil {
 		return nil, err
 	}

@@ -33,13 +33,14 @@ var skips = map[string]string{
 // The suite takes the features to test from the GatewayClass's status.
 func TestConformance(t *testing.T) {
 	options := conformance.DefaultOptions(t)
-	connectors := findConnectors(t, options.Client)
-	options.RoundTripper = httpClient{connectors, roundtripper.DefaultRoundTripper{
-		Debug:         options.Debug,
-		TimeoutConfig: options.TimeoutConfig,
+	edge := findEdge(t, options.Client)
+	options.RoundTripper = httpClient{edge, roundtripper.DefaultRoundTripper{
+		Debug:             options.Debug,
+		TimeoutConfig:     options.TimeoutConfig,
+		CustomDialContext: edge.dial,
 	}}
-	options.GRPCClient = grpcClient{connectors}
-	options.WebSocketDialer = webSocketDialer{connectors}
+	options.GRPCClient = grpcClient{edge}
+	options.WebSocketDialer = webSocketDialer{edge}
 	options.Client = dedicatingClient{options.Client}
 	options.GatewayClassName = "conformance"
 	options.Implementation.Project = "flaregate"

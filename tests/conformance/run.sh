@@ -2,6 +2,7 @@
 # The last steps of `make conformance`, which gives the path of conformance-setup in SETUP. Arguments go to the suite.
 set -euo pipefail
 cd "$(dirname "$0")"
+export GOTOOLCHAIN=auto CGO_ENABLED=0
 
 # The experimental channel has HTTPRoute's retries.
 go mod download sigs.k8s.io/gateway-api
@@ -12,4 +13,4 @@ done
 
 "$SETUP"
 version=$(sed -n 's/^appVersion: *"\?\([^"]*\).*/\1/p' ../../charts/flaregate/Chart.yaml)
-go test -v -count=1 -timeout=1h . -args --report-output=report.yaml --version="$version" "$@"
+go test -trimpath -v -count=1 -timeout=1h . -args --report-output=report.yaml --version="$version" "$@"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds flaregate.tar and stand-in.tar in target/images from debug binaries, with Docker or Buildah. It pulls nothing.
+# Builds flaregate.tar, stand-in.tar and cloudflared.tar in target/images, with Docker or Buildah. It pulls no image.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -20,15 +20,22 @@ build() {
 }
 
 RUSTC_WORKSPACE_WRAPPER=$PWD/tests/images/static-rustc.sh cargo build --workspace
+programs=$("$target/debug/sandbox" edge-programs)
 
 rm -rf "$images"
-mkdir -p "$images/flaregate/dist" "$images/stand-in"
+mkdir -p "$images"/{flaregate/dist,stand-in/certificate,cloudflared}
 for binary in "$target"/debug/flaregate-*; do
   [[ $binary == *.d ]] || install -s "$binary" "$images/flaregate/dist/"
 done
 install -m 644 "${CA_ROOTS:-/etc/ssl/certs/ca-certificates.crt}" "$images/flaregate/dist/ca-certificates.crt"
 install -s "$target/debug/stand-in" "$images/stand-in/"
+install "$programs/edge" "$images/stand-in/"
+"$programs/edge" certificate "$images/stand-in/certificate"
+chmod -R a+rX "$images/stand-in/certificate"
+install "$programs/cloudflared" "$images/cloudflared/"
+install -m 644 "$images/stand-in/certificate/edge.crt" "$images/cloudflared/"
 
 build flaregate Dockerfile localhost/flaregate:test
-build stand-in tests/images/Dockerfile localhost/flaregate-stand-in:test
-rm -rf "$images"/{flaregate,stand-in,storage,run}
+build stand-in tests/images/stand-in.Dockerfile localhost/flaregate-stand-in:test
+build cloudflared tests/images/cloudflared.Dockerfile localhost/cloudflared:test
+rm -rf "$images"/{flaregate,stand-in,cloudflared,storage,run}

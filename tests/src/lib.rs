@@ -1,7 +1,7 @@
 //! flaregate's sandbox, Cloudflare stand-in, end-to-end tests and benchmarks.
 
 pub mod cloudflare;
-pub mod connector;
+pub mod edge;
 pub mod pods;
 pub mod sandbox;
 pub mod simulation;

@@ -2,8 +2,7 @@
 //! and the GatewayConfigs of dedicated ones.
 
 use anyhow::{Context, Result};
-use flaregate_tests::connector::TUNNEL_PORT;
-use flaregate_tests::pods::{self, Installation, STAND_IN_IMAGE};
+use flaregate_tests::pods::{self, ENTRANCE_PORT, Installation, STAND_IN_NAMESPACE};
 use flaregate_tests::sandbox::{API_TOKEN, Manifest, NAMESPACE};
 use serde_json::{Value, json};
 
@@ -22,10 +21,10 @@ async fn main() -> Result<()> {
     let installation = Installation::with_values(json!({
         "replicaCount": 1,
         "webhook": {"missingGrant": "warn"},
-        // Unlike cloudflared, the stand-in takes requests on a port, which the policy would close.
-        "proxy": {"connectorImage": STAND_IN_IMAGE, "replicas": 1, "networkPolicy": {"enabled": false}},
+        "proxy": {"replicas": 1},
     }))
     .await;
+    installation.apply(entrance()).await.into_result()?;
     installation.apply(shared_plane(&installation).await?).await.into_result()?;
     installation.apply(pods::namespace(SUITE_NAMESPACE)).await.into_result()?;
     for gateway in DEDICATED {
@@ -46,7 +45,6 @@ async fn shared_plane(installation: &Installation) -> Result<Vec<Manifest>> {
         secret(json!({"api-token": API_TOKEN})).namespace(NAMESPACE),
         object(&format!("{GROUP}/v1alpha1"), "GatewayClassConfig", config),
         object("gateway.networking.k8s.io/v1", "GatewayClass", class),
-        entrance(&id, json!({"cf.k8s.lex.la/class-config": NAME})).namespace(NAMESPACE),
     ])
 }
 
@@ -54,11 +52,8 @@ async fn dedicated_plane(installation: &Installation, gateway: &str) -> Result<V
     let id = create_tunnel(installation, gateway).await?;
     let token = installation.cloudflare(&format!("/accounts/{{account}}/cfd_tunnel/{id}/token")).await?;
     let config = json!({"tunnelTokenSecretRef": {"name": gateway}, "replicas": 1});
-    let objects = [
-        secret(json!({"tunnel-token": token})),
-        object(&format!("{GROUP}/v1alpha1"), "GatewayConfig", config),
-        entrance(&id, json!({"cf.k8s.lex.la/gateway": gateway})),
-    ];
+    let objects =
+        [secret(json!({"tunnel-token": token})), object(&format!("{GROUP}/v1alpha1"), "GatewayConfig", config)];
     Ok(objects.map(|object| object.name(gateway).namespace(SUITE_NAMESPACE)).into())
 }
 
@@ -68,10 +63,10 @@ async fn create_tunnel(installation: &Installation, name: &str) -> Result<String
     Ok(tunnel["id"].as_str().context("the tunnel has no id")?.to_owned())
 }
 
-/// A node port that leads to a tunnel's connectors. The runner finds it by its label, which is the Gateways' address.
-fn entrance(tunnel_id: &str, selector: Value) -> Manifest {
-    let spec = json!({"type": "NodePort", "selector": selector, "ports": [{"port": TUNNEL_PORT}]});
-    object("v1", "Service", spec).label("flaregate-test-tunnel", &format!("{tunnel_id}.cfargotunnel.com"))
+/// The node port through which the runner's clients reach the edge.
+fn entrance() -> Manifest {
+    let spec = json!({"type": "NodePort", "selector": {"app": "cloudflare"}, "ports": [{"port": ENTRANCE_PORT}]});
+    object("v1", "Service", spec).name("entrance").namespace(STAND_IN_NAMESPACE)
 }
 
 fn secret(data: Value) -> Manifest {

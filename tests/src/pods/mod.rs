@@ -1,9 +1,9 @@
-//! flaregate installed on a cluster that runs pods, such as kind, beside stand-ins for Cloudflare and cloudflared.
+//! flaregate installed on a cluster that runs pods, such as kind, with the real cloudflared and a stand-in for Cloudflare.
 //!
 //! ```text
 //! let installation = Installation::start().await;
 //! installation.apply(pods::site("shop")).await.ok();
-//! let seen = eventually("an answer", async || installation.visitor().get("http://shop.example.com/").await).await;
+//! let seen = eventually("an answer", async || installation.visitor().get("https://shop.example.com/").await).await;
 //! ```
 //!
 //! The cluster is `KUBECONFIG`'s current context, which `DISPOSABLE_CONTEXT` must name, and it has the images of
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 
 pub use self::manifests::{namespace, origin, site};
-use crate::connector::Visitor;
+use crate::edge::Visitor;
 use crate::sandbox::{
     ACCOUNT_ID, API_TOKEN, Authority, Cluster, Forward, KeyAndCertificate, NAMESPACE, OrPanic, Output, RELEASE,
     gateway_api_crds, repository,
@@ -28,12 +28,18 @@ use crate::sandbox::{
 
 /// The product's image, whose tag is `test`.
 pub const REPOSITORY: &str = "localhost/flaregate";
-/// The stand-ins' image. Its entry point takes cloudflared's arguments.
+/// The real cloudflared, with the mock edge's address and certificate in its environment.
+pub const CLOUDFLARED_IMAGE: &str = "localhost/cloudflared:test";
+/// The stand-in for Cloudflare's API, the mock edge and the echo origin.
 pub const STAND_IN_IMAGE: &str = "localhost/flaregate-stand-in:test";
 /// Holds the Deployment and the Service `cloudflare`.
 pub const STAND_IN_NAMESPACE: &str = "flaregate-stand-in";
 /// The stand-in's API.
 pub const API_PORT: u16 = 8787;
+/// Where the stand-in serves its [registry](crate::edge::registry) to the edge beside it.
+pub const REGISTRY_PORT: u16 = 8788;
+/// The edge's port for visitors who name their tunnel, and need no DNS record.
+pub const ENTRANCE_PORT: u16 = 8081;
 /// The edge's port for visitors, and an origin's.
 pub const HTTP_PORT: u16 = 8080;
 /// The name of the webhook's Deployment, Service, configurations and Certificate.
@@ -79,7 +85,11 @@ impl Installation {
     /// `helm upgrade --install --wait`, with `values` over those that this cluster needs.
     pub async fn install(&self, values: Value) -> Output {
         let api = format!("--cloudflare-api-url=http://cloudflare.{STAND_IN_NAMESPACE}.svc:{API_PORT}/client/v4");
-        let mut merged = json!({"image": {"repository": REPOSITORY, "tag": "test"}, "log": {"format": "text"}});
+        let mut merged = json!({
+            "image": {"repository": REPOSITORY, "tag": "test"},
+            "proxy": {"connectorImage": CLOUDFLARED_IMAGE},
+            "log": {"format": "text"},
+        });
         if !self.has_cert_manager {
             merged["webhook"] = json!({"tls": {"existingSecret": WEBHOOK_SECRET, "caBundle": AUTHORITY.pem()}});
         }
@@ -94,7 +104,7 @@ impl Installation {
 
     /// Sends requests to the edge, which follows the zone's records to a connector.
     pub fn visitor(&self) -> Visitor {
-        Visitor(self.edge.address())
+        Visitor::new(self.edge.address())
     }
 
     pub fn api_address(&self) -> SocketAddr {

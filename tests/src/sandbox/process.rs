@@ -75,13 +75,15 @@ impl Scope {
         anyhow::anyhow!("{error:#}\n{}", self.log_tails().trim_end())
     }
 
-    /// The end of each log: `SANDBOX_LOG_LINES` lines of ours, and a few of the control plane's.
+    /// The end of each log: `SANDBOX_LOG_LINES` lines of ours and of cloudflared, and a few of the others.
     fn log_tails(&self) -> String {
         let wanted = std::env::var("SANDBOX_LOG_LINES").ok().and_then(|lines| lines.parse().ok());
         let mut tails = String::new();
         for path in self.logs.lock().iter() {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
-            let count = wanted.unwrap_or(if name.starts_with("flaregate") { 40 } else { 5 });
+            let is_ours =
+                name.starts_with("flaregate") || ["cloudflared", "proxy"].iter().any(|end| name.ends_with(end));
+            let count = wanted.unwrap_or(if is_ours { 40 } else { 5 });
             let log = fs::read_to_string(path).unwrap_or_default();
             let lines: Vec<&str> = log.lines().collect();
             let _ = writeln!(tails, "---- {name} ----\n{}", lines[lines.len().saturating_sub(count)..].join("\n"));

@@ -81,10 +81,10 @@ fn beside(object: &Value, name: &str) -> String {
     format!("{}/{name}", text(&object["metadata"]["namespace"]))
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -3,11 +3,17 @@
 use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
-use tokio::process::Command;
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use super::Output;
 
 const PACKAGES: [&str; 4] = ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm", "etcd"];
+const GO_PACKAGES: [&str; 1] = ["go-nocgo>=1.26"];
+/// The release that the commit in `tests/edge/go.mod` is.
+const CLOUDFLARED_VERSION: &str = "2026.10.2";
 
 /// The third-party programs.
 #[derive(Clone, Debug)]
@@ -23,7 +29,10 @@ impl Tools {
     pub async fn find() -> Result<Self> {
         let folder = match env_path("KUBEBUILDER_ASSETS") {
             Some(assets) => assets,
-            None => install().await?,
+            None => {
+                let alternative = "set KUBEBUILDER_ASSETS to a folder with etcd, kube-apiserver, kubectl and helm";
+                install("kubernetes-1.34", &PACKAGES, alternative).await?
+            }
         };
         let find = |name: &str| {
             let path = Some(folder.join(name)).filter(|path| path.is_file());
@@ -45,28 +54,58 @@ impl Tools {
     }
 }
 
-async fn install() -> Result<PathBuf> {
-    let cache = env_path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let prefix = cache.context("set HOME or XDG_CACHE_HOME")?.join("flaregate/kubernetes-1.34");
-    let _lock = lock_beside(&prefix).await?;
-    let complete = prefix.join(".complete");
-    if !complete.exists() {
-        let Some(micromamba) = on_path("micromamba") else {
-            bail!(
-                "install micromamba, or set KUBEBUILDER_ASSETS to a folder with etcd, kube-apiserver, kubectl and helm"
-            );
+/// The folder with `cloudflared` and the mock `edge`, which are built from `tests/edge` whenever that has changed.
+pub async fn edge_programs() -> Result<PathBuf> {
+    let module = repository("tests/edge");
+    let mut files = fs::read_dir(&module)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.sort();
+    let mut hash = Sha256::new().chain_update(CLOUDFLARED_VERSION);
+    for file in files.iter().filter(|file| file.is_file()) {
+        hash.update(fs::read(file)?);
+    }
+    cached(&format!("edge-{}", hex::encode(&hash.finalize()[..8])), async |folder| {
+        let go = match on_path("go") {
+            Some(go) => go,
+            None => install("go", &GO_PACKAGES, "put Go on the PATH").await?.join("go"),
         };
-        eprintln!("Installing etcd, kube-apiserver, kubectl and helm into {}", prefix.display());
-        if prefix.exists() {
-            fs::remove_dir_all(&prefix)?;
-        }
+        eprintln!("Building cloudflared and the mock edge into {}; the first time takes minutes", folder.display());
+        fs::create_dir(folder)?;
+        let mut build = Command::new(go);
+        // Go fetches the toolchain that go.mod names, if it is older itself.
+        build.current_dir(&module).env("GOTOOLCHAIN", "auto").env("CGO_ENABLED", "0").env("GOWORK", "off");
+        build.args(["build", "-trimpath", "-buildvcs=false", "-o"]).arg(folder);
+        build.arg(format!("-ldflags=-s -X main.Version={CLOUDFLARED_VERSION}")).args([".", "tool"]);
+        Output::of(build, "").await?.into_result().map(drop)
+    })
+    .await
+}
+
+/// Installs conda-forge's packages on first use, and returns the folder with their programs.
+async fn install(name: &str, packages: &[&str], alternative: &str) -> Result<PathBuf> {
+    let prefix = cached(name, async |prefix| {
+        let micromamba = on_path("micromamba").with_context(|| format!("install micromamba, or {alternative}"))?;
+        eprintln!("Installing {} into {}", packages.join(", "), prefix.display());
         let mut create = Command::new(micromamba);
-        create.args(["create", "--yes", "--quiet", "--channel=conda-forge", "--prefix"]).arg(&prefix).args(PACKAGES);
-        let output = create.output().await?;
-        ensure!(output.status.success(), "micromamba failed: {}", String::from_utf8_lossy(&output.stderr));
+        create.args(["create", "--yes", "--quiet", "--channel=conda-forge", "--prefix"]).arg(prefix).args(packages);
+        Output::of(create, "").await?.into_result().map(drop)
+    });
+    Ok(prefix.await?.join("bin"))
+}
+
+/// A folder in the user's cache, which `make` creates and fills unless it has done so before.
+async fn cached(name: &str, make: impl AsyncFnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let cache = env_path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let folder = cache.context("set HOME or XDG_CACHE_HOME")?.join("flaregate").join(name);
+    let _lock = lock_beside(&folder).await?;
+    let complete = folder.join(".complete");
+    if !complete.exists() {
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        make(&folder).await?;
         File::create(complete)?;
     }
-    Ok(prefix.join("bin"))
+    Ok(folder)
 }
 
 /// Keeps other tests and processes from building `path` until the returned file is dropped.

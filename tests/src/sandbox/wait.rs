@@ -40,7 +40,7 @@ pub(super) async fn poll<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -
 }
 
 /// Waits for a server to pass `check`, and gives up at once if it exits.
-pub(super) async fn until_ready(
+pub(crate) async fn until_ready(
     name: &str,
     server: &Process,
     mut check: impl AsyncFnMut() -> Result<()>,

@@ -7,6 +7,7 @@ mod chart;
 mod contract;
 mod dns;
 mod docs;
+mod edge;
 mod failover;
 mod inspect;
 mod monitoring;

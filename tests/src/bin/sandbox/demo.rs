@@ -7,14 +7,22 @@ use anyhow::{Context, Result, ensure};
 use flaregate_tests::sandbox::{Manifest, NAMESPACE, Output, Sandbox, eventually, fixture, repository};
 use serde_json::{Value, json};
 
+use crate::visits::Traffic;
+
 const HOST: &str = "shop.example.com";
 
 pub fn heading(text: &str) {
     println!("\n=== {text}\n");
 }
 
-/// Starts a sandbox, publishes `examples/`, and shows what the webhook refuses.
-pub async fn publish() -> Result<Sandbox> {
+/// The cluster and, where cloudflared can run, its traffic.
+pub struct Demo {
+    pub traffic: Option<Traffic>,
+    pub sandbox: Sandbox,
+}
+
+/// Starts a sandbox, publishes `examples/`, visits them, and shows what the webhook refuses.
+pub async fn publish() -> Result<Demo> {
     std::env::set_current_dir(repository(""))?;
     heading("Starting etcd, kube-apiserver, a Cloudflare stand-in, the Helm chart, the webhook and the operator");
     let sandbox = Sandbox::builder().try_start().await?;
@@ -22,7 +30,9 @@ pub async fn publish() -> Result<Sandbox> {
 
     heading("Publishing a service");
     kubectl(&sandbox, "apply -f examples/").await?;
-    // There is no kubelet to start the connectors.
+    sandbox.wait_for("Deployment", "edge/main-cloudflared", |_| true).await;
+    let mut traffic = Traffic::start(&sandbox).await?;
+    // There is no controller manager to report on the pods.
     sandbox.roll_out("edge/main-cloudflared").await;
     sandbox.wait_until_ready("CloudflareTunnel", "edge/main").await;
     sandbox.wait_for_condition("HTTPRoute", "shop/shop", "Accepted", "True").await;
@@ -35,13 +45,26 @@ pub async fn publish() -> Result<Sandbox> {
     })
     .await;
     sandbox.wait_for("CloudflareDNS", "edge/main", |dns| dns["status"]["syncedRecords"] == 1).await;
+    heading("What the cluster reports");
     kubectl(&sandbox, "get cloudflaretunnels,cloudflarednses,gateways,httproutes --all-namespaces").await?;
+    if let Some(traffic) = &traffic {
+        traffic.visit_shop().await;
+    }
+
+    heading("Putting a host behind Access");
+    kubectl(&sandbox, "apply -f examples/access/").await?;
+    sandbox.wait_for_reason("HTTPRoute", "edge/dashboard", "AccessProtected", "Protected").await;
+    sandbox.wait_for("CloudflareDNS", "edge/main", |dns| dns["status"]["syncedRecords"] == 2).await;
+    if let Some(traffic) = &mut traffic {
+        traffic.follow(&sandbox).await?;
+        traffic.visit_dashboard(&sandbox).await?;
+    }
 
     refuse_mistakes(&sandbox).await?;
 
     heading("What Cloudflare holds now");
     print!("{}", cloudflare_state(&sandbox));
-    Ok(sandbox)
+    Ok(Demo { traffic, sandbox })
 }
 
 async fn refuse_mistakes(sandbox: &Sandbox) -> Result<()> {
@@ -71,25 +94,32 @@ async fn refuse_mistakes(sandbox: &Sandbox) -> Result<()> {
 }
 
 /// Deletes the examples' objects, and checks that their finalizers leave nothing at Cloudflare.
-pub async fn clean_up(sandbox: &Sandbox) -> Result<()> {
+pub async fn clean_up(Demo { traffic, sandbox }: &mut Demo) -> Result<()> {
     heading("Cleaning up");
+    kubectl(sandbox, "delete --timeout=2m -f examples/access/1-dashboard.yaml -f examples/access/0-policy.yaml")
+        .await?;
     kubectl(sandbox, "delete --timeout=2m -f examples/3-dns.yaml").await?;
-    kubectl(sandbox, "delete --timeout=2m -f examples/1-tunnel.yaml").await?;
+    kubectl(sandbox, "delete --wait=false -f examples/1-tunnel.yaml").await?;
+    // The operator deletes the tunnel only when its connectors have stopped.
+    eventually("the tunnel to be deleted", async || {
+        stand_in_for_kubelet(sandbox, traffic).await?;
+        ensure!(sandbox.find("CloudflareTunnel", "edge/main").await.is_none(), "it is still there");
+        Ok(())
+    })
+    .await;
+    ensure!(sandbox.account.apps().is_empty() && sandbox.account.policies().is_empty(), "Access objects are left");
     ensure!(sandbox.account.tunnels().is_empty() && sandbox.zone.records().is_empty(), cloudflare_state(sandbox));
-    println!("The tunnel and its records are gone from Cloudflare.");
+    println!("The tunnel, its records and the Access application are gone from Cloudflare.");
     Ok(())
 }
 
 /// Prints Cloudflare's state whenever it changes, and stands in for the kubelet.
-pub async fn follow(sandbox: &Sandbox) -> Result<()> {
+pub async fn follow(Demo { traffic, sandbox }: &mut Demo) -> Result<()> {
     let mut shown = cloudflare_state(sandbox);
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        for deployment in sandbox.list("Deployment").await {
-            let metadata = &deployment["metadata"];
-            if deployment["status"]["observedGeneration"] != metadata["generation"] {
-                sandbox.roll_out(&format!("{}/{}", text(&metadata["namespace"]), text(&metadata["name"]))).await;
-            }
+        if let Err(error) = stand_in_for_kubelet(sandbox, traffic).await {
+            println!("A pod did not start: {error:#}");
         }
         let state = cloudflare_state(sandbox);
         if state != shown {
@@ -98,6 +128,18 @@ pub async fn follow(sandbox: &Sandbox) -> Result<()> {
             shown = state;
         }
     }
+}
+
+async fn stand_in_for_kubelet(sandbox: &Sandbox, traffic: &mut Option<Traffic>) -> Result<()> {
+    if let Some(traffic) = traffic {
+        traffic.follow(sandbox).await?;
+    }
+    for deployment in sandbox.list("Deployment").await {
+        if deployment["status"]["observedGeneration"] != deployment["metadata"]["generation"] {
+            sandbox.roll_out(&key_of(&deployment)).await;
+        }
+    }
+    Ok(())
 }
 
 fn cloudflare_state(sandbox: &Sandbox) -> String {
@@ -131,6 +173,7 @@ fn example(file: &str) -> Result<Manifest> {
     Ok(Manifest::parse(&std::fs::read_to_string(repository("examples").join(file))?))
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+/// `namespace/name`.
+pub fn key_of(object: &Value) -> String {
+    ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default()).join("/")
 }

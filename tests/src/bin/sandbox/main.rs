@@ -2,21 +2,26 @@
 
 mod cert_manager;
 mod demo;
+mod visits;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use flaregate_tests::sandbox::Sandbox;
+use flaregate_tests::sandbox::edge_programs;
+
+use crate::demo::Demo;
 
 /// Runs flaregate on a local API server, against a stand-in for Cloudflare.
 #[derive(Parser)]
 enum Command {
-    /// Shows refusals and a published route, then cleans up.
+    /// Publishes and visits the examples, shows refusals, then cleans up.
     Demo,
     /// Runs the demo, and stays up until Ctrl-C.
     Up,
+    /// Builds cloudflared and the mock edge if need be, and prints their folder.
+    EdgePrograms,
     /// Checks the cert-manager objects of the chart and of certs/ against cert-manager's CRDs.
     CheckCertManager {
         /// A folder with those CRDs.
@@ -38,13 +43,15 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Demo => demo::clean_up(&demo::publish().await?).await,
-        Command::Up => stay_up(&demo::publish().await?).await,
+        Command::Demo => demo::clean_up(&mut demo::publish().await?).await,
+        Command::Up => stay_up(&mut demo::publish().await?).await,
+        Command::EdgePrograms => edge_programs().await.map(|folder| println!("{}", folder.display())),
         Command::CheckCertManager { crds } => cert_manager::check(&crds).await,
     }
 }
 
-async fn stay_up(sandbox: &Sandbox) -> Result<()> {
+async fn stay_up(demo: &mut Demo) -> Result<()> {
+    let sandbox = &demo.sandbox;
     demo::heading("The sandbox is up until you press Ctrl-C. In another terminal:");
     println!("export KUBECONFIG={}", sandbox.kubeconfig().display());
     if let Some(tools) = sandbox.tools().kubectl.parent() {
@@ -52,9 +59,13 @@ async fn stay_up(sandbox: &Sandbox) -> Result<()> {
     }
     println!("kubectl get cloudflaretunnels,cloudflarednses,gateways,httproutes --all-namespaces");
     println!("tail -f {} {}", sandbox.operator().log_file().display(), sandbox.webhook().log_file().display());
-    println!("\nNo Pod runs here: connectors are only reported as ready. Changes at Cloudflare are printed below.");
+    if let Some(traffic) = &demo.traffic {
+        println!("curl --header 'Host: shop.example.com' http://{}/api/items", traffic.edge.address());
+        println!("\nEach tunnel gets one real cloudflared, and each Service an origin that describes the request.");
+    }
+    println!("Deployments are only reported as ready. Changes at Cloudflare are printed below.");
     tokio::select! {
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
-        never = demo::follow(sandbox) => never,
+        never = demo::follow(demo) => never,
     }
 }

@@ -46,6 +46,14 @@ struct Connector {
     run_at: Timestamp,
     /// Set once its connections have closed.
     listed_until: Option<Timestamp>,
+    /// The version that it has applied. One that never reports follows the document.
+    applied: Option<usize>,
+}
+
+impl Connector {
+    fn config_version(&self, tunnel: &Tunnel) -> usize {
+        self.applied.unwrap_or(tunnel.version())
+    }
 }
 
 impl Tunnel {
@@ -82,6 +90,11 @@ impl Tunnel {
     /// The ids of the running connectors.
     pub fn connectors(&self) -> Vec<&str> {
         self.connectors.iter().filter(|it| it.listed_until.is_none()).map(|it| it.id.as_str()).collect()
+    }
+
+    /// The `config_version` of each running connector.
+    pub fn config_versions(&self) -> Vec<usize> {
+        self.connectors.iter().filter(|it| it.listed_until.is_none()).map(|it| it.config_version(self)).collect()
     }
 
     /// The connectors that the API lists, each of which blocks deletion.
@@ -151,18 +164,46 @@ impl Account {
         self.cloudflare.arrange(Method::DELETE, &self.path(&format!("cfd_tunnel/{id}?cascade=true")), Value::Null);
     }
 
-    /// Registers a running connector and returns its id.
+    /// Registers an imaginary connector, which applies every document, and returns its id.
     pub fn connect(&self, tunnel_id: &str) -> String {
-        let now = self.cloudflare.now();
         let id = self.cloudflare.world().ids.uuid();
+        self.admit(tunnel_id, &id, None).expect("the tunnel takes a connector");
+        id
+    }
+
+    /// Registers a real connector, which has applied no document yet, if `secret` is the tunnel's.
+    pub fn register(&self, tunnel_id: &str, connector_id: &str, secret: &str) -> Result<(), &'static str> {
+        if self.tunnel(tunnel_id).ok_or("Tunnel not found")?.secret != secret {
+            return Err("Invalid tunnel secret");
+        }
+        self.admit(tunnel_id, connector_id, Some(0))
+    }
+
+    fn admit(&self, tunnel_id: &str, id: &str, applied: Option<usize>) -> Result<(), &'static str> {
+        let now = self.cloudflare.now();
         self.with_tunnel(tunnel_id, |tunnel| {
-            assert!(tunnel.deleted_at.is_none(), "a deleted tunnel takes no connector");
-            assert!(tunnel.connectors().len() < REPLICA_LIMIT, "a tunnel takes {REPLICA_LIMIT} connectors");
-            tunnel.connectors.push(Connector { id: id.clone(), run_at: now, listed_until: None });
+            if tunnel.deleted_at.is_some() {
+                return Err("Tunnel not found");
+            }
+            // One that reconnects keeps its id.
+            tunnel.connectors.retain(|connector| connector.id != id);
+            if tunnel.connectors().len() >= REPLICA_LIMIT {
+                return Err("Too many connectors");
+            }
+            tunnel.connectors.push(Connector { id: id.to_owned(), run_at: now, listed_until: None, applied });
             tunnel.conns_active_at.get_or_insert(now);
             tunnel.conns_inactive_at = None;
+            Ok(())
+        })
+    }
+
+    /// Sets a connector's `config_version`, which from then on no longer follows the document.
+    pub fn report_config_version(&self, tunnel_id: &str, connector_id: &str, version: usize) {
+        self.with_tunnel(tunnel_id, |tunnel| {
+            if let Some(connector) = tunnel.connectors.iter_mut().find(|it| it.id == connector_id) {
+                connector.applied = Some(version);
+            }
         });
-        id
     }
 
     /// A connector shuts down in good order, and leaves the list at once.
@@ -177,7 +218,7 @@ impl Account {
         self.with_tunnel(tunnel_id, |tunnel| tunnel.close(Some(connector_id), now, LINGER));
     }
 
-    fn with_tunnel(&self, id: &str, action: impl FnOnce(&mut Tunnel)) {
-        self.with(|account| action(account.tunnels.iter_mut().find(|it| it.id == id).expect("the tunnel exists")));
+    fn with_tunnel<T>(&self, id: &str, action: impl FnOnce(&mut Tunnel) -> T) -> T {
+        self.with(|account| action(account.tunnels.iter_mut().find(|it| it.id == id).expect("the tunnel exists")))
     }
 }

@@ -8,21 +8,19 @@ use axum::body::Body;
 use axum::response::IntoResponse;
 use axum::{Json, Router};
 use futures::{StreamExt, stream};
-use http::header::{CONNECTION, UPGRADE};
+use http::header::{CONNECTION, HOST, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyStream, StreamBody};
 use hyper::body::Frame;
 use hyper_util::rt::TokioIo;
 use serde_json::{Map, Value, json};
 
-use super::relay;
-
 pub fn router(name: String) -> Router {
     Router::new().fallback(async move |request| answer(&name, request))
 }
 
 fn answer(name: &str, request: Request<Body>) -> Response<Body> {
-    if relay::is_websocket(&request) {
+    if request.headers().get(UPGRADE).is_some_and(|upgrade| upgrade == "websocket") {
         tokio::spawn(async move {
             let (mut from, mut to) = tokio::io::split(TokioIo::new(hyper::upgrade::on(request).await?));
             anyhow::Ok(tokio::io::copy(&mut from, &mut to).await?)
@@ -36,6 +34,8 @@ fn answer(name: &str, request: Request<Body>) -> Response<Body> {
     }
     let headers: Map<String, Value> =
         request.headers().iter().map(|(name, value)| (name.to_string(), json!(value.to_str().ok()))).collect();
-    let (host, target, version) = (relay::host(&request), relay::target(&request), format!("{:?}", request.version()));
+    let host = headers.get(HOST.as_str()).cloned().or_else(|| Some(request.uri().authority()?.as_str().into()));
+    let target = request.uri().path_and_query().map(|target| target.as_str());
+    let version = format!("{:?}", request.version());
     Json(json!({"name": name, "host": host, "target": target, "version": version, "headers": headers})).into_response()
 }
