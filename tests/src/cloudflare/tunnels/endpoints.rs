@@ -230,7 +230,7 @@ fn render_connector(connector: &Connector, tunnel: &Tunnel) -> Value {
         "arch": "linux_amd64",
         "run_at": connector.run_at,
         "features": ["allow_remote_config"],
-        "config_version": tunnel.version(),
+        "config_version": connector.config_version(tunnel),
         "conns": conns,
     })
 }

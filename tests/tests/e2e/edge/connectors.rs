@@ -6,7 +6,7 @@ use anyhow::Context;
 use flaregate_tests::cloudflare::{Account, Tunnel, Zone};
 use flaregate_tests::edge::{BareConnector, echo};
 use flaregate_tests::sandbox::{consistently, example_cloudflare};
-use http::Version;
+use http::{Method, Version};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -65,6 +65,46 @@ async fn a_stopping_pod_finishes_its_requests_over_quic() {
 #[tokio::test]
 async fn a_stopping_pod_finishes_its_requests_through_the_proxy() {
     replaces_a_pod_with_no_failed_request(Mode::Proxied).await;
+}
+
+#[tokio::test]
+async fn the_api_lists_the_version_that_each_connector_has_applied() {
+    let (cloudflare, account, zone) = example_cloudflare();
+    let (app, other) = (publish(&account, &zone, "app", 201), publish(&account, &zone, "other", 202));
+    let edge = Edge::start(&account, &zone).await.unwrap();
+    let connectors =
+        tokio::join!(connect(&edge, &app, "quic"), connect(&edge, &app, "http2"), connect(&edge, &other, "quic"));
+    let lists = async |expected: &[u64]| {
+        eventually(&format!("the versions {expected:?}"), async || {
+            let path = account.path(&format!("cfd_tunnel/{}/connections", app.id));
+            let listed = cloudflare.dashboard(Method::GET, &path, Value::Null).unwrap();
+            ensure!(listed.as_array().unwrap().iter().map(|it| &it["config_version"]).eq(expected), "{listed}");
+            Ok(())
+        })
+        .await;
+    };
+    lists(&[1, 1]).await;
+    assert_eq!(edge.visitor().status("https://other.example.com").await.unwrap(), 202);
+
+    // The API takes this document, and only a connector can find that the file is missing.
+    let rule = json!({"service": "https://origin.test", "originRequest": {"caPool": "/etc/missing.pem"}});
+    account.set_tunnel_document(&app.id, json!({"ingress": [rule]}));
+    for connector in [&connectors.0, &connectors.1] {
+        eventually("the refusal", async || connector.log().contains("missing.pem").then_some(()).context("none")).await;
+    }
+    lists(&[1, 1]).await;
+    assert_eq!(edge.visitor().status(APP).await.unwrap(), 201);
+
+    account.set_tunnel_document(&app.id, always("http_status:203"));
+    lists(&[3, 3]).await;
+    assert_eq!(edge.visitor().status(APP).await.unwrap(), 203);
+
+    assert!(connectors.0.stop().await.success());
+    lists(&[3]).await;
+    // One that vanishes stays listed.
+    connectors.1.kill().await;
+    answers(&edge.visitor(), APP, 530).await;
+    lists(&[3]).await;
 }
 
 #[tokio::test]
