@@ -68,10 +68,7 @@ pub fn spawn(context: &Arc<Context>, stop: &CancellationToken) -> TaskTracker {
         tracker.spawn(async move {
             let Some(queue) = context.queues.deliveries_of(kind) else { return };
             while let Some(key) = stop.run_until_cancelled(queue.start()).await {
-                let delivery = planes::delivery::reconcile(&context, kind, &key);
-                let outcome = delivery.instrument(info_span!("delivery", %kind, object = %key)).await;
-                debug!(%kind, object = %key, ?outcome, "delivery ended");
-                reschedule(&context, queue, &key, outcome);
+                run_delivery(&context, kind, queue, &key).await;
             }
         });
     }
@@ -85,6 +82,14 @@ pub async fn run_pass(context: &Context, kind: Kind, queue: &Queue, key: &Key) {
     let outcome = reconcile(context, kind, key).instrument(info_span!("pass", %kind, object = %key)).await;
     context.metrics.pass_ended(kind, went_well(&outcome), started.elapsed());
     debug!(%kind, object = %key, ?outcome, "pass ended");
+    reschedule(context, queue, key, outcome);
+}
+
+/// Runs the delivery that `queue` has just started.
+pub async fn run_delivery(context: &Context, kind: Kind, queue: &Queue, key: &Key) {
+    let delivery = planes::delivery::reconcile(context, kind, key);
+    let outcome = delivery.instrument(info_span!("delivery", %kind, object = %key)).await;
+    debug!(%kind, object = %key, ?outcome, "delivery ended");
     reschedule(context, queue, key, outcome);
 }
 

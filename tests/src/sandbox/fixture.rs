@@ -5,9 +5,10 @@
 
 use serde_json::{Value, json};
 
-use super::{ACCOUNT_ID, API_TOKEN, Manifest, ZONE};
+use super::{ACCOUNT_ID, API_TOKEN, Manifest, NAMESPACE, ZONE};
 
 const CFGATE: &str = "cfgate.io/v1alpha1";
+const PLANES: &str = "cf.k8s.lex.la/v1alpha1";
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 
 /// Everything in the module's description.
@@ -109,6 +110,35 @@ pub fn access_application() -> Manifest {
         "app",
         json!({"targetRef": target, "policyRefs": [{"name": "staff"}]}),
     )
+}
+
+/// A Secret with one key.
+pub fn secret_with(name: &str, key: &str, value: &str) -> Manifest {
+    secret().name(name).set("/stringData", json!({key: value}))
+}
+
+/// The class `planes` of `cf.k8s.lex.la` on an existing tunnel, with its config `main`, which names no account.
+pub fn plane_class(tunnel_id: &str) -> Vec<Manifest> {
+    let spec = json!({"cloudflareCredentialsSecretRef": {"name": "api"}, "tunnelID": tunnel_id});
+    let config = with_spec(PLANES, "GatewayClassConfig", "main", spec).merge(json!({"metadata": {"namespace": null}}));
+    let class = class().name("planes").spec(
+        "{controllerName: cf.k8s.lex.la/tunnel-controller, \
+         parametersRef: {group: cf.k8s.lex.la, kind: GatewayClassConfig, name: main}}",
+    );
+    vec![secret_with("api", "api-token", API_TOKEN).namespace(NAMESPACE), config, class]
+}
+
+/// Gateway `gw` on the shared plane of [`plane_class`].
+pub fn shared_gateway() -> Manifest {
+    gateway().merge(json!({"metadata": {"annotations": null}})).spec("{gatewayClassName: planes}")
+}
+
+/// The Secret with a connector token, the GatewayConfig `own`, and Gateway `gw` with a plane of its own.
+pub fn dedicated_gateway(namespace: &str, token: &str) -> Vec<Manifest> {
+    let gateway = shared_gateway()
+        .spec("{infrastructure: {parametersRef: {group: cf.k8s.lex.la, kind: GatewayConfig, name: own}}}");
+    let config = with_spec(PLANES, "GatewayConfig", "own", json!({"tunnelTokenSecretRef": {"name": "token"}}));
+    [secret_with("token", "tunnel-token", token), config, gateway].map(|object| object.namespace(namespace)).into()
 }
 
 /// The ReferenceGrant that lets a kind in one namespace refer to a kind in another. Each is `(kind, namespace)`.

@@ -49,13 +49,22 @@ impl Cluster {
     /// Creates each object, or replaces all of it but its status and what the server and the operator maintain.
     pub fn apply(&self, manifests: impl IntoIterator<Item = Manifest>) {
         for Manifest(mut object) in manifests {
-            let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-            let address = (text("/kind").to_owned(), Key::new(text("/metadata/namespace"), text("/metadata/name")));
+            let address = address_of(&object);
             let mut state = self.0.lock();
             if let Some(finalizers) = state.objects.get(&address).and_then(|old| old["metadata"].get("finalizers")) {
                 object["metadata"]["finalizers"] = finalizers.clone();
             }
             state.write(&address, object).expect("a manifest has no version that could be stale");
+        }
+    }
+
+    /// Stores objects as they are, with their UIDs, versions and status.
+    pub fn restore(&self, objects: impl IntoIterator<Item = Value>) {
+        let mut state = self.0.lock();
+        for object in objects {
+            let version = object["metadata"]["resourceVersion"].as_str().and_then(|version| version.parse().ok());
+            state.version = state.version.max(version.expect("a stored object has a version"));
+            state.objects.insert(address_of(&object), Arc::new(object));
         }
     }
 
@@ -167,7 +176,13 @@ impl State {
             let uid = format!("{:08x}-0000-4000-8000-{:012x}", self.identity, self.version);
             let given = json!({"uid": uid, "generation": 1, "creationTimestamp": self.now()});
             json_patch::merge(&mut object["metadata"], &given);
-            return Ok(self.store(address, object));
+            let created = self.store(address, object);
+            // The garbage collector also takes what was made for an owner that had just gone.
+            let owner = &created["metadata"]["ownerReferences"][0]["uid"];
+            if owner.is_string() && !self.objects.values().any(|other| other["metadata"]["uid"] == *owner) {
+                self.delete(address);
+            }
+            return Ok(created);
         };
         require(&old, object["metadata"]["uid"].as_str(), object["metadata"]["resourceVersion"].as_str())?;
         for field in ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp"] {
@@ -232,9 +247,14 @@ impl State {
 }
 
 fn address(kind: &str, name: &str) -> Address {
-    let home = if matches!(kind, "Namespace" | "GatewayClass") { "" } else { "default" };
+    let home = if matches!(kind, "Namespace" | "GatewayClass" | "GatewayClassConfig") { "" } else { "default" };
     let (namespace, name) = name.split_once('/').unwrap_or((home, name));
     (kind.to_owned(), Key::new(namespace, name))
+}
+
+fn address_of(object: &Value) -> Address {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    (text("/kind").to_owned(), Key::new(text("/metadata/namespace"), text("/metadata/name")))
 }
 
 fn require(stored: &Value, uid: Option<&str>, version: Option<&str>) -> Result<(), StoreError> {

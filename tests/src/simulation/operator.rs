@@ -62,6 +62,16 @@ impl Operator {
                 }
             });
         }
+        for kind in simulation.controllers.iter().copied().filter(|kind| workers::PLANE_OWNERS.contains(kind)) {
+            let context = context.clone();
+            tasks.spawn(async move {
+                let queue = context.queues.deliveries_of(kind).expect("the kind owns planes");
+                loop {
+                    let key = queue.start().await;
+                    workers::run_delivery(&context, kind, queue, &key).await;
+                }
+            });
+        }
         Self { context, link, tasks }
     }
 

@@ -3,7 +3,9 @@
 
 mod access;
 mod dns;
+mod planes;
 mod tunnel;
+mod upgrade;
 
 use flaregate_tests::sandbox::Manifest;
 use flaregate_tests::simulation::Simulation;

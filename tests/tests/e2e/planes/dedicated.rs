@@ -4,14 +4,6 @@ use flaregate_tests::sandbox::consistently;
 
 use super::*;
 
-/// The Gateway `gw` with a plane of its own, and what that takes.
-pub(super) fn dedicated(namespace: &str, token: &str) -> Vec<Manifest> {
-    let gateway = shared_gateway()
-        .spec("{infrastructure: {parametersRef: {group: cf.k8s.lex.la, kind: GatewayConfig, name: own}}}");
-    let config = object(PLANES_API, "GatewayConfig", "own", "{tunnelTokenSecretRef: {name: token}}");
-    [secret_with("token", "tunnel-token", token), config, gateway].map(|object| object.namespace(namespace)).into()
-}
-
 async fn is_refused(sandbox: &Sandbox, gateway: &str, words: &str) {
     let says = |found: &Value| {
         let accepted = flaregate_tests::sandbox::condition(found, "Accepted");

@@ -13,6 +13,7 @@ use axum::Router;
 use axum::http::Uri;
 use flaregate_shared::proxy::{AuthToken, Table};
 use flaregate_tests::cloudflare::Tunnel;
+use flaregate_tests::sandbox::fixture::{dedicated_gateway as dedicated, secret_with, shared_gateway};
 use flaregate_tests::sandbox::{API_TOKEN, Builder, Manifest, NAMESPACE, Port, Sandbox, binary, eventually, fixture};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
@@ -37,26 +38,11 @@ fn gateway_api(kind: &str, name: &str, spec: &str) -> Manifest {
     object("gateway.networking.k8s.io/v1", kind, name, spec)
 }
 
-fn secret_with(name: &str, key: &str, value: &str) -> Manifest {
-    fixture::secret().name(name).set("/stringData", json!({key: value}))
-}
-
-/// The class `planes` on a new tunnel. Its config, `main`, names no account.
+/// The class `planes` on a new tunnel.
 async fn install_class(sandbox: &Sandbox) -> Tunnel {
     let tunnel = sandbox.account.add_tunnel("class");
-    let spec = format!("{{cloudflareCredentialsSecretRef: {{name: api}}, tunnelID: '{}'}}", tunnel.id);
-    let config =
-        object(PLANES_API, "GatewayClassConfig", "main", &spec).merge(json!({"metadata": {"namespace": null}}));
-    let class = fixture::class().name("planes").spec(
-        "{controllerName: cf.k8s.lex.la/tunnel-controller, \
-         parametersRef: {group: cf.k8s.lex.la, kind: GatewayClassConfig, name: main}}",
-    );
-    sandbox.apply(vec![secret_with("api", "api-token", API_TOKEN).namespace(NAMESPACE), config, class]).await.ok();
+    sandbox.apply(fixture::plane_class(&tunnel.id)).await.ok();
     tunnel
-}
-
-fn shared_gateway() -> Manifest {
-    fixture::gateway().merge(json!({"metadata": {"annotations": null}})).spec("{gatewayClassName: planes}")
 }
 
 /// Starts a server that answers with the path and query which it got, and gives the ExternalBackend `origin` for it.

@@ -2,7 +2,6 @@
 
 use flaregate_tests::sandbox::{Yaml, condition};
 
-use super::dedicated::dedicated;
 use super::*;
 use crate::inspect::run;
 
