@@ -14,6 +14,8 @@ use super::{
     tunnels::Tunnel,
 };
 
+const ZONES_CREATED: &str = "2025-01-01T00:00:00Z";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Plan {
     /// 200 records, 200 operations a batch.
@@ -231,6 +233,16 @@ impl ZoneState {
             "type": "full",
             "account": {"id": self.account_id, "name": self.account_name},
             "plan": {"legacy_id": self.plan.legacy_id()},
+            "owner": {},
+            "meta": {},
+            "development_mode": 0,
+            "name_servers": ["a.ns.example.net", "b.ns.example.net"],
+            "original_name_servers": null,
+            "original_registrar": null,
+            "original_dnshost": null,
+            "created_on": ZONES_CREATED,
+            "modified_on": ZONES_CREATED,
+            "activated_on": (self.status == ZoneStatus::Active).then_some(ZONES_CREATED),
         })
     }
 

@@ -198,6 +198,7 @@ impl World {
     /// Logs a call and serves it, as far as the faults allow.
     pub(super) fn receive(&mut self, request: Request<Bytes>) -> Outcome {
         let serial = self.log.open(&request, self.clock.now());
+        self.validator.request(&request);
         let Some(index) = self.faults.iter_mut().position(|armed| armed.takes(&request)) else {
             return Outcome::Response(self.serve(&request, serial));
         };

@@ -28,6 +28,7 @@ mod dns;
 mod faults;
 mod ids;
 mod log;
+mod openapi;
 mod private_routes;
 mod quirks;
 mod rate_limit;
@@ -89,6 +90,7 @@ struct World {
     limiter: rate_limit::Limiter,
     faults: Vec<faults::Armed>,
     log: log::Log,
+    validator: openapi::Validator,
 }
 
 impl Cloudflare {

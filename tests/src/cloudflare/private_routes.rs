@@ -1,12 +1,14 @@
-//! The routes that lead a private network or a private hostname to a tunnel. The API lists them; a test adds them.
+//! The routes that lead a private network or a private hostname to a tunnel.
 
+use http::Method;
+use ipnet::IpNet;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    Account,
+    Account, ApiError, Tunnel,
     accounts::AccountState,
-    reply::Answer,
+    reply::{Answer, Reply},
     request::{Context, Paging},
 };
 
@@ -24,6 +26,7 @@ pub(super) struct PrivateRoute {
     kind: RouteKind,
     destination: String,
     tunnel_id: String,
+    comment: String,
     created_at: Timestamp,
     pub deleted_at: Option<Timestamp>,
 }
@@ -34,8 +37,23 @@ impl PrivateRoute {
     }
 }
 
+pub(super) fn route(account: &mut AccountState, kind: RouteKind, call: &mut Context, path: &[&str]) -> Answer {
+    match (call.method, path) {
+        ("GET", []) => list(account, kind, call),
+        ("POST", []) => create(account, kind, call),
+        ("DELETE", [id]) => {
+            let mut routes = account.private_routes.iter_mut().filter(|it| it.kind == kind && it.deleted_at.is_none());
+            let route =
+                routes.find(|route| route.id == *id).ok_or_else(|| ApiError::new(404, 1015, "Route not found"))?;
+            route.deleted_at = Some(call.now);
+            Reply::ok(render(route, None))
+        }
+        _ => Err(ApiError::no_route()),
+    }
+}
+
 /// Deleted CIDR routes are listed unless `is_deleted` says otherwise, and deleted hostname routes only if it says so.
-pub(super) fn list(account: &AccountState, kind: RouteKind, call: &Context) -> Answer {
+fn list(account: &AccountState, kind: RouteKind, call: &Context) -> Answer {
     let is_deleted = call.parsed_param("is_deleted")?.or((kind == RouteKind::Hostname).then_some(false));
     let found = account.private_routes.iter().filter(|route| {
         route.kind == kind
@@ -43,45 +61,75 @@ pub(super) fn list(account: &AccountState, kind: RouteKind, call: &Context) -> A
             && is_deleted.is_none_or(|wanted| wanted == route.deleted_at.is_some())
     });
     call.page(&PAGING, found.collect(), |route| {
-        let tunnel = account.tunnels.iter().find(|tunnel| tunnel.id == route.tunnel_id).expect("tunnels are kept");
-        let mut rendered = json!({
-            "id": route.id,
-            "tunnel_id": tunnel.id,
-            "tunnel_name": tunnel.name,
-            "tun_type": "cfd_tunnel",
-            "comment": "",
-            "created_at": route.created_at,
-            "deleted_at": route.deleted_at,
-        });
-        if kind == RouteKind::Cidr {
-            rendered["network"] = route.destination.as_str().into();
-            rendered["virtual_network_id"] = DEFAULT_NETWORK_ID.into();
-            rendered["virtual_network_name"] = "default".into();
-        } else {
-            rendered["hostname"] = route.destination.as_str().into();
-        }
-        rendered.to_string()
+        render(route, account.tunnels.iter().find(|tunnel| tunnel.id == route.tunnel_id)).to_string()
     })
+}
+
+fn create(account: &mut AccountState, kind: RouteKind, call: &mut Context) -> Answer {
+    let invalid = |reason: String| ApiError::new(400, 1030, format!("Invalid request: {reason}"));
+    let body: Value = call.json(invalid)?;
+    let text = |name: &str| body[name].as_str().ok_or_else(|| invalid(format!("{name} is required")));
+    let (destination, taken) = match kind {
+        RouteKind::Cidr => {
+            (text("network")?.parse::<IpNet>().map_err(|it| invalid(it.to_string()))?.trunc().to_string(), 1014)
+        }
+        RouteKind::Hostname => (text("hostname")?.trim_start_matches("*.").trim_matches('.').to_lowercase(), 1108),
+    };
+    let tunnel_id = text("tunnel_id")?.to_owned();
+    if !account.tunnels.iter().any(|tunnel| tunnel.id == tunnel_id && tunnel.deleted_at.is_none()) {
+        return Err(ApiError::new(404, 1002, "Tunnel not found"));
+    }
+    if account.private_routes.iter().any(|route| route.destination == destination && route.deleted_at.is_none()) {
+        return Err(ApiError::new(409, taken, "The destination already has a route"));
+    }
+    let (id, comment) = (call.ids.uuid(), text("comment").unwrap_or_default().to_owned());
+    let route = PrivateRoute { id, kind, destination, tunnel_id, comment, created_at: call.now, deleted_at: None };
+    let rendered = render(&route, None);
+    account.private_routes.push(route);
+    Reply::ok(rendered)
+}
+
+/// Only a list says what the ids stand for, and it passes the route's `tunnel`.
+fn render(route: &PrivateRoute, tunnel: Option<&Tunnel>) -> Value {
+    let mut rendered = json!({
+        "id": route.id,
+        "tunnel_id": route.tunnel_id,
+        "comment": route.comment,
+        "created_at": route.created_at,
+        "deleted_at": route.deleted_at,
+    });
+    let destination = match route.kind {
+        RouteKind::Cidr => json!({
+            "network": route.destination,
+            "virtual_network_id": DEFAULT_NETWORK_ID,
+            "virtual_network_name": tunnel.map(|_| "default"),
+        }),
+        RouteKind::Hostname => json!({"hostname": route.destination}),
+    };
+    let names = json!({"tunnel_name": tunnel.map(|it| &it.name), "tun_type": tunnel.map(|_| "cfd_tunnel")});
+    // A merge leaves out what is null.
+    [destination, names].iter().for_each(|fields| json_patch::merge(&mut rendered, fields));
+    rendered
 }
 
 impl Account {
     /// Routes `destination`, which is a CIDR or a hostname, to a tunnel. Returns the route's id.
+    #[track_caller]
     pub fn add_private_route(&self, tunnel_id: &str, destination: &str) -> String {
-        assert!(self.tunnel(tunnel_id).is_some_and(|tunnel| tunnel.deleted_at.is_none()), "the tunnel exists");
-        let created_at = self.cloudflare.now();
-        let id = self.cloudflare.world().ids.uuid();
-        let kind = if destination.parse::<ipnet::IpNet>().is_ok() { RouteKind::Cidr } else { RouteKind::Hostname };
-        let (destination, tunnel_id) = (destination.to_owned(), tunnel_id.to_owned());
-        let route = PrivateRoute { id: id.clone(), kind, destination, tunnel_id, created_at, deleted_at: None };
-        self.with(|account| account.private_routes.push(route));
-        id
+        let (path, field) = collection(destination);
+        self.cloudflare.create(&self.path(path), json!({field: destination, "tunnel_id": tunnel_id}))
     }
 
+    #[track_caller]
     pub fn delete_private_route(&self, id: &str) {
-        let now = self.cloudflare.now();
-        self.with(|account| {
-            account.private_routes.iter_mut().find(|it| it.id == id).expect("the route exists").deleted_at = Some(now);
+        let path = self.with(|account| {
+            account.private_routes.iter().find(|it| it.id == id).map(|it| collection(&it.destination).0)
         });
+        self.cloudflare.arrange(
+            Method::DELETE,
+            &self.path(&format!("{}/{id}", path.expect("the route exists"))),
+            Value::Null,
+        );
     }
 
     /// The destinations that are routed to a tunnel, oldest first.
@@ -90,4 +138,9 @@ impl Account {
             account.private_routes.iter().filter(|it| it.leads_to(tunnel_id)).map(|it| it.destination.clone()).collect()
         })
     }
+}
+
+/// The path of the routes of a destination's kind, and the field that holds it.
+fn collection(destination: &str) -> (&'static str, &'static str) {
+    if destination.contains('/') { ("teamnet/routes", "network") } else { ("zerotrust/routes/hostname", "hostname") }
 }

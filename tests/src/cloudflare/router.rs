@@ -21,6 +21,7 @@ use super::{
 impl World {
     pub(super) fn serve(&mut self, request: &Request<Bytes>, serial: usize) -> Response<Bytes> {
         let response = self.respond(request).unwrap_or_else(ApiError::into_response);
+        self.validator.answer(request, &response, self.quirks);
         self.log.close(serial, response.status().as_u16());
         response
     }
@@ -97,13 +98,11 @@ fn route_account(
             caller.require(if reads { Permission::TunnelRead } else { Permission::TunnelWrite }, &account.id)?;
             tunnels::route(account, call, rest)
         }
-        ["teamnet", "routes"] | ["zerotrust", "routes", "hostname"] if call.is_read() => {
-            caller.require(Permission::TunnelRead, &account.id)?;
-            private_routes::list(
-                account,
-                if path[0] == "teamnet" { RouteKind::Cidr } else { RouteKind::Hostname },
-                call,
-            )
+        ["teamnet", "routes", rest @ ..] | ["zerotrust", "routes", "hostname", rest @ ..] => {
+            caller
+                .require(if call.is_read() { Permission::TunnelRead } else { Permission::TunnelWrite }, &account.id)?;
+            let kind = if path[0] == "teamnet" { RouteKind::Cidr } else { RouteKind::Hostname };
+            private_routes::route(account, kind, call, rest)
         }
         ["access", rest @ ..] => access::route(account, zones, caller, call, rest),
         _ => Err(ApiError::no_route()),

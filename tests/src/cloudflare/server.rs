@@ -15,9 +15,11 @@ use tokio::{net::TcpListener, sync::oneshot};
 use super::{BASE_PATH, Cloudflare};
 
 /// A listening stand-in. Dropping it closes the port and every connection; the state lives on in [`Cloudflare`].
+/// It also fails the test if a call departed from the API's description.
 #[derive(Debug)]
 #[must_use = "the server stops when this is dropped"]
 pub struct Server {
+    cloudflare: Cloudflare,
     address: SocketAddr,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -40,6 +42,7 @@ impl Drop for Server {
             // A panic on that thread has been printed already.
             let _ = thread.join();
         }
+        self.cloudflare.assert_calls_are_as_described();
     }
 }
 
@@ -61,7 +64,7 @@ impl Cloudflare {
             runtime.spawn(cloudflare.accept(listener));
             let _ = runtime.block_on(stopped);
         })?;
-        Ok(Server { address, running: Some((stop, thread)) })
+        Ok(Server { cloudflare: self.clone(), address, running: Some((stop, thread)) })
     }
 
     /// axum's own loop must answer every request, so hyper drives the connections: an error closes one unanswered.

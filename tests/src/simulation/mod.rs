@@ -85,7 +85,13 @@ pub fn for_each_seed(seeds: Range<u64>, scenario: impl AsyncFn(Simulation) + Syn
 
 fn run(seed: u64, scenario: impl AsyncFnOnce(Simulation)) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    let simulated = || runtime.expect("a runtime").block_on(async { scenario(Simulation::new(seed)).await });
+    let checked = async {
+        let simulation = Simulation::new(seed);
+        let cloudflare = simulation.cloudflare.clone();
+        scenario(simulation).await;
+        cloudflare.assert_calls_are_as_described();
+    };
+    let simulated = || runtime.expect("a runtime").block_on(checked);
     if let Err(panic) = catch_unwind(AssertUnwindSafe(simulated)) {
         eprintln!("failed with SIMULATION_SEED={seed}");
         resume_unwind(panic);

@@ -82,3 +82,58 @@ pub async fn an_application_keeps_its_tags_links_and_audience(scratch: &Scratch)
     ensure!(api.get_access::<RemoteApplication>(account, &id).await?.is_none(), "a deleted application is found");
     Ok(())
 }
+
+pub async fn a_policy_has_a_session_duration_only_while_it_is_given(scratch: &Scratch) -> Result<()> {
+    let Scratch { api, account, .. } = scratch;
+    let include = json!([{"email_domain": {"domain": scratch.host("session")}}]);
+    let mut body = json!({"name": marked(scratch, "session"), "decision": "allow", "include": include});
+    let created: RemotePolicy = api.create_access(account, &body).await?;
+    ensure!(created.fields.text("session_duration").is_empty(), "Cloudflare fills one in: {:?}", created.fields);
+    for time in [Some("24h"), None] {
+        json_patch::merge(&mut body, &json!({"session_duration": time}));
+        api.replace_access::<RemotePolicy>(account, &created.id, &body).await?;
+        let read = listed::<RemotePolicy>(scratch, &created.id).await?.fields;
+        ensure!(read.text("session_duration") == time.unwrap_or_default(), "{time:?} came back as {read:?}");
+    }
+    Ok(())
+}
+
+pub async fn what_admission_refuses_is_refused_and_its_nearest_neighbour_taken(scratch: &Scratch) -> Result<()> {
+    let (Scratch { api, account, .. }, host) = (scratch, scratch.host("settings"));
+    let include = json!([{"ip": {"ip": "192.0.2.0/24"}}]);
+    let body = json!({"name": marked(scratch, "office"), "decision": "non_identity", "include": include});
+    let by_address: RemotePolicy = api.create_access(account, &body).await?;
+    let plain = json!({"type": "self_hosted", "name": scratch.name("settings"), "domain": host, "policies": []});
+    let id = api.create_access::<RemoteApplication>(account, &plain).await?.id;
+
+    let (origins, links) = ([format!("https://{host}")], json!([{"id": by_address.id, "precedence": 1}]));
+    let mut surprises = Vec::new();
+    for (settings, is_taken) in [
+        (json!({"cors_headers": {"allowed_origins": origins}}), false),
+        (json!({"cors_headers": {"allowed_methods": ["GET"]}}), false),
+        (
+            json!({"cors_headers": {"allow_all_origins": true, "allow_all_methods": true, "allow_credentials": true}}),
+            false,
+        ),
+        (
+            json!({"cors_headers": {"allowed_origins": ["*"], "allow_all_methods": true, "allow_credentials": true}}),
+            false,
+        ),
+        (
+            json!({"cors_headers": {"allowed_origins": origins, "allow_all_methods": true, "allow_credentials": true}}),
+            true,
+        ),
+        (json!({"custom_deny_message": "x".repeat(76)}), false),
+        (json!({"custom_deny_message": "x".repeat(75)}), true),
+        (json!({"service_auth_401_redirect": true}), false),
+        (json!({"service_auth_401_redirect": true, "policies": links}), true),
+    ] {
+        let mut body = plain.clone();
+        json_patch::merge(&mut body, &settings);
+        let outcome = api.replace_access::<RemoteApplication>(account, &id, &body).await;
+        let verdict = if is_taken { outcome.map(drop).map_err(Into::into) } else { refused("it", outcome, &[]) };
+        surprises.extend(verdict.err().map(|error| format!("{settings}: {error:#}")));
+    }
+    ensure!(surprises.is_empty(), surprises.join("; "));
+    Ok(())
+}

@@ -35,8 +35,12 @@ fn checks(scratch: &Scratch) -> Vec<Check<'_>> {
         tunnels::our_secret_comes_back_in_a_stable_token,
         tunnels::a_name_is_taken_until_its_tunnel_is_deleted,
         tunnels::a_document_reads_back_as_written_and_a_bad_one_is_refused,
+        tunnels::a_local_tunnel_says_so_and_a_new_one_has_no_connectors,
+        tunnels::a_private_route_is_listed_and_keeps_its_tunnel,
         access::a_service_token_is_renewed_and_rotated_in_place,
         access::an_application_keeps_its_tags_links_and_audience,
+        access::a_policy_has_a_session_duration_only_while_it_is_given,
+        access::what_admission_refuses_is_refused_and_its_nearest_neighbour_taken,
     ]
 }
 

@@ -10,6 +10,8 @@ use flaregate_operator::cloudflare::{
 };
 use flaregate_operator::control::{Fence, Metrics};
 use flaregate_shared::Hostname;
+use http::Method;
+use serde_json::Value;
 
 pub struct Scratch {
     pub cloudflare: Arc<Cloudflare>,
@@ -62,6 +64,20 @@ impl Scratch {
         self.api.write_dns_records(&self.zone_id, &batch).await
     }
 
+    /// A call to the routes of the kind that `destination` needs, or to one of them.
+    pub fn route_call(&self, method: Method, destination: &str, id: Option<&str>) -> Call {
+        let kind: &[&str] =
+            if destination.contains('/') { &["teamnet", "routes"] } else { &["zerotrust", "routes", "hostname"] };
+        Call::new(method, "routes", &[&["accounts", &self.account], kind, id.as_slice()].concat())
+    }
+
+    pub async fn delete_routes(&self, tunnel_id: &str) -> Result<()> {
+        for route in self.api.private_routes(&self.account, tunnel_id).await? {
+            self.api.call::<Value>(self.route_call(Method::DELETE, &route.destination, Some(&route.id))).await?;
+        }
+        Ok(())
+    }
+
     /// Deletes whatever bears the mark. It goes by lists, since a creation whose answer was lost left us no id.
     pub async fn sweep(&self) -> Result<()> {
         let outcomes = [
@@ -90,6 +106,7 @@ impl Scratch {
         let call = Call::get("tunnels", &["accounts", &self.account, "cfd_tunnel"]).query("is_deleted", false);
         let tunnels: Vec<RemoteTunnel> = self.api.list(call, 1000).await?;
         for tunnel in tunnels.iter().filter(|tunnel| tunnel.name.contains(&self.mark)) {
+            self.delete_routes(&tunnel.id).await?;
             self.api.delete_tunnel(&self.account, &tunnel.id).await?;
         }
         Ok(())

@@ -1,12 +1,13 @@
-//! A tunnel's secret, its name, its deletion and its document.
+//! A tunnel's secret, its name, its deletion, its document and its private routes.
 
 use anyhow::{Result, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use flaregate_operator::cloudflare::{Error, RemoteTunnel};
+use flaregate_operator::cloudflare::{Call, Error, RemoteTunnel, StoredDocument};
 use flaregate_operator::tunnel::configuration::managed;
 use flaregate_shared::model::origin::{CA_POOL_FILE, JwtCheck, OriginRequest};
 use flaregate_shared::routing::{Document, IngressRule};
+use http::Method;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
@@ -73,10 +74,45 @@ pub async fn a_document_reads_back_as_written_and_a_bad_one_is_refused(scratch: 
         },
     };
     document.ingress.insert(0, rule.clone());
-    api.put_tunnel_document(account, &id, &document).await?;
+    let earlier = api.put_tunnel_document(account, &id, &Document::overloaded()).await?;
+    let version = api.put_tunnel_document(account, &id, &document).await?;
+    ensure!(earlier.is_some() && version > earlier, "two writes gave the versions {earlier:?} and {version:?}");
     let bad = Document { ingress: vec![rule], ..document.clone() };
     refused("a document without a catch-all", api.put_tunnel_document(account, &id, &bad).await, &[1056])?;
-    let stored = api.tunnel_document(account, &id).await?;
+    let StoredDocument { config: stored, version: read } = api.stored_document(account, &id).await?;
+    ensure!(read == version, "version {version:?} was read as {read:?}");
     ensure!(managed(&stored) == managed(&json!(document)), "{} came back as {stored}", json!(document));
     Ok(())
+}
+
+pub async fn a_local_tunnel_says_so_and_a_new_one_has_no_connectors(scratch: &Scratch) -> Result<()> {
+    let (Scratch { api, account, .. }, name) = (scratch, scratch.name("local"));
+    let call = Call::new(Method::POST, "tunnels", &["accounts", account, "cfd_tunnel"]);
+    let local: RemoteTunnel = api.call(call.json(&json!({"name": name, "config_src": "local"}))).await?;
+    for (tunnel, is_local) in [(local, true), (create(scratch, "remote").await?, false)] {
+        for found in [api.tunnel(account, &tunnel.id).await?, api.tunnel_named(account, &tunnel.name).await?] {
+            ensure!(found.as_ref().map(RemoteTunnel::is_local) == Some(is_local), "{} reads as {found:?}", tunnel.name);
+        }
+        ensure!(api.connectors(account, &tunnel.id).await?.is_empty(), "{} has connectors", tunnel.name);
+    }
+    Ok(())
+}
+
+pub async fn a_private_route_is_listed_and_keeps_its_tunnel(scratch: &Scratch) -> Result<()> {
+    let Scratch { api, account, .. } = scratch;
+    let id = create(scratch, "routes").await?.id;
+    // One address of the range for documentation, which no network uses.
+    let network = format!("2001:db8::{:x}/128", rand::random_range(1..=u16::MAX));
+    let hostname = format!("{}.internal", scratch.name("route"));
+    for (field, destination) in [("network", &network), ("hostname", &hostname)] {
+        let body = json!({field: destination, "tunnel_id": id, "comment": scratch.mark});
+        api.call::<Value>(scratch.route_call(Method::POST, destination, None).json(&body)).await?;
+    }
+    let routes = api.private_routes(account, &id).await?;
+    ensure!(routes.iter().map(|route| &route.destination).eq([&network, &hostname]), "the routes are {routes:?}");
+    refused("deleting a tunnel with routes", api.delete_tunnel(account, &id).await, &[1023])?;
+
+    scratch.delete_routes(&id).await?;
+    ensure!(api.private_routes(account, &id).await?.is_empty(), "a deleted route is listed");
+    Ok(api.delete_tunnel(account, &id).await?)
 }

@@ -29,6 +29,8 @@ const DENY_MESSAGE_LIMIT: usize = 75;
 /// Types that only a foreign application has. They need no domain.
 const OTHER_TYPES: [&str; 9] =
     ["app_launcher", "biso", "bookmark", "infrastructure", "rdp", "saas", "ssh", "vnc", "warp"];
+/// The others have no destinations, and settings of their own, which the stand-in does not keep.
+const TYPES_WITH_DESTINATIONS: [&str; 4] = ["self_hosted", "rdp", "ssh", "vnc"];
 const OTHER_DESTINATIONS: [&str; 6] =
     ["private", "worker", "preview_worker", "all_workers", "all_preview_workers", "via_mcp_server_portal"];
 
@@ -320,10 +322,10 @@ fn check_cors(cors: &Value) -> Result<(), ApiError> {
 fn render(access: &Access, app: &App, quirks: Quirks) -> Value {
     let expand = |link: &Link| {
         let mut policy = linked(access, link).render(access, link.inline.is_none(), quirks);
-        policy["precedence"] = link.precedence.into();
+        json_patch::merge(&mut policy, &json!({"precedence": link.precedence, "app_count": null}));
         policy
     };
-    let own = json!({
+    let mut own = json!({
         "id": app.id,
         "aud": app.aud,
         "type": app.kind,
@@ -336,5 +338,9 @@ fn render(access: &Access, app: &App, quirks: Quirks) -> Value {
         "created_at": app.created_at,
         "updated_at": app.updated_at,
     });
+    if !TYPES_WITH_DESTINATIONS.contains(&app.kind.as_str()) {
+        json_patch::merge(&mut own, &json!({"destinations": null, "self_hosted_domains": null}));
+        return fields::render(own, &Map::new(), quirks);
+    }
     fields::render(own, &app.settings, quirks)
 }

@@ -100,7 +100,6 @@ impl ServiceToken {
             "id": self.id,
             "name": self.name,
             "client_id": self.client_id,
-            "client_secret_version": self.client_secret_version,
             "duration": self.duration,
             "enabled": self.enabled,
             "created_at": self.created_at,

@@ -204,3 +204,13 @@ fn an_account_has_limits_and_a_team_name() {
     api.account.set_zero_trust_enabled(false);
     assert_eq!(api.verdict("GET {A}/access/apps", Null), (403, 9999));
 }
+
+#[test]
+fn an_app_of_another_type_has_no_destinations_and_no_settings_of_a_self_hosted_one() {
+    let api = Api::new(Plan::Free);
+    for body in [json!({"type": "saas", "name": "crm"}), json!({"type": "bookmark", "domain": "wiki.example.com"})] {
+        let created = api.send(APPS, body.clone()).into_body()["result"].take();
+        assert_eq!([&created["type"], &created["domain"]], [&body["type"], &body["domain"]]);
+        assert!(created.get("destinations").is_none() && created.get("allow_iframe").is_none(), "{created}");
+    }
+}

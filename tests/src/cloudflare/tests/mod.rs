@@ -41,7 +41,11 @@ impl Api {
     }
 
     fn send(&self, line: &str, body: Value) -> Response<Value> {
-        match self.cloudflare.handle(self.request(line, body)) {
+        let outcome = self.cloudflare.handle(self.request(line, body));
+        // These tests send bad requests on purpose. The answers must be right all the same.
+        let violations = self.cloudflare.take_violations();
+        assert!(!violations.iter().any(|violation| violation.starts_with("answer")), "{violations:#?}");
+        match outcome {
             Outcome::Response(response) => response.map(|body| serde_json::from_slice(&body).unwrap()),
             other => panic!("{line}: {other:?}"),
         }

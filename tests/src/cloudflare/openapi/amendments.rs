@@ -1,0 +1,67 @@
+//! Where Cloudflare's description is known to be wrong or to fall short. Everything else in it is enforced.
+
+use serde_json::{Map, Value, json};
+
+const CONNECTIONS: &str = "/accounts/{account_id}/cfd_tunnel/{tunnel_id}/connections";
+
+pub fn apply(document: &mut Value) {
+    let nullable = json!({"nullable": true});
+    let schemas = json!({
+        // The catch-all rule must not have a hostname.
+        "tunnel_ingressRule": {"required": ["service"]},
+        // A fork of cloudflared reads this key, and Cloudflare is reported to store keys that it does not know.
+        "tunnel_originRequest": {"properties": {"h2cOrigin": {"type": "boolean"}}},
+        // The text of each of these says what null means.
+        "tunnel_conns_active_at": nullable,
+        "tunnel_conns_inactive_at": nullable,
+        "tunnel_deleted_at": nullable,
+        // A record without a comment has null, and so has a tunnel without a document.
+        "dns-records_comment": nullable,
+        "tunnel_config": nullable,
+        // These are reported from live answers: a batch's unused lists, a new tunnel's secrets, and a link's kind.
+        "dns-records_dns-response-batch-object": {
+            "properties": {"deletes": nullable, "patches": nullable, "posts": nullable, "puts": nullable},
+        },
+        "tunnel_cfd_tunnel": {"properties": {"token": {"type": "string"}, "credentials_file": {"type": "object"}}},
+        "access_app_policy_response": {"properties": {"reusable": {"type": "boolean"}}},
+    });
+    json_patch::merge(&mut document["components"]["schemas"], &schemas);
+    // Most types of record have no `data`.
+    let required = document.pointer_mut("/components/schemas/dns-records_dns-record-response/required");
+    required.and_then(Value::as_array_mut).expect("a record has required fields").retain(|name| name != "data");
+    add_missing_fields(document);
+
+    // An excerpt of the description may lack the list of connectors.
+    let connections = &mut document["paths"][CONNECTIONS];
+    if connections["get"].is_null() {
+        connections["get"] = connections["delete"].clone();
+        connections["get"]["responses"]["200"] = json!({"content": {"application/json": {"schema": {}}}});
+    }
+}
+
+/// These objects are spelt out in many places, so they are known by their fields.
+fn add_missing_fields(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(add_missing_fields),
+        Value::Object(keywords) => {
+            keywords.values_mut().for_each(add_missing_fields);
+            if let Some(Value::Object(fields)) = keywords.get_mut("properties")
+                && let Some((name, kind)) = missing_field(fields)
+            {
+                fields.entry(name).or_insert(json!({"type": kind}));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn missing_field(fields: &Map<String, Value>) -> Option<(&'static str, &'static str)> {
+    let has = |name: &str| fields.contains_key(name);
+    if has("duration") && (has("client_id") || has("client_secret_version")) {
+        Some(("enabled", "boolean"))
+    } else if has("type") && has("uri") {
+        Some(("overrides", "array"))
+    } else {
+        (has("code") && has("message")).then_some(("error_chain", "array"))
+    }
+}
