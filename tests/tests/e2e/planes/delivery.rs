@@ -6,7 +6,6 @@ use rand::SeedableRng;
 use rand::distr::{Alphanumeric, SampleString};
 use rand::rngs::SmallRng;
 
-use super::dedicated::dedicated;
 use super::*;
 
 const PUSHED: &str = "cf.k8s.lex.la/ProxyConfigPushed";
