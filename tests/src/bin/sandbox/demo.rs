@@ -148,13 +148,13 @@ fn cloudflare_state(sandbox: &Sandbox) -> String {
         let _ = writeln!(state, "Rules of tunnel {} ({})", tunnel.name, tunnel.id);
         for rule in tunnel.document().and_then(|document| document["ingress"].as_array()).into_iter().flatten() {
             let [host, path, service] = ["hostname", "path", "service"].map(|key| rule[key].as_str().unwrap_or("*"));
-            let _ = writeln!(state, "  {host:<26} {path:<16} {service}");
+            let _ = writeln!(state, "  {host:<30} {path:<16} {service}");
         }
     }
     let _ = writeln!(state, "DNS records of {}", sandbox.zone.name);
     for record in sandbox.zone.records() {
         let proxied = if record.proxied { " (proxied)" } else { "" };
-        let _ = writeln!(state, "  {:<26} {:<6} {}{proxied}", record.name, record.kind, record.text());
+        let _ = writeln!(state, "  {:<30} {:<6} {}{proxied}", record.name, record.kind, record.text());
     }
     state
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod connectors;
+mod demo;
 mod traffic;
 
 use anyhow::ensure;
