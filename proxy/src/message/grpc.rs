@@ -3,8 +3,8 @@
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, DATE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-const STATUS: HeaderName = HeaderName::from_static("grpc-status");
-const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+pub const STATUS: HeaderName = HeaderName::from_static("grpc-status");
+pub const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");
 
 /// gRPC-Web is not: it has its status in the body, and its clients understand HTTP's.
@@ -29,6 +29,13 @@ pub fn refusal(status: StatusCode) -> HeaderMap {
         (STATUS, code.into()),
         (MESSAGE, HeaderValue::from_static(status.canonical_reason().unwrap_or_default())),
     ])
+}
+
+/// The start of a percent-encoded message, in at most `room` bytes and without half an escape.
+pub fn cut(message: &[u8], room: usize) -> &[u8] {
+    let Some(start) = message.get(..room).filter(|_| room < message.len()) else { return message };
+    let escape = start.iter().rposition(|byte| *byte == b'%').filter(|at| at + 3 > room);
+    start.split_at(escape.unwrap_or(room)).0
 }
 
 /// Takes the trailers out of a trailers-only response. cloudflared would send such a head without ending the stream,
