@@ -202,7 +202,7 @@ impl Origin {
 }
 
 /// Whether the image is Cloudflare's own, which is known to lack h2c. Nothing is known of any other.
-fn is_stock_image(image: &str) -> bool {
+pub(crate) fn is_stock_image(image: &str) -> bool {
     let hosts = ["docker.io/", "index.docker.io/", "registry-1.docker.io/"];
     let path = hosts.iter().find_map(|host| image.strip_prefix(host)).unwrap_or(image);
     path.split([':', '@']).next() == Some("cloudflare/cloudflared")

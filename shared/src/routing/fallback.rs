@@ -5,7 +5,7 @@ use url::Url;
 use super::upstream::origin_settings;
 use crate::api::{CloudflareTunnelSpec, DEFAULT_FALLBACK_TARGET};
 use crate::finding::quoted;
-use crate::model::origin::{H2cClash, Origin, OriginRequest};
+use crate::model::origin::{H2cClash, Origin, OriginRequest, is_stock_image};
 use crate::proxy::Upstream;
 use crate::{Finding, Rule};
 
@@ -23,15 +23,27 @@ impl<'a> Fallback<'a> {
     pub fn of(tunnel: &'a CloudflareTunnelSpec) -> Result<Self, Finding> {
         let service =
             Some(tunnel.fallback_target.trim()).filter(|text| !text.is_empty()).unwrap_or(DEFAULT_FALLBACK_TARGET);
-        check_service(service).map_err(|why| {
+        let is_hello = matches!(service, "hello_world" | "hello-world");
+        // The default image looks at the address of this built-in origin before it has one, and crashes.
+        let has_http2 = tunnel.origin_defaults.as_ref().is_some_and(|defaults| defaults.http2_origin);
+        let crashes = is_hello && has_http2 && !is_stock_image(tunnel.image());
+        let checked =
+            if crashes { Err("it does not go with originDefaults.http2Origin") } else { check_service(service) };
+        checked.map_err(|why| {
             let problem = format!("cloudflared rejects {}: {why}", quoted(service));
             let fix = "write http_status:404, or an origin such as http://fallback.default.svc.cluster.local:8080";
             Finding::new(Rule::FallbackTarget, FIELD, problem, fix)
         })?;
         let scheme = service.split(':').next().unwrap_or_default().to_ascii_lowercase();
-        let origin = Origin { https: matches!(scheme.as_str(), "https" | "wss" | "unix+tls"), ..Origin::default() };
+        let https = is_hello || matches!(scheme.as_str(), "https" | "wss" | "unix+tls");
+        let origin = Origin { https, ..Origin::default() };
         let h2c_clashes = if scheme == "http_status" { Vec::new() } else { origin.h2c_clashes(Some(tunnel)) };
         Ok(Self { service, h2c_clashes })
+    }
+
+    /// None if it must not be published, and 503 takes its place.
+    pub(super) fn usable(tunnel: &'a CloudflareTunnelSpec) -> Option<Self> {
+        Self::of(tunnel).ok().filter(|fallback| fallback.h2c_clashes.is_empty())
     }
 
     /// The status that it answers with, if it is no origin.
@@ -60,8 +72,9 @@ impl<'a> Fallback<'a> {
 
 fn check_service(service: &str) -> Result<(), &'static str> {
     if let Some(code) = service.strip_prefix("http_status:") {
-        let valid = code.parse::<u16>().is_ok_and(|code| (100..=999).contains(&code));
-        return valid.then_some(()).ok_or("the status is not a number from 100 to 999");
+        // A status below 200 does not end a response.
+        let valid = code.parse::<u16>().is_ok_and(|code| (200..=999).contains(&code));
+        return valid.then_some(()).ok_or("the status is not a number from 200 to 999");
     }
     if matches!(service, "hello_world" | "hello-world" | "bastion" | "socks-proxy")
         || service.starts_with("unix:")
@@ -69,18 +82,35 @@ fn check_service(service: &str) -> Result<(), &'static str> {
     {
         return Ok(());
     }
-    let (_, rest) = service.split_once("://").ok_or("it has no scheme")?;
+    let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    let (_, rest) = service.split_once("://").filter(|(scheme, _)| is_scheme(scheme)).ok_or("it has no scheme")?;
     if rest.split(['?', '#']).next().is_some_and(|before_query| before_query.contains('/')) {
         return Err("it has a path, and even a final slash counts as one");
     }
     // The url crate repairs what Go refuses, so anything that it would have to repair is refused here.
-    let plain = service.chars().all(|c| c.is_ascii_graphic() && !"\\%{}|^`".contains(c));
+    let user =
+        rest.split(['?', '#']).next().and_then(|authority| authority.rsplit_once('@')).map_or("", |(user, _)| user);
+    let plain = service.chars().all(|c| c.is_ascii_graphic() && !"\\%{}|^`".contains(c))
+        && !user.contains(['[', ']', '"', '<', '>']);
     (plain && Url::parse(service).is_ok_and(|url| url.has_host())).then_some(()).ok_or("it has no valid host and port")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hello_world_goes_with_neither_kind_of_http2_on_the_default_image() {
+        let is_usable = |image: &str, defaults: &str| {
+            let tunnel = format!(
+                "{{tunnel: {{name: t}}, cloudflare: {{secretRef: {{name: s}}}}, fallbackTarget: hello_world, \
+                 cloudflared: {{image: '{image}'}}, originDefaults: {{{defaults}}}}}"
+            );
+            Fallback::usable(&serde_saphyr::from_str(&tunnel).unwrap()).is_some()
+        };
+        assert!(is_usable("", "") && is_usable("cloudflare/cloudflared", "http2Origin: true"));
+        assert!(!is_usable("", "h2cOrigin: true") && !is_usable("", "http2Origin: true"));
+    }
 
     #[test]
     fn takes_the_services_that_cloudflared_takes() {
@@ -90,6 +120,9 @@ mod tests {
         for service in
             ["404", "http_status:99", "http_status:x", "a.b:80", "http://a/", "http://", "http://a:b", "http://a b"]
         {
+            assert!(check_service(service).is_err(), "{service}");
+        }
+        for service in ["http://u[@a", "http:a://b", "http_status:100", "http_status:199"] {
             assert!(check_service(service).is_err(), "{service}");
         }
     }

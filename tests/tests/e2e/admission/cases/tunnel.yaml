@@ -144,3 +144,19 @@ cases:
     expect: refused
     patch:
       spec: {proxy: {enabled: true}, fallbackTarget: hello_world}
+  - name: hello_world with h2c
+    expect: refused
+    patch:
+      spec: {fallbackTarget: hello_world, originDefaults: {h2cOrigin: true}}
+  - name: hello_world with HTTP/2
+    expect: refused
+    patch:
+      spec: {fallbackTarget: hello_world, originDefaults: {http2Origin: true}}
+  - name: a fallback status that ends no response
+    expect: refused
+    patch:
+      spec: {fallbackTarget: "http_status:100"}
+  - name: an argument that undoes the proxy's protocol
+    expect: refused
+    patch:
+      spec: {proxy: {}, cloudflared: {extraArgs: [--protocol=quic]}}
