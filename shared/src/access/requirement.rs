@@ -30,7 +30,7 @@ pub fn required_application<'a>(
     reference.authorize(snapshot)?;
     let application = snapshot.application(name).ok_or_else(|| reference.not_found())?;
     let marked = action.grpc_service().map(|service| format!("the port of Service {service} is marked as gRPC"));
-    if let Some(why) = marked.or_else(|| (route.kind == Kind::GrpcRoute).then(|| "the route serves gRPC".to_owned())) {
+    if let Some(why) = marked.or_else(|| route.protocol.is_grpc().then(|| "the route serves gRPC".to_owned())) {
         let problem = format!("{why}, which Access does not check");
         return fault(
             Rule::AccessRequiredUnmet,

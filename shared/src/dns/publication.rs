@@ -97,8 +97,8 @@ impl<'a> Publication<'a> {
                             Rule::HostnameConflict,
                             "spec.source.gatewayRoutes",
                             format!(
-                                "HTTPRoute {} wants {hostname} as {earlier}, but {} as {record}",
-                                first.key, route.key
+                                "{} {} wants {hostname} as {earlier}, but {} as {record}",
+                                first.kind, first.key, route.key
                             ),
                             "give both routes the same cfgate.io/ttl and cfgate.io/cloudflare-proxied",
                         ));

@@ -64,7 +64,7 @@ rules! {
     }
     "CloudflareTunnel" {
         OriginClash = "origin-clash", Refuse, "h2c is combined with HTTP/2 or https, or a route asks for a CA pool that its tunnel lacks. Routes are judged once merged with the tunnel's defaults.";
-        FallbackTarget = "fallback-target", Refuse, "cloudflared would reject `fallbackTarget`.";
+        FallbackTarget = "fallback-target", Refuse, "cloudflared would reject `fallbackTarget`, or crash on it: `hello_world` with `http2Origin` does that to the default image. A status must be 200 or more.";
         ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, a resource that is unknown, no quantity or above its limit, an image, toleration, spread constraint, priority class or CA pool Secret that no pod can have, or an argument that would expose the token or break the probes.";
         ConnectorArgument = "connector-argument", Refuse, "An item of `extraArgs` would keep cloudflared from starting, or undo one of the operator's arguments. The operator leaves a stored one out.";
         SharedTunnel = "shared-tunnel", Warn, "Another CloudflareTunnel has the same name in the same account. The first keeps the tunnel.";
@@ -111,7 +111,7 @@ rules! {
     }
     "Gateway API" {
         RouteFeature = "route-feature", Refuse, "A route needs the proxy and its CloudflareTunnel lacks `spec.proxy`: it is a GRPCRoute, matches on method, header or query, or has filters, timeouts, retries, an ExternalBackend or several weighted backends. With a parent that may serve it, a warning.";
-        RouteValue = "route-value", Refuse, "A rule has a filter, a match type or session persistence that flaregate lacks, or a header or duration that is malformed. With a parent that is not ours, a warning.";
+        RouteValue = "route-value", Refuse, "A rule has a filter, a match type, a field of a match or session persistence that flaregate lacks, or a header or duration that is malformed. With a parent that is not ours, a warning.";
         GrpcOverQuic = "grpc-over-quic", Refuse, "A GRPCRoute's tunnel is pinned to QUIC, which loses trailers. With a parent that is not ours, a warning.";
         HostnameNotOwned = "hostname-not-owned", Refuse, "Hostname ownership is on, and a route has no hostname, or one outside its namespace's suffix.";
         ParametersKind = "parameters-kind", Warn, "A class or Gateway names parameters of a kind that is not read, or a `cf.k8s.lex.la` class names none.";
@@ -119,18 +119,19 @@ rules! {
         ListenerSetNotAllowed = "listener-set-not-allowed", Warn, "A ListenerSet is outside its Gateway's `allowedListeners`.";
         RouteKindConflict = "route-kind-conflict", Warn, "An HTTPRoute and a GRPCRoute share a hostname on one listener. The older one is served.";
         BackendTls = "backend-tls", Warn, "A BackendTLSPolicy loses to an older one, or a certificate is named by a kind that is not read.";
-        RouteRegex = "route-regex", Refuse, "A pattern is not valid in Go's RE2 syntax. With a parent that is not ours, a warning.";
+        RouteRegex = "route-regex", Refuse, "A pattern is not valid in Go's RE2 syntax, or costs too much to compile. With a parent that is not ours, a warning.";
         RoutePath = "route-path", Refuse, "A path cannot be matched exactly, such as one with an encoded slash. With a parent that is not ours, a warning.";
         BackendKind = "backend-kind", Refuse, "A backend is neither a Service nor an ExternalBackend. With a parent that is not ours, or of a `cf.k8s.lex.la` class, a warning.";
         ExternalNameService = "external-name-service", Refuse, "A backend is an ExternalName Service, and those are not allowed. With a parent that is not ours, a warning.";
         H2cOnStockImage = "h2c-on-stock-image", Refuse, "A route needs h2c, and its tunnel runs the stock cloudflared image.";
         AccessRequiredWildcard = "access-required-wildcard", Refuse, "An Access-required route has a wildcard hostname.";
-        TunnelOverload = "tunnel-overload", Refuse, "A route or Gateway would push its tunnel over the rule or size limit, where all of it answers 503.";
+        TunnelOverload = "tunnel-overload", Refuse, "A change would push a tunnel over its rule or size limit, where all of it answers 503, or past its connectors' memory limit.";
         GatewayWithoutTunnel = "gateway-without-tunnel", Warn, "A Gateway has no `cfgate.io/tunnel-ref`.";
         IdleListener = "idle-listener", Warn, "A listener admits no route, because of its protocol, kinds or selector, or a conflict.";
         RouteNotAttached = "route-not-attached", Warn, "No listener admits the route, or its Gateway has no tunnel to use.";
         RouteWithoutHostname = "route-without-hostname", Warn, "Neither the route nor its listeners name a hostname, so nothing is published.";
         BackendPort = "backend-port", Warn, "A backend's Service has no such TCP port, or none that can be dialled.";
+        GrpcTrailers = "grpc-trailers", Warn, "A backend speaks h2c or gRPC, and its tunnel may connect over QUIC, which loses the status of every gRPC call.";
         RouteShadowed = "route-shadowed", Warn, "Two routes have the same hostname and match, so one loses on precedence.";
         RoutesDisagree = "routes-disagree", Warn, "Two routes ask for different proxying or TTLs for one hostname, so its record is left as it is.";
         RouteOutsideZones = "route-outside-zones", Warn, "A route's hostname is outside the zones of every CloudflareDNS that discovers the route.";

@@ -23,6 +23,8 @@ pub struct Placement<'a> {
     pub after_run: Vec<&'a str>,
     /// What the pod's termination period must outlast.
     pub grace_period: Duration,
+    /// The `--protocol` that takes the place of the operator's.
+    pub protocol: Option<&'a str>,
     pub findings: Vec<Finding>,
 }
 
@@ -55,8 +57,10 @@ pub fn place(arguments: &[String], is_proxied: bool) -> Placement<'_> {
             let finding = Finding::new(Rule::ConnectorArgument, field, problem, "write --NAME=VALUE");
             placement.findings.push(finding.into_warning());
         }
-        if name == "grace-period" {
-            placement.grace_period = grace_period(value).unwrap_or(DEFAULT_GRACE_PERIOD);
+        match name {
+            "grace-period" => placement.grace_period = grace_period(value).unwrap_or(DEFAULT_GRACE_PERIOD),
+            "protocol" | "p" => placement.protocol = value,
+            _ => {}
         }
         let side = if lists(AFTER_RUN, name) { &mut placement.after_run } else { &mut placement.before_run };
         side.extend([argument].into_iter().chain(separate));

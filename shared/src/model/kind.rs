@@ -2,74 +2,91 @@
 
 use std::fmt;
 
-use gateway_api::apis::standard::{
-    backendtlspolicies::BackendTlsPolicy, gatewayclasses::GatewayClass, gateways::Gateway, grpcroutes::GrpcRoute,
-    httproutes::HttpRoute, listenersets::ListenerSet, referencegrants::ReferenceGrant,
-};
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
-use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, GroupVersionKind};
 
 pub use crate::api::GATEWAY_GROUP;
-use crate::api::{
-    CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
-    GatewayClassConfig, GatewayConfig,
-};
 
 pub const CFGATE_GROUP: &str = "cfgate.io";
 pub const TUNNEL_GATEWAY_GROUP: &str = "cf.k8s.lex.la";
-const MULTICLUSTER_GROUP: &str = "multicluster.x-k8s.io";
 
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub enum Kind {
-    Tunnel,
-    Dns,
-    AccessPolicy,
-    AccessApplication,
-    ClassConfig,
-    GatewayConfig,
-    ExternalBackend,
-    GatewayClass,
-    Gateway,
-    ListenerSet,
-    HttpRoute,
-    GrpcRoute,
-    BackendTlsPolicy,
-    ReferenceGrant,
-    Namespace,
-    Service,
-    ServiceImport,
-    EndpointSlice,
-    ConfigMap,
-    /// Only ever referred to: no snapshot holds Secrets.
-    Secret,
+macro_rules! kinds {
+    ($($kind:ident = $names:tt $(routes $protocol:ident)?;)*) => {
+        #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+        pub enum Kind {
+            $($kind,)*
+            /// Only ever referred to: no snapshot holds Secrets.
+            Secret,
+        }
+
+        impl Kind {
+            /// The kinds that a snapshot holds.
+            pub const WATCHED: [Self; [$(Self::$kind),*].len()] = [$(Self::$kind),*];
+            pub const ROUTES: [Self; [$($(RouteProtocol::$protocol,)?)*].len()] =
+                [$($((Self::$kind, RouteProtocol::$protocol).0,)?)*];
+
+            /// Group, version and name.
+            fn names(self) -> (&'static str, &'static str, &'static str) {
+                match self { $(Self::$kind => $names,)* Self::Secret => ("", "v1", "Secret") }
+            }
+
+            /// What a route of this kind carries. None if it is no route.
+            pub fn route_protocol(self) -> Option<RouteProtocol> {
+                match self { $($(Self::$kind => Some(RouteProtocol::$protocol),)?)* _ => None }
+            }
+        }
+    };
+}
+
+// A new kind of route takes a line here and its conversion in `Object::from_parts`. If it carries something new, it also
+// takes a `RouteProtocol`, and the compiler then lists each decision that depends on that.
+kinds! {
+    Tunnel = (CFGATE_GROUP, "v1alpha1", "CloudflareTunnel");
+    Dns = (CFGATE_GROUP, "v1alpha1", "CloudflareDNS");
+    AccessPolicy = (CFGATE_GROUP, "v1alpha1", "CloudflareAccessPolicy");
+    AccessApplication = (CFGATE_GROUP, "v1alpha1", "CloudflareAccessApplication");
+    ClassConfig = (TUNNEL_GATEWAY_GROUP, "v1alpha1", "GatewayClassConfig");
+    GatewayConfig = (TUNNEL_GATEWAY_GROUP, "v1alpha1", "GatewayConfig");
+    ExternalBackend = (TUNNEL_GATEWAY_GROUP, "v1alpha1", "ExternalBackend");
+    GatewayClass = (GATEWAY_GROUP, "v1", "GatewayClass");
+    Gateway = (GATEWAY_GROUP, "v1", "Gateway");
+    ListenerSet = (GATEWAY_GROUP, "v1", "ListenerSet");
+    HttpRoute = (GATEWAY_GROUP, "v1", "HTTPRoute") routes Http;
+    GrpcRoute = (GATEWAY_GROUP, "v1", "GRPCRoute") routes Grpc;
+    BackendTlsPolicy = (GATEWAY_GROUP, "v1", "BackendTLSPolicy");
+    ReferenceGrant = (GATEWAY_GROUP, "v1", "ReferenceGrant");
+    Namespace = ("", "v1", "Namespace");
+    Service = ("", "v1", "Service");
+    ServiceImport = ("multicluster.x-k8s.io", "v1alpha1", "ServiceImport");
+    EndpointSlice = ("discovery.k8s.io", "v1", "EndpointSlice");
+    ConfigMap = ("", "v1", "ConfigMap");
+}
+
+/// All that is left of a route's kind after its conversion, but for its name in references and messages.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum RouteProtocol {
+    Http,
+    Grpc,
+}
+
+impl RouteProtocol {
+    /// Whether cloudflared's own rules cannot serve it.
+    pub fn needs_proxy(self) -> bool {
+        match self {
+            Self::Http => false,
+            Self::Grpc => true,
+        }
+    }
+
+    /// Whether its calls need HTTP/2 to the backend and trailers on the way back, and pass Access unchecked.
+    pub fn is_grpc(self) -> bool {
+        match self {
+            Self::Http => false,
+            Self::Grpc => true,
+        }
+    }
 }
 
 impl Kind {
-    /// The kinds that a snapshot holds.
-    pub const WATCHED: [Self; 19] = [
-        Self::Tunnel,
-        Self::Dns,
-        Self::AccessPolicy,
-        Self::AccessApplication,
-        Self::ClassConfig,
-        Self::GatewayConfig,
-        Self::ExternalBackend,
-        Self::GatewayClass,
-        Self::Gateway,
-        Self::ListenerSet,
-        Self::HttpRoute,
-        Self::GrpcRoute,
-        Self::BackendTlsPolicy,
-        Self::ReferenceGrant,
-        Self::Namespace,
-        Self::Service,
-        Self::ServiceImport,
-        Self::EndpointSlice,
-        Self::ConfigMap,
-    ];
-    pub const ROUTES: [Self; 2] = [Self::HttpRoute, Self::GrpcRoute];
-
     /// The kind of snapshot object with this group and name, if it is one.
     pub fn from_group_kind(group: &str, name: &str) -> Option<Self> {
         Self::WATCHED.into_iter().find(|kind| kind.name() == name && kind.group() == group)
@@ -85,45 +102,11 @@ impl Kind {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Tunnel => "CloudflareTunnel",
-            Self::Dns => "CloudflareDNS",
-            Self::AccessPolicy => "CloudflareAccessPolicy",
-            Self::AccessApplication => "CloudflareAccessApplication",
-            Self::GatewayClass => "GatewayClass",
-            Self::Gateway => "Gateway",
-            Self::HttpRoute => "HTTPRoute",
-            Self::ReferenceGrant => "ReferenceGrant",
-            Self::Namespace => "Namespace",
-            Self::Service => "Service",
-            Self::ServiceImport => "ServiceImport",
-            Self::Secret => "Secret",
-            Self::ClassConfig => "GatewayClassConfig",
-            Self::GatewayConfig => "GatewayConfig",
-            Self::ExternalBackend => "ExternalBackend",
-            Self::ListenerSet => "ListenerSet",
-            Self::GrpcRoute => "GRPCRoute",
-            Self::BackendTlsPolicy => "BackendTLSPolicy",
-            Self::EndpointSlice => "EndpointSlice",
-            Self::ConfigMap => "ConfigMap",
-        }
+        self.names().2
     }
 
     pub fn group(self) -> &'static str {
-        match self {
-            Self::Tunnel | Self::Dns | Self::AccessPolicy | Self::AccessApplication => CFGATE_GROUP,
-            Self::ClassConfig | Self::GatewayConfig | Self::ExternalBackend => TUNNEL_GATEWAY_GROUP,
-            Self::GatewayClass
-            | Self::Gateway
-            | Self::ListenerSet
-            | Self::HttpRoute
-            | Self::GrpcRoute
-            | Self::BackendTlsPolicy
-            | Self::ReferenceGrant => GATEWAY_GROUP,
-            Self::EndpointSlice => "discovery.k8s.io",
-            Self::ServiceImport => MULTICLUSTER_GROUP,
-            Self::Namespace | Self::Service | Self::ConfigMap | Self::Secret => "",
-        }
+        self.names().0
     }
 
     pub fn is_namespaced(self) -> bool {
@@ -157,33 +140,36 @@ impl Kind {
     }
 
     pub fn resource(self) -> ApiResource {
-        match self {
-            Self::Tunnel => ApiResource::erase::<CloudflareTunnel>(&()),
-            Self::Dns => ApiResource::erase::<CloudflareDns>(&()),
-            Self::AccessPolicy => ApiResource::erase::<CloudflareAccessPolicy>(&()),
-            Self::AccessApplication => ApiResource::erase::<CloudflareAccessApplication>(&()),
-            Self::GatewayClass => ApiResource::erase::<GatewayClass>(&()),
-            Self::Gateway => ApiResource::erase::<Gateway>(&()),
-            Self::HttpRoute => ApiResource::erase::<HttpRoute>(&()),
-            Self::ReferenceGrant => ApiResource::erase::<ReferenceGrant>(&()),
-            Self::Namespace => ApiResource::erase::<Namespace>(&()),
-            Self::Service => ApiResource::erase::<Service>(&()),
-            Self::ServiceImport => ApiResource::from_gvk(&GroupVersionKind::gvk(self.group(), "v1alpha1", self.name())),
-            Self::ClassConfig => ApiResource::erase::<GatewayClassConfig>(&()),
-            Self::GatewayConfig => ApiResource::erase::<GatewayConfig>(&()),
-            Self::ExternalBackend => ApiResource::erase::<ExternalBackend>(&()),
-            Self::ListenerSet => ApiResource::erase::<ListenerSet>(&()),
-            Self::GrpcRoute => ApiResource::erase::<GrpcRoute>(&()),
-            Self::BackendTlsPolicy => ApiResource::erase::<BackendTlsPolicy>(&()),
-            Self::EndpointSlice => ApiResource::erase::<EndpointSlice>(&()),
-            Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
-            Self::Secret => ApiResource::erase::<Secret>(&()),
-        }
+        let (group, version, name) = self.names();
+        ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, name))
     }
 }
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gateway_api::apis::standard::{backendtlspolicies, gatewayclasses, grpcroutes, listenersets, referencegrants};
+    use kube::CustomResourceExt;
+
+    use super::*;
+
+    #[test]
+    fn each_resource_is_the_one_that_its_crd_serves() {
+        let upstream = [
+            backendtlspolicies::BackendTlsPolicy::crd(),
+            gatewayclasses::GatewayClass::crd(),
+            grpcroutes::GrpcRoute::crd(),
+            listenersets::ListenerSet::crd(),
+            referencegrants::ReferenceGrant::crd(),
+        ];
+        for spec in crate::api::crds().into_iter().chain(upstream).map(|crd| crd.spec) {
+            let resource = Kind::from_group_kind(&spec.group, &spec.names.kind).unwrap().resource();
+            assert_eq!((&resource.plural, &resource.version), (&spec.names.plural, &spec.versions[0].name));
+        }
     }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
-use super::kind::GATEWAY_GROUP;
+use super::kind::{GATEWAY_GROUP, RouteProtocol};
 use super::route::parse_hostname;
 use crate::{Finding, Hostname, Key, Kind};
 
@@ -124,7 +124,10 @@ impl Listener {
     }
 
     pub fn takes(&self, kind: Kind) -> bool {
-        self.speaks_http() && (self.kinds.is_empty() || self.kinds.contains(&Ok(kind)))
+        let carries = kind.route_protocol().is_some_and(|protocol| match protocol {
+            RouteProtocol::Http | RouteProtocol::Grpc => self.speaks_http(),
+        });
+        carries && (self.kinds.is_empty() || self.kinds.contains(&Ok(kind)))
     }
 
     /// The entries of `allowedRoutes.kinds` that are not among the `served` ones.

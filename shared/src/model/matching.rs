@@ -1,10 +1,13 @@
 //! The conditions under which a rule takes a request. A gRPC method becomes a path here, and keeps its own precedence.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::http::ValueMatch;
+use super::kind::RouteProtocol;
 use super::path::{InvalidPath, PathMatch};
 use super::re2;
 use crate::finding::{OrReport, quoted};
@@ -27,6 +30,9 @@ pub struct Match {
 /// Less takes a request first.
 pub type Rank = (u8, Reverse<[usize; 5]>);
 
+/// The fields that a later Gateway API has added.
+type Unknown = BTreeMap<String, IgnoredAny>;
+
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct MatchSpec {
@@ -34,12 +40,16 @@ pub(super) struct MatchSpec {
     method: Option<MethodSpec>,
     headers: Option<Vec<ValueSpec>>,
     query_params: Option<Vec<ValueSpec>>,
+    #[serde(flatten)]
+    unknown: Unknown,
 }
 
 #[derive(Default, Deserialize)]
 struct PathSpec {
     r#type: Option<String>,
     value: Option<String>,
+    #[serde(flatten)]
+    unknown: Unknown,
 }
 
 #[derive(Deserialize)]
@@ -47,6 +57,7 @@ struct PathSpec {
 enum MethodSpec {
     Http(String),
     Grpc(GrpcSpec),
+    Other(IgnoredAny),
 }
 
 #[derive(Deserialize)]
@@ -54,25 +65,62 @@ struct GrpcSpec {
     r#type: Option<String>,
     service: Option<String>,
     method: Option<String>,
+    #[serde(flatten)]
+    unknown: Unknown,
 }
 
 #[derive(Deserialize)]
 struct ValueSpec {
     r#type: Option<String>,
     name: String,
+    /// A later type of match may have none.
+    #[serde(default)]
     value: String,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl MatchSpec {
+    /// The first field that a match of this protocol does not have, as far as we know.
+    fn unknown_field(&self, protocol: RouteProtocol) -> Option<String> {
+        let first =
+            |parent: &str, unknown: &Unknown| Some(format!("{parent}{}", unknown.keys().next()?.escape_debug()));
+        let in_list = |name: &str, list: &Option<Vec<ValueSpec>>| {
+            list.iter()
+                .flatten()
+                .enumerate()
+                .find_map(|(index, item)| first(&format!("{name}[{index}]."), &item.unknown))
+        };
+        let misplaced = match (protocol, &self.method) {
+            (RouteProtocol::Http, None | Some(MethodSpec::Http(_))) => None,
+            (RouteProtocol::Grpc, _) if self.path.is_some() => Some("path".to_owned()),
+            (RouteProtocol::Grpc, _) if self.query_params.is_some() => Some("queryParams".to_owned()),
+            (RouteProtocol::Grpc, None) => None,
+            (RouteProtocol::Grpc, Some(MethodSpec::Grpc(grpc))) => first("method.", &grpc.unknown),
+            (RouteProtocol::Http | RouteProtocol::Grpc, Some(_)) => Some("method".to_owned()),
+        };
+        let in_path = self.path.as_ref().and_then(|path| first("path.", &path.unknown));
+        let in_lists = in_list("headers", &self.headers).or_else(|| in_list("queryParams", &self.query_params));
+        first("", &self.unknown).or(misplaced).or(in_path).or(in_lists)
+    }
 }
 
 impl Match {
     /// It takes every request, ahead of every prefix.
-    pub(crate) const EVERYTHING: &Self =
-        &Self { path: None, written: String::new(), method: None, headers: Vec::new(), query: Vec::new(), grpc: None };
+    pub(crate) const EVERYTHING: Self =
+        Self { path: None, written: String::new(), method: None, headers: Vec::new(), query: Vec::new(), grpc: None };
 
-    pub(super) fn new(field: &str, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
+    pub(super) fn new(field: &str, protocol: RouteProtocol, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
+        // Such a field may narrow the match or widen it. So its rule is not served, and a denial covers every request.
+        if let Some(name) = spec.unknown_field(protocol) {
+            let problem = "flaregate does not know this field, and so cannot tell which requests match";
+            faults.push(Finding::new(Rule::RouteValue, format!("{field}.{name}"), problem, "remove it"));
+            return Self::EVERYTHING;
+        }
         let (method, grpc) = match spec.method {
             Some(MethodSpec::Http(method)) => (Some(method), None),
             Some(MethodSpec::Grpc(grpc)) => (None, Some(grpc).filter(|grpc| grpc.lengths() != (0, 0))),
-            None => (None, None),
+            Some(MethodSpec::Other(IgnoredAny)) | None => (None, None),
         };
         let path = spec.path.unwrap_or_default();
         let written = path.value.unwrap_or_else(|| "/".to_owned());
@@ -139,10 +187,12 @@ impl GrpcSpec {
             ("RegularExpression", parts) => {
                 let [service, method] = parts.map(|part| {
                     let pattern = part.unwrap_or("[^/]+");
-                    re2::to_rust(pattern).map_err(|error| fault(pattern, error.into()))?;
+                    re2::check(pattern).map_err(|error| fault(pattern, error.into()))?;
                     Ok::<_, Finding>(without_anchors(pattern))
                 });
-                Ok(PathMatch::Regex(format!("^/(?:{})/(?:{})$", service?, method?)))
+                let whole = format!("^/(?:{})/(?:{})$", service?, method?);
+                re2::check(&whole).map_err(|error| fault(&whole, error.into()))?;
+                Ok(PathMatch::Regex(whole))
             }
             (other, _) => Err(fault("type", InvalidPath::UnknownType(other.to_owned()))),
         }
@@ -172,7 +222,7 @@ fn conditions(
     faults: &mut Vec<Finding>,
 ) -> Vec<(String, ValueMatch)> {
     let mut conditions: Vec<(String, ValueMatch)> = Vec::new();
-    for (index, ValueSpec { r#type, name, value }) in specs.into_iter().flatten().enumerate() {
+    for (index, ValueSpec { r#type, name, value, .. }) in specs.into_iter().flatten().enumerate() {
         let name = spell(&name);
         if conditions.iter().any(|(earlier, _)| *earlier == name) {
             continue;
@@ -183,8 +233,8 @@ fn conditions(
         };
         let condition = match r#type.as_deref().unwrap_or("Exact") {
             "Exact" => Ok(ValueMatch::Exact(value)),
-            "RegularExpression" => match re2::to_rust(&value) {
-                Ok(_) => Ok(ValueMatch::Regex(value)),
+            "RegularExpression" => match re2::check(&value) {
+                Ok(()) => Ok(ValueMatch::Regex(value)),
                 Err(error) => Err(fault(Rule::RouteRegex, error.into())),
             },
             other => Err(fault(Rule::RouteValue, InvalidPath::UnknownType(other.to_owned()))),

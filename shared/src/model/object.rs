@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::backend_tls::{BackendTlsPolicy, CaBundle};
 use super::endpoints::EndpointSlice;
 use super::gateway::{Gateway, GatewayClass, ListenerSet};
+use super::kind::RouteProtocol;
 use super::route::Route;
 use super::service::Service;
 use crate::api::{
@@ -20,27 +21,46 @@ use crate::{Grant, Key, Kind};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-#[derive(Clone, Debug)]
-pub enum Object {
-    Tunnel(Arc<CloudflareTunnel>),
-    Dns(Arc<CloudflareDns>),
-    AccessPolicy(Arc<CloudflareAccessPolicy>),
-    AccessApplication(Arc<CloudflareAccessApplication>),
-    GatewayClass(Arc<GatewayClass>),
-    Gateway(Arc<Gateway>),
-    Route(Arc<Route>),
-    Grant(Arc<Grant>),
-    Namespace(Arc<ObjectMeta>),
-    Service(Arc<Service>),
-    /// Its ports have the form of a Service's.
-    ServiceImport(Arc<Service>),
-    ClassConfig(Arc<GatewayClassConfig>),
-    GatewayConfig(Arc<GatewayConfig>),
-    ExternalBackend(Arc<ExternalBackend>),
-    ListenerSet(Arc<ListenerSet>),
-    BackendTlsPolicy(Arc<BackendTlsPolicy>),
-    EndpointSlice(Arc<EndpointSlice>),
-    ConfigMap(Arc<CaBundle>),
+macro_rules! objects {
+    ($($variant:ident($type:ty) is $kind:ident,)*) => {
+        #[derive(Clone, Debug)]
+        pub enum Object {
+            $($variant(Arc<$type>),)*
+            /// Of any kind.
+            Route(Arc<Route>),
+            Namespace(Arc<ObjectMeta>),
+        }
+
+        impl Object {
+            fn head(&self) -> (Kind, &ObjectMeta) {
+                match self {
+                    $(Self::$variant(object) => (Kind::$kind, &object.metadata),)*
+                    Self::Route(route) => (route.kind, &route.metadata),
+                    Self::Namespace(metadata) => (Kind::Namespace, metadata),
+                }
+            }
+        }
+    };
+}
+
+objects! {
+    Tunnel(CloudflareTunnel) is Tunnel,
+    Dns(CloudflareDns) is Dns,
+    AccessPolicy(CloudflareAccessPolicy) is AccessPolicy,
+    AccessApplication(CloudflareAccessApplication) is AccessApplication,
+    GatewayClass(GatewayClass) is GatewayClass,
+    Gateway(Gateway) is Gateway,
+    Grant(Grant) is ReferenceGrant,
+    Service(Service) is Service,
+    // Its ports have the form of a Service's.
+    ServiceImport(Service) is ServiceImport,
+    ClassConfig(GatewayClassConfig) is ClassConfig,
+    GatewayConfig(GatewayConfig) is GatewayConfig,
+    ExternalBackend(ExternalBackend) is ExternalBackend,
+    ListenerSet(ListenerSet) is ListenerSet,
+    BackendTlsPolicy(BackendTlsPolicy) is BackendTlsPolicy,
+    EndpointSlice(EndpointSlice) is EndpointSlice,
+    ConfigMap(CaBundle) is ConfigMap,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -64,43 +84,41 @@ impl Object {
             annotations.remove(LAST_APPLIED);
             annotations.is_empty()
         });
+        let status = body.get("status").unwrap_or(&Value::Null);
         macro_rules! custom {
             ($resource:ident) => {
                 Arc::new($resource { metadata, spec: section(body, "spec")?, status: section(body, "status")? })
             };
         }
-        let status = body.get("status").unwrap_or(&Value::Null);
+        macro_rules! converted {
+            ($model:ident) => {
+                Arc::new($model::new(metadata, section(body, "spec")?, status.clone()))
+            };
+        }
+        let service =
+            |metadata| Ok(Arc::new(Service::new(metadata, section::<Option<_>>(body, "spec")?.unwrap_or_default())));
+        let route =
+            |metadata, protocol| Ok(Arc::new(Route::new(kind, protocol, metadata, section(body, "spec")?, status)));
         Ok(match kind {
             Kind::Tunnel => Self::Tunnel(custom!(CloudflareTunnel)),
             Kind::Dns => Self::Dns(custom!(CloudflareDns)),
             Kind::AccessPolicy => Self::AccessPolicy(custom!(CloudflareAccessPolicy)),
             Kind::AccessApplication => Self::AccessApplication(custom!(CloudflareAccessApplication)),
-            Kind::GatewayClass => {
-                Self::GatewayClass(Arc::new(GatewayClass::new(metadata, section(body, "spec")?, status.clone())))
-            }
-            Kind::Gateway => Self::Gateway(Arc::new(Gateway::new(metadata, section(body, "spec")?, status.clone()))),
-            Kind::HttpRoute | Kind::GrpcRoute => {
-                Self::Route(Arc::new(Route::new(kind, metadata, section(body, "spec")?, status)))
-            }
-            Kind::ReferenceGrant => Self::Grant(Arc::new(Grant { metadata, spec: section(body, "spec")? })),
-            Kind::Namespace => Self::Namespace(Arc::new(metadata)),
-            Kind::Service | Kind::ServiceImport => {
-                let service = Service::new(metadata, section::<Option<_>>(body, "spec")?.unwrap_or_default());
-                if kind == Kind::Service { Self::Service(service.into()) } else { Self::ServiceImport(service.into()) }
-            }
             Kind::ClassConfig => Self::ClassConfig(custom!(GatewayClassConfig)),
             Kind::GatewayConfig => Self::GatewayConfig(custom!(GatewayConfig)),
+            Kind::GatewayClass => Self::GatewayClass(converted!(GatewayClass)),
+            Kind::Gateway => Self::Gateway(converted!(Gateway)),
+            Kind::ListenerSet => Self::ListenerSet(converted!(ListenerSet)),
+            Kind::BackendTlsPolicy => Self::BackendTlsPolicy(converted!(BackendTlsPolicy)),
+            Kind::HttpRoute => Self::Route(route(metadata, RouteProtocol::Http)?),
+            Kind::GrpcRoute => Self::Route(route(metadata, RouteProtocol::Grpc)?),
+            Kind::ReferenceGrant => Self::Grant(Arc::new(Grant { metadata, spec: section(body, "spec")? })),
+            Kind::Namespace => Self::Namespace(Arc::new(metadata)),
+            Kind::Service => Self::Service(service(metadata)?),
+            Kind::ServiceImport => Self::ServiceImport(service(metadata)?),
             Kind::ExternalBackend => {
                 Self::ExternalBackend(Arc::new(ExternalBackend { metadata, spec: section(body, "spec")? }))
             }
-            Kind::ListenerSet => {
-                Self::ListenerSet(Arc::new(ListenerSet::new(metadata, section(body, "spec")?, status.clone())))
-            }
-            Kind::BackendTlsPolicy => Self::BackendTlsPolicy(Arc::new(BackendTlsPolicy::new(
-                metadata,
-                section(body, "spec")?,
-                status.clone(),
-            ))),
             Kind::EndpointSlice => Self::EndpointSlice(Arc::new(EndpointSlice::new(
                 metadata,
                 section(body, "ports")?,
@@ -116,48 +134,15 @@ impl Object {
     }
 
     pub fn kind(&self) -> Kind {
-        match self {
-            Self::Tunnel(_) => Kind::Tunnel,
-            Self::Dns(_) => Kind::Dns,
-            Self::AccessPolicy(_) => Kind::AccessPolicy,
-            Self::AccessApplication(_) => Kind::AccessApplication,
-            Self::GatewayClass(_) => Kind::GatewayClass,
-            Self::Gateway(_) => Kind::Gateway,
-            Self::Route(route) => route.kind,
-            Self::Grant(_) => Kind::ReferenceGrant,
-            Self::Namespace(_) => Kind::Namespace,
-            Self::Service(_) => Kind::Service,
-            Self::ServiceImport(_) => Kind::ServiceImport,
-            Self::ClassConfig(_) => Kind::ClassConfig,
-            Self::GatewayConfig(_) => Kind::GatewayConfig,
-            Self::ExternalBackend(_) => Kind::ExternalBackend,
-            Self::ListenerSet(_) => Kind::ListenerSet,
-            Self::BackendTlsPolicy(_) => Kind::BackendTlsPolicy,
-            Self::EndpointSlice(_) => Kind::EndpointSlice,
-            Self::ConfigMap(_) => Kind::ConfigMap,
-        }
+        self.head().0
     }
 
     pub fn metadata(&self) -> &ObjectMeta {
-        match self {
-            Self::Tunnel(tunnel) => &tunnel.metadata,
-            Self::Dns(dns) => &dns.metadata,
-            Self::AccessPolicy(policy) => &policy.metadata,
-            Self::AccessApplication(application) => &application.metadata,
-            Self::GatewayClass(class) => &class.metadata,
-            Self::Gateway(gateway) => &gateway.metadata,
-            Self::Route(route) => &route.metadata,
-            Self::Grant(grant) => &grant.metadata,
-            Self::Namespace(metadata) => metadata,
-            Self::Service(service) | Self::ServiceImport(service) => &service.metadata,
-            Self::ClassConfig(config) => &config.metadata,
-            Self::GatewayConfig(config) => &config.metadata,
-            Self::ExternalBackend(backend) => &backend.metadata,
-            Self::ListenerSet(set) => &set.metadata,
-            Self::BackendTlsPolicy(policy) => &policy.metadata,
-            Self::EndpointSlice(slice) => &slice.metadata,
-            Self::ConfigMap(bundle) => &bundle.metadata,
-        }
+        self.head().1
+    }
+
+    pub(crate) fn as_route(&self) -> Option<&Arc<Route>> {
+        if let Self::Route(route) = self { Some(route) } else { None }
     }
 
     pub fn key(&self) -> Key {

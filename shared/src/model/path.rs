@@ -51,7 +51,7 @@ impl PathMatch {
         match match_type {
             "Exact" => Ok(Self::Exact(decode(value)?)),
             "PathPrefix" => Ok(Self::Prefix(decode(value)?.trim_end_matches('/').to_owned())),
-            "RegularExpression" => Ok(re2::to_rust(value).map(|_| Self::Regex(value.to_owned()))?),
+            "RegularExpression" => Ok(re2::check(value).map(|()| Self::Regex(value.to_owned()))?),
             other => Err(InvalidPath::UnknownType(other.to_owned())),
         }
     }

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::annotations::{ACCESS_REQUIRED, HOSTNAME, PROXIED, TTL};
 use super::filter::{Filter, FilterSpec, RetrySpec, TimeoutsSpec};
 use super::http::{Retry, Timeouts};
+use super::kind::RouteProtocol;
 pub use super::matching::Match;
 use super::matching::MatchSpec;
 use super::origin::Origin;
@@ -25,6 +26,7 @@ use crate::{Finding, Hostname, Key, Kind, Rule};
 #[derive(Debug)]
 pub struct Route {
     pub kind: Kind,
+    pub protocol: RouteProtocol,
     pub metadata: ObjectMeta,
     pub key: Key,
     pub parents: Vec<Parent>,
@@ -135,7 +137,13 @@ pub(super) struct BackendSpec {
 }
 
 impl Route {
-    pub(crate) fn new(kind: Kind, metadata: ObjectMeta, spec: RouteSpec, status: &Value) -> Self {
+    pub(crate) fn new(
+        kind: Kind,
+        protocol: RouteProtocol,
+        metadata: ObjectMeta,
+        spec: RouteSpec,
+        status: &Value,
+    ) -> Self {
         let key = Key::of(&metadata);
         let mut hostname_faults = Vec::new();
         let parents = spec.parent_refs.into_iter().flatten().map(|reference| Parent {
@@ -148,9 +156,10 @@ impl Route {
         let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate();
         Self {
             kind,
+            protocol,
             parents: parents.collect(),
             hostnames,
-            rules: rules.map(|(index, rule)| RouteRule::new(&key, index, rule)).collect(),
+            rules: rules.map(|(index, rule)| RouteRule::new(&key, protocol, index, rule)).collect(),
             origin: Origin::from_annotations(&metadata),
             ttl: TTL.read(&metadata, "\"1\" for automatic, or seconds from \"60\" to \"86400\"", |value| {
                 value.parse().ok().filter(|ttl| is_usable_ttl(*ttl))
@@ -199,10 +208,15 @@ impl Route {
 
     /// What the route asks for that only the proxy can do.
     pub fn proxy_features(&self) -> Vec<Finding> {
-        if self.kind == Kind::GrpcRoute {
-            return vec![beyond_cloudflared("kind".to_owned(), "serve a GRPCRoute").dependent()];
+        if self.protocol.needs_proxy() {
+            return vec![beyond_cloudflared("kind".to_owned(), &format!("serve a {}", self.kind)).dependent()];
         }
         self.rules.iter().enumerate().flat_map(|(index, rule)| rule.proxy_features(index)).collect()
+    }
+
+    /// The field that its hostnames come from.
+    pub fn hostnames_field(&self) -> String {
+        if HOSTNAME.get(&self.metadata).is_some() { HOSTNAME.field() } else { "spec.hostnames".to_owned() }
     }
 
     pub fn status(&self) -> Value {
@@ -252,13 +266,13 @@ fn hostnames(metadata: &ObjectMeta, written: &[String], faults: &mut Vec<Finding
 }
 
 impl RouteRule {
-    fn new(route: &Key, index: usize, spec: RuleSpec) -> Self {
+    fn new(route: &Key, protocol: RouteProtocol, index: usize, spec: RuleSpec) -> Self {
         let field = format!("spec.rules[{index}]");
         let mut faults = Vec::new();
         let matches = spec.matches.filter(|matches| !matches.is_empty()).unwrap_or_else(|| vec![MatchSpec::default()]);
         let matches = matches.into_iter().enumerate();
         let matches = matches
-            .map(|(index, entry)| Match::new(&format!("{field}.matches[{index}]"), entry, &mut faults))
+            .map(|(index, entry)| Match::new(&format!("{field}.matches[{index}]"), protocol, entry, &mut faults))
             .collect();
         let matchable = faults.is_empty();
 

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::{Holder, Plane, Reach, Reason, Rejection, check_ownership, rule_backend};
-use crate::api::{CloudflareTunnel, TunnelProtocol};
+use crate::api::{CloudflareTunnel, CloudflareTunnelSpec, TunnelProtocol};
 use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
+use crate::model::extra_args;
 use crate::model::gateway::{Gateway, Listener};
 use crate::model::object::by_seniority;
 use crate::model::origin::Origin;
 use crate::model::route::{Parent, Route};
+use crate::proxy::Protocol;
 use crate::snapshot::Topic;
 use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
 
@@ -109,10 +111,25 @@ impl<'a> Binding<'a> {
     /// cloudflared drops response trailers over QUIC, and with them the status of every gRPC call.
     pub fn transport_fault(&self, plane: Plane<'_>) -> Option<Finding> {
         let protocol = plane.tunnel()?.spec.cloudflared.as_ref()?.protocol;
-        (self.route.kind == Kind::GrpcRoute && protocol == TunnelProtocol::Quic).then(|| {
+        (self.route.protocol.is_grpc() && protocol == TunnelProtocol::Quic).then(|| {
             let problem = format!("{} uses QUIC, over which cloudflared drops the trailers of gRPC", plane.id());
             Finding::new(Rule::GrpcOverQuic, "kind", problem, "set its spec.cloudflared.protocol to auto or http2")
                 .dependent()
+        })
+    }
+
+    /// The same loss, for gRPC that an HTTPRoute carries. Other HTTP/2 does not suffer, so this is only advice.
+    pub(crate) fn lost_trailers(&self, attachment: &Attachment<'a>) -> Option<Finding> {
+        let (route, tunnel) = (self.route, attachment.tunnel()?);
+        let backends = route.rules.iter().flat_map(|rule| &rule.backends);
+        let mut reached = backends.flat_map(|backend| Reach::of(route, backend, Some(tunnel), self.snapshot));
+        let mut carries_grpc = || reached.any(|reach| reach.upstream.protocol == Protocol::Http2);
+        (!route.protocol.is_grpc() && may_use_quic(&tunnel.spec) && carries_grpc()).then(|| {
+            let key = Key::of(&tunnel.metadata);
+            let problem =
+                format!("CloudflareTunnel {key} may use QUIC, over which cloudflared drops the trailers of gRPC");
+            let fix = "if a backend serves gRPC, set the tunnel's spec.cloudflared.protocol to http2";
+            Finding::new(Rule::GrpcTrailers, "spec.rules", problem, fix)
         })
     }
 
@@ -120,10 +137,11 @@ impl<'a> Binding<'a> {
     pub fn rival(&self, attachment: &Attachment<'a>) -> Option<Finding> {
         let (route, snapshot, holder) = (self.route, self.snapshot, attachment.holder);
         let own = attachment.listeners.as_ref().ok().filter(|_| attachment.is_proxied(snapshot))?;
-        let other_kind = if route.kind == Kind::GrpcRoute { Kind::HttpRoute } else { Kind::GrpcRoute };
-        let others = snapshot.routes_about(&Topic::ParentOf(other_kind, (holder.kind(), holder.key())));
+        let other_kinds = Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol() != Some(route.protocol));
+        let others =
+            other_kinds.flat_map(|kind| snapshot.routes_about(&Topic::ParentOf(kind, (holder.kind(), holder.key()))));
         let mut older = others.filter(|other| {
-            other.kind == other_kind
+            other.protocol != route.protocol
                 && by_seniority(&other.metadata, &route.metadata).then(other.kind.cmp(&route.kind)).is_lt()
         });
         older.find_map(|other| {
@@ -139,7 +157,7 @@ impl<'a> Binding<'a> {
                     ours.iter().find_map(|name| theirs.iter().find_map(|other| name.intersect(other))).cloned()
                 })
             })?;
-            let problem = format!("the older {other_kind} {} serves {hostname} on the same listener", other.key);
+            let problem = format!("the older {} {} serves {hostname} on the same listener", other.kind, other.key);
             let fix = "give gRPC a hostname of its own, or serve both with HTTPRoutes";
             Some(Finding::new(Rule::RouteKindConflict, format!("spec.parentRefs[{}]", attachment.index), problem, fix))
         })
@@ -180,6 +198,16 @@ impl<'a> Attachment<'a> {
     pub fn blame_gateway(&self, Finding { field, problem, .. }: &Finding) -> Finding {
         let problem = format!("Gateway {} has no tunnel to use ({field}: {problem})", self.gateway.key);
         Finding::new(Rule::RouteNotAttached, format!("spec.parentRefs[{}]", self.index), problem, "repair the Gateway")
+    }
+}
+
+/// Behind the proxy, `auto` means HTTP/2.
+fn may_use_quic(tunnel: &CloudflareTunnelSpec) -> bool {
+    let Some(cloudflared) = &tunnel.cloudflared else { return !tunnel.is_proxied() };
+    match (extra_args::place(&cloudflared.extra_args, tunnel.is_proxied()).protocol, cloudflared.protocol) {
+        (Some(overriding), _) => overriding != "http2",
+        (None, TunnelProtocol::Auto) => !tunnel.is_proxied(),
+        (None, protocol) => protocol == TunnelProtocol::Quic,
     }
 }
 
@@ -271,6 +299,28 @@ pub(super) fn common_hostnames<'a>(route: &'a Route, listener: &'a Listener) -> 
         Some(own) => {
             let common: Vec<&Hostname> = route.hostnames.iter().filter_map(|name| name.intersect(own)).collect();
             (!common.is_empty()).then_some(common)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_http2_or_the_proxy_rules_quic_out() {
+        for (spec, expected) in [
+            ("", true),
+            ("cloudflared: {protocol: auto}", true),
+            ("cloudflared: {protocol: http2}", false),
+            ("cloudflared: {extraArgs: [--protocol, http2]}", false),
+            ("cloudflared: {protocol: http2, extraArgs: [--protocol=quic]}", true),
+            ("proxy: {}", false),
+            ("proxy: {}, cloudflared: {protocol: auto}", false),
+            ("proxy: {}, cloudflared: {protocol: quic}", true),
+        ] {
+            let tunnel = format!("{{tunnel: {{name: t}}, cloudflare: {{secretRef: {{name: s}}}}, {spec}}}");
+            assert_eq!(may_use_quic(&serde_saphyr::from_str(&tunnel).unwrap()), expected, "{spec}");
         }
     }
 }

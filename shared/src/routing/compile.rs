@@ -244,7 +244,7 @@ impl Compiler<'_> {
     /// The rule for a tunnel's `fallbackTarget`, unless that is the 404 which the proxy answers anyway.
     fn fallback(&mut self) -> Option<usize> {
         let tunnel = &self.tunnel?.spec;
-        let target = match Fallback::of(tunnel).ok().filter(|fallback| fallback.h2c_clashes.is_empty()) {
+        let target = match Fallback::usable(tunnel) {
             Some(fallback) => match fallback.upstream(tunnel) {
                 Some(upstream) => self.upstream(upstream),
                 None => Target::Status(fallback.status().unwrap_or(UNAVAILABLE)),

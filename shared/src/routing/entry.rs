@@ -15,6 +15,7 @@ use crate::{Hostname, Key, proxy};
 
 /// A denial must cover all that an invalid path was meant to, and outrank every prefix.
 static EVERY_PATH: PathMatch = PathMatch::Regex(String::new());
+static EVERY_REQUEST: Match = Match::EVERYTHING;
 
 #[derive(Clone, Debug)]
 pub struct Entry<'a> {
@@ -162,7 +163,7 @@ impl Action {
 impl Entry<'_> {
     /// A 503 for all of its hostname.
     pub(super) fn into_denial(self) -> Self {
-        Self { path: &EVERY_PATH, matched: Match::EVERYTHING, position: (0, 0), action: Action::Unavailable, ..self }
+        Self { path: &EVERY_PATH, matched: &EVERY_REQUEST, position: (0, 0), action: Action::Unavailable, ..self }
     }
 
     /// Whether its rule sends the visitor to another listener.

@@ -2,7 +2,6 @@
 
 use kube::core::SelectorExt;
 
-use crate::model::annotations::HOSTNAME;
 use crate::model::route::Route;
 use crate::{Finding, Hostname, Rule, Snapshot};
 
@@ -54,6 +53,5 @@ pub fn check_ownership(route: &Route, snapshot: &Snapshot) -> Result<(), Finding
         ),
         _ => return Ok(()),
     };
-    let field = if HOSTNAME.get(&route.metadata).is_some() { HOSTNAME.field() } else { "spec.hostnames".to_owned() };
-    Err(Finding::new(Rule::HostnameNotOwned, field, problem, fix))
+    Err(Finding::new(Rule::HostnameNotOwned, route.hostnames_field(), problem, fix))
 }

@@ -1,6 +1,7 @@
 //! Which pods serve a Gateway, and which Gateways may have pods or a tunnel of their own.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use super::{Reason, Rejection, tunnel_of};
 use crate::api::{CloudflareTunnel, GatewayClassConfig, GatewayConfig};
@@ -79,7 +80,10 @@ impl<'a> Plane<'a> {
     }
 
     pub fn route_kinds(self) -> &'static [Kind] {
-        if self.is_proxied() { &Kind::ROUTES } else { &[Kind::HttpRoute] }
+        static DIRECT: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+            Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol().is_some_and(|it| !it.needs_proxy())).collect()
+        });
+        if self.is_proxied() { &Kind::ROUTES } else { &DIRECT }
     }
 }
 

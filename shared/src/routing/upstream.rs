@@ -23,7 +23,7 @@ const CLUSTER_SET_DOMAIN: &str = "clusterset.local";
 
 /// A backendRef that the proxy can follow.
 pub struct Reach<'a> {
-    upstream: Upstream,
+    pub(super) upstream: Upstream,
     pub policy: Option<&'a BackendTlsPolicy>,
     /// The Service, if its port is marked as gRPC.
     pub grpc_service: Option<&'a Key>,
@@ -62,7 +62,7 @@ impl<'a> Reach<'a> {
                 let origin = Origin { https: spec.scheme == ExternalScheme::Https, request: own };
                 let base = given(&spec.path).map(str::to_owned);
                 let mut upstream = Upstream { host, port, restricted, base, ..origin_settings(&origin) };
-                if route.kind == Kind::GrpcRoute {
+                if route.protocol.is_grpc() {
                     upstream.protocol = Protocol::Http2;
                 }
                 return Ok(Self { upstream, policy: None, grpc_service: None, endpoints_of: None });
@@ -92,7 +92,7 @@ impl<'a> Reach<'a> {
             return Err(Reason::UnsupportedProtocol.because(finding));
         }
         let settings = origin_settings(&origin);
-        let protocol = if route.kind == Kind::GrpcRoute || port.is_some_and(|port| port.grpc) {
+        let protocol = if route.protocol.is_grpc() || port.is_some_and(|port| port.grpc) {
             Protocol::Http2
         } else if policy.is_some() {
             Protocol::Negotiated

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Rule;
 use crate::api::CloudflareDns;
 use crate::dns::{Publication, Record, discovers, tunnel_reference, zone_of};
-use crate::model::annotations::HOSTNAME;
 use crate::model::route::Route;
 use crate::routing::Binding;
 use crate::snapshot::Topic;
@@ -17,7 +16,7 @@ const MOST_PEERS: usize = 16;
 pub(super) fn check(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let route = binding.route;
     let tunnels = binding.tunnels();
-    let field = if HOSTNAME.get(&route.metadata).is_some() { HOSTNAME.field() } else { "spec.hostnames".to_owned() };
+    let field = route.hostnames_field();
     let (mut outside, mut inside) = (BTreeMap::new(), BTreeSet::new());
     for (key, dns) in snapshot.all_dns().filter(|(_, dns)| discovers(dns, route, snapshot)) {
         let tunnel = tunnel_reference(dns).map(|reference| reference.target);

@@ -45,7 +45,7 @@ impl RouteIndex {
 
     pub fn get(&self, topic: &Topic<'_>) -> impl Iterator<Item = &Arc<Route>> + use<'_> {
         let digest = topic.digest();
-        let from_first = self.0.range((digest, Key::default(), Kind::HttpRoute)..);
+        let from_first = self.0.range((digest, Key::default(), Kind::ROUTES[0])..);
         from_first.take_while(move |((found, ..), _)| *found == digest).map(|(_, route)| route)
     }
 }

@@ -133,7 +133,6 @@ impl Snapshot {
         class, classes: GatewayClass as GatewayClass(GatewayClass);
         gateway, gateways: Gateway as Gateway(Gateway);
         route, routes: HttpRoute as Route(Route);
-        grpc_route, grpc_routes: GrpcRoute as Route(Route);
         service, services: Service as Service(Service);
         service_import, service_imports: ServiceImport as ServiceImport(Service);
         class_config, class_configs: ClassConfig as ClassConfig(GatewayClassConfig);
@@ -145,12 +144,12 @@ impl Snapshot {
     }
 
     pub fn route_of(&self, kind: Kind, key: &Key) -> Option<&Arc<Route>> {
-        if kind == Kind::GrpcRoute { self.grpc_route(key) } else { self.route(key) }
+        self.get(kind, key).and_then(Object::as_route)
     }
 
-    /// The routes of both kinds.
+    /// The routes of every kind.
     pub fn all_routes(&self) -> impl Iterator<Item = &Arc<Route>> {
-        self.routes().chain(self.grpc_routes()).map(|(_, route)| route)
+        Kind::ROUTES.into_iter().flat_map(|kind| self.all(kind)).filter_map(|(_, object)| object.as_route())
     }
 
     pub fn slices_of<'a>(&'a self, service: &'a Key) -> impl Iterator<Item = &'a EndpointSlice> {

@@ -31,15 +31,7 @@ pub struct Schemas {
 
 impl Schemas {
     pub fn new() -> Result<Self, serde_json::Error> {
-        let gateway_api = [
-            GatewayClass::crd(),
-            Gateway::crd(),
-            ListenerSet::crd(),
-            HttpRoute::crd(),
-            GrpcRoute::crd(),
-            BackendTlsPolicy::crd(),
-            ReferenceGrant::crd(),
-        ];
+        let gateway_api = Kind::WATCHED.into_iter().filter_map(gateway_api_crd);
         let mut by_kind = HashMap::new();
         for CustomResourceDefinition { spec, .. } in api::crds().into_iter().chain(gateway_api) {
             let Some(kind) = Kind::from_group_kind(&spec.group, &spec.names.kind) else { continue };
@@ -62,6 +54,21 @@ impl Schemas {
         }
         walk.faults
     }
+}
+
+fn gateway_api_crd(kind: Kind) -> Option<CustomResourceDefinition> {
+    Some(match kind {
+        Kind::GatewayClass => GatewayClass::crd(),
+        Kind::Gateway => Gateway::crd(),
+        Kind::ListenerSet => ListenerSet::crd(),
+        Kind::HttpRoute => HttpRoute::crd(),
+        Kind::GrpcRoute => GrpcRoute::crd(),
+        Kind::BackendTlsPolicy => BackendTlsPolicy::crd(),
+        Kind::ReferenceGrant => ReferenceGrant::crd(),
+        Kind::Tunnel | Kind::Dns | Kind::AccessPolicy | Kind::AccessApplication => return None,
+        Kind::ClassConfig | Kind::GatewayConfig | Kind::ExternalBackend | Kind::ServiceImport => return None,
+        Kind::Namespace | Kind::Service | Kind::EndpointSlice | Kind::ConfigMap | Kind::Secret => return None,
+    })
 }
 
 /// The fields that every object has, which a CRD leaves to the API server.

@@ -5,6 +5,7 @@ mod listeners;
 mod planes;
 mod precedence;
 mod size;
+mod unknown_fields;
 
 use std::collections::BTreeMap;
 
