@@ -3,6 +3,8 @@
 mod access;
 mod connectors;
 mod demo;
+mod documents;
+mod grpc;
 mod traffic;
 
 use anyhow::ensure;
