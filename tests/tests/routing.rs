@@ -214,7 +214,7 @@ proptest! {
         prop_assert_eq!(Load::on(&tunnel(), &growing), Load::on(&tunnel(), &whole));
 
         let counted = Load::on(&tunnel(), &whole).plus(Document::empty(&whole.tunnel(&tunnel()).unwrap().spec).load());
-        let Load { rules, bytes } = document(&whole).load();
-        prop_assert!(counted.rules == rules && counted.bytes >= bytes);
+        let Load { rules, bytes, expressions, .. } = document(&whole).load();
+        prop_assert!(counted.rules == rules && counted.bytes >= bytes && counted.expressions == expressions);
     }
 }

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::{CloudflareConfig, SecretRef, enabled};
 
 pub const DEFAULT_CONNECTOR_IMAGE: &str = "ghcr.io/inherent-design/cloudflared:2026.9.3-h2c.1@sha256:6c46ca006f9d6af5e973e59f2d71f5d6d3dc138c8a5484380d5797092171e3ad";
+/// The memory limit of a connector whose tunnel gives no resources.
+pub const DEFAULT_CONNECTOR_MEMORY: &str = "256Mi";
 pub const DEFAULT_FALLBACK_TARGET: &str = "http_status:404";
 pub const DEFAULT_CA_KEY: &str = "ca.crt";
 

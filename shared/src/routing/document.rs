@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{Action, Binding, Entry, Fallback, Guard, Load};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::origin::{JwtCheck, OriginRequest};
+use crate::model::re2;
 use crate::proxy::{ACCESS_PORT, TRAFFIC_PORT};
 use crate::{Hostname, Key, Snapshot, json_length};
 
@@ -13,7 +14,7 @@ const NO_BACKEND: &str = "http_status:500";
 /// The most that a JWT check adds to a rule, with the longest team name.
 const JWT_CHECK_BYTES: usize = 200;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Document {
     pub ingress: Vec<IngressRule>,
@@ -36,7 +37,7 @@ pub struct IngressRule {
 impl Document {
     /// The document of a tunnel without routes.
     pub fn empty(tunnel: &CloudflareTunnelSpec) -> Self {
-        let fallback = Fallback::of(tunnel).ok().filter(|fallback| fallback.h2c_clashes.is_empty());
+        let fallback = Fallback::usable(tunnel);
         Self {
             ingress: vec![IngressRule::catch_all(fallback.map_or(UNAVAILABLE, |fallback| fallback.service))],
             origin_request: OriginRequest::defaults_of(tunnel),
@@ -54,22 +55,27 @@ impl Document {
             IngressRule { hostname: Some(hostname.to_string()), path: None, service, origin_request }
         });
         let rest = IngressRule::catch_all(&proxy_service(TRAFFIC_PORT));
-        Self { ingress: rules.chain([rest]).collect(), origin_request: OriginRequest::default() }
+        Self { ingress: rules.chain([rest]).collect(), ..Self::default() }
     }
 
     /// What replaces a document that is over a limit. Keeping the old one would keep access that was withdrawn.
     pub fn overloaded() -> Self {
-        Self { ingress: vec![IngressRule::catch_all(UNAVAILABLE)], origin_request: OriginRequest::default() }
+        Self { ingress: vec![IngressRule::catch_all(UNAVAILABLE)], ..Self::default() }
     }
 
     pub fn load(&self) -> Load {
-        Load { rules: self.ingress.len(), bytes: json_length(self) }
+        let expressions = self.ingress.iter().map(IngressRule::expression_bytes).sum();
+        Load { rules: self.ingress.len(), bytes: json_length(self), expressions }
     }
 }
 
 impl IngressRule {
     fn catch_all(service: &str) -> Self {
         Self { service: service.to_owned(), ..Self::default() }
+    }
+
+    fn expression_bytes(&self) -> usize {
+        self.path.as_deref().map_or(0, re2::bytes_in_go)
     }
 
     pub(super) fn new(entry: &Entry<'_>, jwt_check: Option<JwtCheck>) -> Self {
@@ -88,11 +94,13 @@ impl IngressRule {
 impl Load {
     /// What these entries add to a document once their protection is in place.
     pub fn of(entries: &[Entry<'_>]) -> Self {
-        let bytes = entries.iter().map(|entry| {
+        let loads = entries.iter().map(|entry| {
+            let rule = IngressRule::new(entry, None);
             let jwt_check = if entry.route.access_required.is_some() { JWT_CHECK_BYTES } else { 0 };
-            json_length(&IngressRule::new(entry, None)) + ",".len() + jwt_check
+            let bytes = json_length(&rule) + ",".len() + jwt_check;
+            Self { rules: 1, bytes, expressions: rule.expression_bytes() }
         });
-        Self { rules: entries.len(), bytes: bytes.sum() }
+        loads.fold(Self::default(), Self::plus)
     }
 
     /// What all routes together put into a tunnel's document.

@@ -5,8 +5,8 @@ use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::{AllowedNamespaces, Gateway, ListenerSet};
 use crate::routing::plane::GATEWAY_PARAMETERS;
-use crate::routing::{Document, Holder, Load, Plane, client_certificate};
-use crate::{ApiGroup, Finding, Kind, Object, Snapshot};
+use crate::routing::{Holder, Plane, client_certificate};
+use crate::{ApiGroup, Finding, Kind, Snapshot};
 
 pub(super) fn check(gateway: &Gateway, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     findings.extend(Plane::of(gateway, snapshot).err().map(|rejection| rejection.finding));
@@ -27,37 +27,6 @@ pub(super) fn check(gateway: &Gateway, snapshot: &Snapshot, findings: &mut Vec<F
     }
     findings.extend(client_certificate(gateway, snapshot).and_then(Result::err).map(|rejection| rejection.finding));
     check_listeners(Holder { gateway, set: None }, snapshot, findings);
-}
-
-/// A Gateway brings its routes along when it names another tunnel, and more of them when it widens a listener.
-pub(super) fn overload(object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Option<Finding> {
-    let Object::Gateway(gateway) = object else { return None };
-    let Ok(Plane::Tunnel(key, tunnel)) = Plane::of(gateway, snapshot) else { return None };
-    if tunnel.spec.is_proxied() || old.is_some_and(|old| object.has_intent_of(old)) {
-        return None;
-    }
-    snapshot.routes_on([&gateway.key]).next()?;
-
-    // Every route of the Gateway has to be attached anew, beside which the copy is cheap.
-    let mut trial = snapshot.clone();
-    trial.remove(Kind::Gateway, &gateway.key);
-    trial.insert(object.clone());
-    let after = Load::on(key, &trial);
-    let excess = after.plus(Document::empty(&tunnel.spec).load()).excess(snapshot.settings())?;
-    trial.remove(Kind::Gateway, &gateway.key);
-    if let Some(old) = old {
-        trial.insert(old.clone());
-    }
-    let before = Load::on(key, &trial);
-    let keeps_tunnel = matches!(old, Some(Object::Gateway(old)) if old.named_tunnel() == Some(key));
-    (after.rules > before.rules || after.bytes > before.bytes).then(|| {
-        Finding::new(
-            Rule::TunnelOverload,
-            if keeps_tunnel { "spec.listeners".to_owned() } else { TUNNEL_REF.field() },
-            format!("with this Gateway's routes, CloudflareTunnel {key} would have {excess}, and would answer 503 for every route"),
-            "admit fewer routes, use another tunnel, or have the limit raised",
-        )
-    })
 }
 
 pub(super) fn check_set(set: &ListenerSet, snapshot: &Snapshot, findings: &mut Vec<Finding>) {

@@ -8,6 +8,7 @@ mod annotations;
 mod application;
 mod dns;
 mod gateway;
+mod overload;
 mod plane;
 mod pod;
 mod policy;
@@ -44,7 +45,7 @@ pub fn review(object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Vec
 /// An update is refused only for what it introduces; older faults become warnings.
 pub fn review_after(object: &Object, previous: Option<Previous<'_>>, snapshot: &Snapshot) -> Vec<Finding> {
     let mut findings = faults(object, snapshot);
-    findings.extend(gateway::overload(object, previous.map(|previous| previous.object), snapshot));
+    findings.extend(overload::by_change(object, previous.map(|previous| previous.object), snapshot));
     let Some(previous) = previous else { return findings };
     let old = previous.object;
 

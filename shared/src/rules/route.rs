@@ -7,8 +7,8 @@ use crate::access::{required_application, requirement_reference};
 use crate::finding::OrReport;
 use crate::model::annotations::{ACCESS_POLICY, ACCESS_REQUIRED};
 use crate::model::route::Route;
-use crate::routing::{Binding, Document, Entry, Load, Plane, PlaneId, shadow};
-use crate::{ApiGroup, Finding, Key, Kind, Reference, Snapshot};
+use crate::routing::{Binding, Entry, Plane, PlaneId, shadow};
+use crate::{ApiGroup, Finding, Kind, Reference, Snapshot};
 
 /// What we lack, but another controller of the same route may have.
 const OUR_LIMITS: [Rule; 8] = [
@@ -61,9 +61,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
     for plane in planes.into_values() {
         let entries = binding.entries_on(plane);
         check_requirement(route, plane, &entries, snapshot, findings);
-        if let (Plane::Tunnel(tunnel, _), false) = (plane, plane.is_proxied()) {
-            findings.extend(overload(route, tunnel, &entries, snapshot));
-        }
+        findings.extend(super::overload::by_route(route, plane, &entries, snapshot));
         findings.extend(
             entries.iter().filter_map(|entry| shadow::warning(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS),
         );
@@ -96,6 +94,7 @@ fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<
         findings.extend(binding.origin_faults(attachment.tunnel()));
         findings.extend(attachment.plane.as_ref().err().map(|rejection| attachment.blame_gateway(&rejection.finding)));
         findings.extend(binding.rival(attachment));
+        findings.extend(binding.lost_trailers(attachment));
         match &attachment.listeners {
             Err(rejection) => findings.push(rejection.finding.clone()),
             Ok(admitted)
@@ -138,23 +137,4 @@ fn check_requirement(
     }
     let first_matches = entries.iter().filter(|entry| entry.position.1 == 0);
     findings.extend(first_matches.filter_map(|entry| required_application(&reference, entry, snapshot).err()));
-}
-
-fn overload(route: &Route, tunnel: &Key, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {
-    let stored = snapshot
-        .route_of(route.kind, &route.key)
-        .map(|stored| Load::of(&Binding::of(stored, snapshot).entries(tunnel)));
-    let others = Load::on(tunnel, snapshot).minus(stored.unwrap_or_default());
-    let own = Load::of(entries);
-    let excess =
-        others.plus(own).plus(Document::empty(&snapshot.tunnel(tunnel)?.spec).load()).excess(snapshot.settings())?;
-    let finding = Finding::new(
-        Rule::TunnelOverload,
-        "spec.rules",
-        format!("CloudflareTunnel {tunnel} would have {excess}, and would answer 503 for every route"),
-        "use fewer hostnames and matches, move the route to another tunnel, or have the limit raised",
-    );
-    // Shrinking a route is the way out of an overload, so it must not be refused.
-    let shrinks = stored.is_some_and(|stored| own != stored && own.rules <= stored.rules && own.bytes <= stored.bytes);
-    (own.rules > 0).then(|| if shrinks { finding.into_warning() } else { finding })
 }

@@ -12,34 +12,52 @@ use crate::{Key, Kind, Object};
 /// A total that nobody has asked for in this many changes is dropped, so that it holds no old routes for ever.
 const MOST_UNCOUNTED: usize = 256;
 
+// A connector's memory at rest, and for each rule's HTTP client with its own copy of the system's certificates.
+// `bench connector-memory` checks both.
+const IDLE_BYTES: usize = 48 << 20;
+const RULE_BYTES: usize = 80 << 10;
+
 /// How much of a tunnel's limits something uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     pub rules: usize,
     pub bytes: usize,
+    /// The memory of its compiled regular expressions.
+    pub expressions: usize,
 }
 
 impl Load {
     pub fn plus(self, other: Self) -> Self {
-        Self { rules: self.rules + other.rules, bytes: self.bytes + other.bytes }
+        self.combine(other, usize::saturating_add)
     }
 
     pub fn minus(self, other: Self) -> Self {
-        Self { rules: self.rules.saturating_sub(other.rules), bytes: self.bytes.saturating_sub(other.bytes) }
+        self.combine(other, usize::saturating_sub)
     }
 
-    /// The limit that this load is over, in words.
+    fn combine(self, other: Self, how: fn(usize, usize) -> usize) -> Self {
+        let expressions = how(self.expressions, other.expressions);
+        Self { rules: how(self.rules, other.rules), bytes: how(self.bytes, other.bytes), expressions }
+    }
+
+    /// Whether it uses more of any limit.
+    pub fn exceeds(self, other: Self) -> bool {
+        self.rules > other.rules || self.bytes > other.bytes || self.expressions > other.expressions
+    }
+
+    /// What a connector needs to replace a document of this load with another like it. It holds both for a moment.
+    pub fn memory(self) -> usize {
+        IDLE_BYTES + 2 * (self.rules * RULE_BYTES + self.expressions)
+    }
+
+    /// The limit that this load is over, in words. Memory is not among them: an estimate must not close a tunnel.
     pub fn excess(self, settings: &Settings) -> Option<String> {
-        let Settings { max_ingress_rules, max_configuration_bytes, .. } = settings;
+        let Settings { max_ingress_rules, max_configuration_bytes: max_bytes, .. } = settings;
         if self.rules > *max_ingress_rules {
             Some(format!("{} ingress rules, over the limit of {max_ingress_rules} (--max-ingress-rules)", self.rules))
-        } else if self.bytes > *max_configuration_bytes {
-            Some(format!(
-                "{} bytes, over the limit of {max_configuration_bytes} (--max-configuration-bytes)",
-                self.bytes
-            ))
         } else {
-            None
+            (self.bytes > *max_bytes)
+                .then(|| format!("{} bytes, over the limit of {max_bytes} (--max-configuration-bytes)", self.bytes))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The benchmarks, a module for each. `bench NAME...` runs those named, and `bench` all of them.
 
 mod admission;
+mod connector_memory;
 mod dns;
 mod proxy;
 mod routes;
@@ -28,6 +29,8 @@ enum Benchmark {
     Admission,
     /// The webhook's memory, idle and with many routes
     WebhookMemory,
+    /// The real cloudflared's memory, against the estimate by which admission refuses routes
+    ConnectorMemory,
     /// The time from applying a route to its tunnel's new document
     RouteLatency,
     /// The operator's CPU time for one route change, as other tunnels gain routes
@@ -49,6 +52,7 @@ async fn main() -> Result<ExitCode> {
             Benchmark::Admission => admission::run(&mut scorecard).await?,
             Benchmark::Proxy => proxy::run(&mut scorecard).await?,
             Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
+            Benchmark::ConnectorMemory => connector_memory::run(&mut scorecard).await?,
             Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,
             Benchmark::RouteIsolation => routes::isolation(&mut scorecard).await?,
             Benchmark::Dns => dns::run(&mut scorecard).await?,

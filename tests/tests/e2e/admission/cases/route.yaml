@@ -359,3 +359,22 @@ cases:
     patch:
       metadata: {namespace: confined}
       spec: {parentRefs: [{name: shared, namespace: default}], hostnames: [a.tenant.example.com], rules: [{}]}
+  - name: expressions that the connectors have no memory for
+    expect: refused
+    patch:
+      spec:
+        hostnames: [a.example.com, b.example.com, c.example.com, d.example.com]
+        rules:
+          - matches:
+              - path: {type: RegularExpression, value: '^/1/[\pL\pN_-]{1,900}$'}
+              - path: {type: RegularExpression, value: '^/2/[\pL\pN_-]{1,900}$'}
+            backendRefs: [{name: web, port: 80}]
+  - name: h2c on a tunnel that may use QUIC
+    expect: warned
+    patch:
+      metadata: {annotations: {cfgate.io/origin-h2c: "true"}}
+  - name: h2c behind the proxy, on a tunnel that is pinned to QUIC
+    expect: warned
+    patch:
+      metadata: {annotations: {cfgate.io/origin-h2c: "true"}}
+      spec: {parentRefs: [{name: proxied}]}

@@ -1,0 +1,182 @@
+//! Changes that would take a tunnel's document over its limits, or past what its connectors have the memory for.
+
+use super::Rule;
+use crate::api::{CloudflareTunnel, CloudflareTunnelSpec, DEFAULT_CONNECTOR_MEMORY};
+use crate::model::annotations::TUNNEL_REF;
+use crate::model::gateway::Gateway;
+use crate::model::quantity;
+use crate::model::route::Route;
+use crate::routing::{Binding, Document, Entry, Load, Plane};
+use crate::{Finding, Key, Kind, Object, Snapshot};
+
+/// Above this for each rule, it is a route's expressions that should shrink and not its number of rules.
+const LARGE_EXPRESSION_BYTES: usize = 64 << 10;
+
+/// The fault, if the routes of `tunnel` come to `routes`. Behind the proxy they are not in the document.
+fn excess(tunnel: &CloudflareTunnel, routes: impl FnOnce() -> Load, snapshot: &Snapshot) -> Option<String> {
+    let load = (!tunnel.spec.is_proxied()).then(routes)?.plus(Document::empty(&tunnel.spec).load());
+    let key = Key::of(&tunnel.metadata);
+    if let Some(excess) = load.excess(snapshot.settings()) {
+        return Some(format!("CloudflareTunnel {key} would have {excess}, and would answer 503 for every route"));
+    }
+    let limit = memory_limit(&tunnel.spec).filter(|limit| load.memory() > *limit)? >> 20;
+    let [whole, part] = [load.memory(), 2 * load.expressions].map(|bytes| bytes.div_ceil(1 << 20));
+    Some(format!(
+        "CloudflareTunnel {key} would need about {whole} MiB in each connector, {part} of them for regular \
+         expressions, over the limit of {limit} MiB (spec.cloudflared.resources.limits.memory)"
+    ))
+}
+
+/// None if the connectors have no limit.
+fn memory_limit(tunnel: &CloudflareTunnelSpec) -> Option<usize> {
+    let resources = tunnel.cloudflared.as_ref().and_then(|cloudflared| cloudflared.resources.as_ref());
+    let given = resources.filter(|given| given.requests.iter().chain(&given.limits).any(|list| !list.is_empty()));
+    let written = match given {
+        Some(given) => &given.limits.as_ref()?.get("memory")?.0,
+        None => DEFAULT_CONNECTOR_MEMORY,
+    };
+    Some((quantity::parse_milli(written)? / 1000.0) as usize).filter(|bytes| *bytes > 0)
+}
+
+pub(super) fn by_route(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {
+    let (Plane::Tunnel(key, tunnel), false) = (plane, plane.is_proxied() || entries.is_empty()) else { return None };
+    let own = Load::of(entries);
+    let stored =
+        snapshot.route_of(route.kind, &route.key).map(|old| Load::of(&Binding::of(old, snapshot).entries(key)));
+    let problem = excess(tunnel, || Load::on(key, snapshot).minus(stored.unwrap_or_default()).plus(own), snapshot)?;
+    let fix = if own.expressions > own.rules * LARGE_EXPRESSION_BYTES {
+        "write + in place of a repeat count, list characters in place of a Unicode class, or have the limit raised"
+    } else {
+        "use fewer hostnames and matches, move the route to another tunnel, or have the limit raised"
+    };
+    let finding = Finding::new(Rule::TunnelOverload, "spec.rules", problem, fix);
+    // Shrinking a route is the way out of an overload, so it must not be refused.
+    Some(if stored.is_some_and(|stored| own != stored && !own.exceeds(stored)) {
+        finding.into_warning()
+    } else {
+        finding
+    })
+}
+
+/// What a change to a tunnel or a Gateway does with the routes that exist.
+pub(super) fn by_change(object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Option<Finding> {
+    match (object, old) {
+        _ if old.is_some_and(|old| object.has_intent_of(old)) => None,
+        (Object::Gateway(gateway), _) => by_gateway(gateway, object, old, snapshot),
+        (Object::Tunnel(new), Some(Object::Tunnel(old))) => by_tunnel(new, old, snapshot),
+        _ => None,
+    }
+}
+
+/// A tunnel's memory limit is lowered, or its routes come into the document as it loses the proxy.
+fn by_tunnel(new: &CloudflareTunnel, old: &CloudflareTunnel, snapshot: &Snapshot) -> Option<Finding> {
+    let routes = || Load::on(&Key::of(&new.metadata), snapshot);
+    let problem =
+        excess(new, routes, snapshot).filter(|_| routes().rules > 0 && excess(old, routes, snapshot).is_none())?;
+    let field = if old.spec.is_proxied() { "spec.proxy" } else { "spec.cloudflared.resources" };
+    Some(Finding::new(Rule::TunnelOverload, field, problem, "keep it as it is, or change the routes first").dependent())
+}
+
+/// A Gateway brings its routes along when it names another tunnel, and more of them when it widens a listener.
+fn by_gateway(gateway: &Gateway, object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Option<Finding> {
+    let Ok(Plane::Tunnel(key, tunnel)) = Plane::of(gateway, snapshot) else { return None };
+    snapshot.routes_on([&gateway.key]).next()?;
+    let load_with = |version: Option<&Object>| {
+        // Every route of the Gateway has to be attached anew, beside which the copy is cheap.
+        let mut trial = snapshot.clone();
+        trial.remove(Kind::Gateway, &gateway.key);
+        version.and_then(|version| trial.insert(version.clone()));
+        Load::on(key, &trial)
+    };
+    let problem = excess(tunnel, || load_with(Some(object)), snapshot)?;
+    let keeps_tunnel = matches!(old, Some(Object::Gateway(old)) if old.named_tunnel() == Some(key));
+    load_with(Some(object)).exceeds(load_with(old)).then(|| {
+        Finding::new(
+            Rule::TunnelOverload,
+            if keeps_tunnel { "spec.listeners".to_owned() } else { TUNNEL_REF.field() },
+            format!("with this Gateway's routes, {problem}"),
+            "admit fewer routes, use another tunnel, or have the limit raised",
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::review;
+    use crate::testing::snapshot;
+
+    const COSTLY: &str = r"/[\pL\pN_-]{1,255}$";
+
+    fn world(tunnel: &str, hosts: usize, rules: usize, pattern: &str) -> Snapshot {
+        let hosts: Vec<_> = (0..hosts).map(|n| format!("h{n}.example.com")).collect();
+        let rule = |n| format!("{{matches: [{{path: {{type: RegularExpression, value: '^/{n}{pattern}'}}}}]}}");
+        let rules: Vec<_> = (0..rules).map(rule).collect();
+        snapshot(&format!(
+            "{{kind: CloudflareTunnel, metadata: {{namespace: a, name: t}},
+              spec: {{tunnel: {{name: t}}, cloudflare: {{accountName: a, secretRef: {{name: s}}}}, {tunnel}}}}}
+---
+{{kind: GatewayClass, metadata: {{name: c}}, spec: {{controllerName: cfgate.io/cloudflare-tunnel-controller}}}}
+---
+{{kind: Gateway, metadata: {{namespace: a, name: g, annotations: {{cfgate.io/tunnel-ref: t}}}},
+  spec: {{gatewayClassName: c, listeners: [{{name: http, port: 80, protocol: HTTP}}]}}}}
+---
+{{kind: HTTPRoute, metadata: {{namespace: a, name: r}},
+  spec: {{parentRefs: [{{name: g}}], hostnames: [{}], rules: [{}]}}}}",
+            hosts.join(", "),
+            rules.join(", ")
+        ))
+    }
+
+    fn only(kind: Kind, snapshot: &Snapshot) -> &Object {
+        snapshot.all(kind).next().unwrap().1
+    }
+
+    /// Whether the object of this kind in `new` is refused for its load, as a create or as an update in `old`.
+    fn is_refused(kind: Kind, new: &Snapshot, old: Option<&Snapshot>) -> bool {
+        let findings = review(only(kind, new), old.map(|old| only(kind, old)), old.unwrap_or(new));
+        findings.iter().any(|finding| finding.rule == Rule::TunnelOverload && finding.refuses())
+    }
+
+    #[test]
+    fn expressions_are_refused_only_where_they_cannot_fit_the_connectors_memory() {
+        for (tunnel, refused) in [
+            ("", true),
+            ("cloudflared: {resources: {}}", true),
+            ("cloudflared: {resources: {limits: {memory: 2Gi}}}", false),
+            ("cloudflared: {resources: {requests: {memory: 128Mi}}}", false),
+            ("proxy: {}", false),
+        ] {
+            assert_eq!(is_refused(Kind::HttpRoute, &world(tunnel, 4, 8, COSTLY), None), refused, "{tunnel}");
+        }
+        assert!(!is_refused(Kind::HttpRoute, &world("", 1, 8, COSTLY), None));
+    }
+
+    #[test]
+    fn ordinary_expressions_fit_up_to_the_limit_on_rules() {
+        for pattern in
+            ["(/|$)", "/v[0-9]+/users/[^/]+$", "/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", r"/.*\.(js|css)$"]
+        {
+            assert!(!is_refused(Kind::HttpRoute, &world("", 37, 27, pattern), None), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_route_may_shrink_on_an_overloaded_tunnel_but_not_grow() {
+        let stored = world("", 4, 8, COSTLY);
+        for (rules, refused) in [(7, false), (8, false), (9, true)] {
+            assert_eq!(is_refused(Kind::HttpRoute, &world("", 4, rules, COSTLY), Some(&stored)), refused, "{rules}");
+        }
+    }
+
+    #[test]
+    fn a_tunnel_may_not_lose_the_memory_or_the_proxy_that_its_routes_need() {
+        for before in ["cloudflared: {resources: {limits: {memory: 2Gi}}}", "proxy: {}"] {
+            let is_refused = |hosts| {
+                let [new, old] = ["", before].map(|tunnel| world(tunnel, hosts, 8, COSTLY));
+                is_refused(Kind::Tunnel, &new, Some(&old))
+            };
+            assert!(is_refused(4) && !is_refused(1), "{before}");
+        }
+    }
+}
