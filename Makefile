@@ -40,6 +40,7 @@ load-images:
 test-cluster: load-images ## Test the chart with real pods, in the current context, which DISPOSABLE_CONTEXT must name
 	$(STATIC) cargo test --workspace --test cluster -- --test-threads=1 --show-output
 
+conformance: export WITH_SUITE_BACKEND = yes
 conformance: load-images ## Run Gateway API's conformance suite there, and rewrite its report (needs Go)
 	SETUP='$(abspath $(TARGET_DIR))/debug/conformance-setup' tests/conformance/run.sh $(SUITE_FLAGS)
 

@@ -3,6 +3,7 @@ package conformance
 
 import (
 	"context"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -42,6 +43,7 @@ func TestConformance(t *testing.T) {
 	options.GRPCClient = grpcClient{edge}
 	options.WebSocketDialer = webSocketDialer{edge}
 	options.Client = dedicatingClient{options.Client}
+	options.ManifestFS = []fs.FS{offlineManifests{conformance.Manifests}}
 	options.GatewayClassName = "conformance"
 	options.Implementation.Project = "flaregate"
 	options.SkipTests = slices.Collect(maps.Keys(skips))

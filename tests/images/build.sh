@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Builds flaregate.tar, stand-in.tar and cloudflared.tar in target/images, with Docker or Buildah. It pulls no image.
+# With WITH_SUITE_BACKEND set, it also builds echo-basic.tar for the conformance suite.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -38,4 +39,8 @@ install -m 644 "$images/stand-in/certificate/edge.crt" "$images/cloudflared/"
 build flaregate Dockerfile localhost/flaregate:test
 build stand-in tests/images/stand-in.Dockerfile localhost/flaregate-stand-in:test
 build cloudflared tests/images/cloudflared.Dockerfile localhost/cloudflared:test
-rm -rf "$images"/{flaregate,stand-in,cloudflared,storage,run}
+if [[ -n ${WITH_SUITE_BACKEND:-} ]]; then
+  GOTOOLCHAIN=auto CGO_ENABLED=0 go -C tests/conformance build -trimpath -buildvcs=false -o "$images/echo-basic/" tool
+  build echo-basic tests/images/echo-basic.Dockerfile localhost/echo-basic:test
+fi
+rm -rf "$images"/{flaregate,stand-in,cloudflared,echo-basic,storage,run}
