@@ -10,6 +10,7 @@ use tracing::{info, warn};
 use crate::metrics::Metrics;
 use crate::routes::Routes;
 
+#[derive(Default)]
 pub struct State {
     pub token: Option<AuthToken>,
     pub metrics: Arc<Metrics>,
@@ -26,14 +27,7 @@ pub struct Outranked;
 
 impl State {
     pub fn new(token: Option<AuthToken>) -> Self {
-        Self {
-            token,
-            metrics: Arc::default(),
-            current: Mutex::default(),
-            generation: AtomicU64::new(0),
-            installing: Mutex::new(()),
-            draining: AtomicBool::new(false),
-        }
+        Self { token, ..Self::default() }
     }
 
     pub fn generation(&self) -> u64 {

@@ -1,8 +1,9 @@
 //! What every flaregate process does: logging, health and metrics endpoints, and stopping on a signal.
 
 use std::io::{self, IsTerminal};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::str;
 use std::sync::Arc;
-use std::{fmt, str};
 
 use axum::Router;
 use axum::http::{StatusCode, header};
@@ -114,10 +115,13 @@ pub fn install_crypto_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::Display)]
 pub enum BindAddress {
+    #[strum(to_string = "0")]
     Off,
+    #[strum(to_string = ":{0}")]
     AllInterfaces(u16),
+    #[strum(to_string = "{0}:{1}")]
     Host(String, u16),
 }
 
@@ -132,18 +136,15 @@ pub struct BindError {
 impl BindAddress {
     /// Listens. `flag` is the one that gave the address, for the error to name.
     pub async fn bind(&self, flag: &'static str) -> Result<TcpListener, BindError> {
-        use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
         let listener = match self {
             Self::Off => Err(io::Error::other("this listener cannot be turned off")),
             // The first serves both families; the second is for hosts without IPv6.
             Self::AllInterfaces(port) => {
-                let any = [
-                    SocketAddr::from((Ipv6Addr::UNSPECIFIED, *port)),
-                    SocketAddr::from((Ipv4Addr::UNSPECIFIED, *port)),
-                ];
+                let any =
+                    [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()].map(|ip| SocketAddr::new(ip, *port));
                 TcpListener::bind(any.as_slice()).await
             }
-            Self::Host(host, port) => TcpListener::bind(format!("{host}:{port}")).await,
+            Self::Host(..) => TcpListener::bind(self.to_string()).await,
         };
         listener.map_err(|source| BindError { flag, address: self.clone(), source })
     }
@@ -158,16 +159,6 @@ impl str::FromStr for BindAddress {
             Some(("", Ok(port))) => Ok(Self::AllInterfaces(port)),
             Some((host, Ok(port))) => Ok(Self::Host(host.to_owned(), port)),
             _ => Err("expected host:port or :port"),
-        }
-    }
-}
-
-impl fmt::Display for BindAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Off => f.write_str("0"),
-            Self::AllInterfaces(port) => write!(f, ":{port}"),
-            Self::Host(host, port) => write!(f, "{host}:{port}"),
         }
     }
 }

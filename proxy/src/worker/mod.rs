@@ -19,6 +19,7 @@ use crate::upstream::{Endpoints, Failure, Pools, Upstream};
 /// A backend that is down would otherwise write a line for every request.
 const FAILURE_LOG_GAP: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub struct Worker {
     pub state: Arc<State>,
     view: RefCell<(u64, Option<Rc<View>>)>,
@@ -38,13 +39,7 @@ pub struct View {
 
 impl Worker {
     pub fn new(state: Arc<State>) -> Self {
-        Self {
-            state,
-            view: RefCell::default(),
-            pools: Rc::default(),
-            mirrors: Rc::default(),
-            last_logged: Cell::default(),
-        }
+        Self { state, ..Self::default() }
     }
 
     pub fn sweep(&self) {

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{CloudflareRef, GATEWAY_GROUP, SecretKeys, SecretRef};
 
@@ -88,7 +89,7 @@ pub struct PolicyRef {
     pub precedence: Option<i32>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ApplicationSettings {
     /// Name at Cloudflare. Defaults to this object's. With several targets, each gets its domain as a suffix.
@@ -104,16 +105,20 @@ pub struct ApplicationSettings {
     /// Kind of application.
     #[serde(rename = "type")]
     #[schemars(extend("enum" = [SELF_HOSTED]))]
+    #[default(SELF_HOSTED.to_owned())]
     pub application_type: String,
     /// How long a login lasts, such as 2h45m.
     #[schemars(length(max = 32), pattern(r"^([0-9]+(ns|us|ms|s|m|h))+$"))]
+    #[default("24h")]
     pub session_duration: String,
     /// Ids of the identity providers to offer. Defaults to all.
     #[schemars(length(max = 25))]
     pub allowed_idps: Vec<String>,
     /// Show the application in the App Launcher.
+    #[default(true)]
     pub app_launcher_visible: bool,
     /// Hide the Access cookie from scripts.
+    #[default(true)]
     pub http_only_cookie_attribute: bool,
     /// Bind the Access cookie to the browser with a second cookie.
     pub enable_binding_cookie: bool,
@@ -128,6 +133,7 @@ pub struct ApplicationSettings {
     /// Let OPTIONS requests through unchecked. Excludes corsHeaders.
     pub options_preflight_bypass: Option<bool>,
     /// SameSite attribute of the Access cookie.
+    #[default(SameSite::Lax)]
     pub same_site_cookie_attribute: SameSite,
     /// Image for the App Launcher.
     #[schemars(length(max = 1024))]
@@ -148,34 +154,6 @@ pub struct ApplicationSettings {
 }
 
 pub const SELF_HOSTED: &str = "self_hosted";
-
-impl Default for ApplicationSettings {
-    fn default() -> Self {
-        Self {
-            name: None,
-            domain: None,
-            path: None,
-            application_type: SELF_HOSTED.to_owned(),
-            session_duration: "24h".to_owned(),
-            allowed_idps: Vec::new(),
-            app_launcher_visible: true,
-            http_only_cookie_attribute: true,
-            enable_binding_cookie: false,
-            skip_interstitial: false,
-            auto_redirect_to_identity: None,
-            path_cookie_attribute: None,
-            service_auth401_redirect: None,
-            options_preflight_bypass: None,
-            same_site_cookie_attribute: SameSite::Lax,
-            logo_url: None,
-            custom_deny_message: None,
-            custom_deny_url: None,
-            custom_non_identity_deny_url: None,
-            read_service_tokens_from_header: None,
-            cors_headers: None,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

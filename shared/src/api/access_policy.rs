@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{CloudflareRef, SecretKeys, SecretRef};
 
@@ -193,7 +194,7 @@ pub struct GroupRule {
 }
 
 /// People who may approve a request. Give emails or emailListUuid.
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ApprovalGroup {
     /// Addresses of the approvers.
@@ -204,13 +205,8 @@ pub struct ApprovalGroup {
     pub email_list_uuid: Option<String>,
     /// How many of them must approve.
     #[schemars(range(min = 1))]
+    #[default(1)]
     pub approvals_needed: i32,
-}
-
-impl Default for ApprovalGroup {
-    fn default() -> Self {
-        Self { emails: Vec::new(), email_list_uuid: None, approvals_needed: 1 }
-    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -1,12 +1,12 @@
 //! CloudflareDNS.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{CloudflareConfig, SecretRef, enabled};
 
@@ -82,8 +82,23 @@ pub struct ExternalTarget {
     pub value: String,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Deserialize,
+    Eq,
+    Hash,
+    JsonSchema,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    Serialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum RecordType {
     Cname,
     A,
@@ -92,21 +107,11 @@ pub enum RecordType {
 
 impl RecordType {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Cname => "CNAME",
-            Self::A => "A",
-            Self::Aaaa => "AAAA",
-        }
+        self.into()
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
         [Self::Cname, Self::A, Self::Aaaa].into_iter().find(|known| known.as_str() == name)
-    }
-}
-
-impl fmt::Display for RecordType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
     }
 }
 
@@ -181,20 +186,16 @@ pub struct ExplicitHostname {
     pub ttl: Option<i32>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default)]
 pub struct DnsDefaults {
     /// Whether Cloudflare proxies records. A tunnel is reachable only through proxied records.
+    #[default(true)]
     pub proxied: bool,
     /// TTL in seconds: 1 for automatic, or 60 to 86400. Proxied records are always automatic.
     #[schemars(range(min = 1, max = 86400))]
+    #[default(AUTO_TTL)]
     pub ttl: i32,
-}
-
-impl Default for DnsDefaults {
-    fn default() -> Self {
-        Self { proxied: true, ttl: AUTO_TTL }
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -208,52 +209,40 @@ pub struct DnsOwnership {
     pub comment: Option<CommentOwnership>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default)]
 pub struct TxtRecordOwnership {
     /// Whether claims are created. Existing claims are honoured and cleaned up either way.
+    #[default(true)]
     pub enabled: bool,
     /// A claim is named PREFIX.HOSTNAME. The prefix cannot change.
     #[schemars(length(max = 63))]
+    #[default(DEFAULT_TXT_PREFIX.to_owned())]
     pub prefix: String,
 }
 
-impl Default for TxtRecordOwnership {
-    fn default() -> Self {
-        Self { enabled: true, prefix: DEFAULT_TXT_PREFIX.to_owned() }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default)]
 pub struct CommentOwnership {
     /// Deprecated and ignored.
     pub enabled: bool,
     /// Deprecated and ignored.
+    #[default("managed by cfgate")]
     pub template: String,
 }
 
-impl Default for CommentOwnership {
-    fn default() -> Self {
-        Self { enabled: false, template: "managed by cfgate".to_owned() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DnsCleanupPolicy {
     /// Delete a record when its hostname, type or zone is no longer wanted.
+    #[default(true)]
     pub delete_on_route_removal: bool,
     /// Delete the records when this object is deleted.
+    #[default(true)]
     pub delete_on_resource_removal: bool,
     /// Has no effect: only records that this object owns are ever deleted.
+    #[default(true)]
     pub only_managed: bool,
-}
-
-impl Default for DnsCleanupPolicy {
-    fn default() -> Self {
-        Self { delete_on_route_removal: true, delete_on_resource_removal: true, only_managed: true }
-    }
 }
 
 /// What the operator last observed.

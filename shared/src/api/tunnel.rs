@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{CloudflareConfig, SecretRef, enabled};
 
@@ -79,18 +80,22 @@ pub struct TunnelIdentity {
     pub name: String,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Cloudflared {
     /// How many connectors to run. Each holds its own connections to Cloudflare.
     #[schemars(range(min = 1, max = 10))]
+    #[default(2)]
     pub replicas: i32,
     /// The connector image. The default is a cloudflared fork that adds h2c; cloudflare/cloudflared serves all else.
     #[schemars(length(max = 255))]
+    #[default(DEFAULT_CONNECTOR_IMAGE.to_owned())]
     pub image: String,
     /// When to pull the image.
+    #[default(ImagePullPolicy::IfNotPresent)]
     pub image_pull_policy: ImagePullPolicy,
     /// Transport to Cloudflare. Choose http2 where UDP is blocked.
+    #[default(TunnelProtocol::Auto)]
     pub protocol: TunnelProtocol,
     /// Requests and limits. With neither, a connector requests 100m and 128Mi and is limited to 500m and 256Mi.
     pub resources: Option<ResourceRequirements>,
@@ -124,28 +129,6 @@ pub struct Cloudflared {
     pub image_pull_secrets: Vec<LocalObjectReference>,
 }
 
-impl Default for Cloudflared {
-    fn default() -> Self {
-        Self {
-            replicas: 2,
-            image: DEFAULT_CONNECTOR_IMAGE.to_owned(),
-            image_pull_policy: ImagePullPolicy::IfNotPresent,
-            protocol: TunnelProtocol::Auto,
-            resources: None,
-            node_selector: BTreeMap::new(),
-            tolerations: Vec::new(),
-            pod_annotations: BTreeMap::new(),
-            extra_args: Vec::new(),
-            metrics: None,
-            affinity: None,
-            topology_spread_constraints: Vec::new(),
-            priority_class_name: None,
-            pod_labels: BTreeMap::new(),
-            image_pull_secrets: Vec::new(),
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub enum ImagePullPolicy {
     Always,
@@ -161,27 +144,24 @@ pub enum TunnelProtocol {
     Http2,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default)]
 pub struct ConnectorMetrics {
     /// Whether the pod declares the port for scraping. The listener stays up either way, because probes use it.
+    #[default(true)]
     pub enabled: bool,
     /// Port of the listener.
     #[schemars(range(min = 1, max = 65535))]
+    #[default(44483)]
     pub port: i32,
 }
 
-impl Default for ConnectorMetrics {
-    fn default() -> Self {
-        Self { enabled: enabled(), port: 44483 }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OriginDefaults {
     /// How long to wait for a connection to a backend, such as 10s.
     #[schemars(pattern(r"^[0-9]+(s|m|h)$"))]
+    #[default("30s")]
     pub connect_timeout: String,
     /// Accept any certificate from https backends.
     #[serde(rename = "noTLSVerify")]
@@ -192,18 +172,6 @@ pub struct OriginDefaults {
     pub h2c_origin: bool,
     /// A Secret in this namespace with the PEM certificates that https backends are checked against.
     pub ca_pool_secret_ref: Option<CaPoolSecretRef>,
-}
-
-impl Default for OriginDefaults {
-    fn default() -> Self {
-        Self {
-            connect_timeout: "30s".to_owned(),
-            no_tls_verify: false,
-            http2_origin: false,
-            h2c_origin: false,
-            ca_pool_secret_ref: None,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -1,15 +1,17 @@
 //! What a record points at, in the form in which it is compared.
 
-use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use crate::Hostname;
 use crate::api::RecordType;
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, strum::Display)]
 pub enum Content {
+    #[strum(to_string = "{0}")]
     Cname(Hostname),
+    #[strum(to_string = "{0}")]
     A(Ipv4Addr),
+    #[strum(to_string = "{0}")]
     Aaaa(Ipv6Addr),
 }
 
@@ -44,16 +46,6 @@ impl Content {
             Self::Aaaa(address) => {
                 address.is_unique_local() || address.is_loopback() || address.is_unicast_link_local()
             }
-        }
-    }
-}
-
-impl fmt::Display for Content {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cname(name) => name.fmt(f),
-            Self::A(address) => address.fmt(f),
-            Self::Aaaa(address) => address.fmt(f),
         }
     }
 }

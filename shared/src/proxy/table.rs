@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{ClientCertificate, Filter, Retry, Scheme, Timeouts, Upstream, ValueMatch, is_default};
 use crate::model::path::PathMatch;
@@ -64,24 +65,21 @@ pub struct Entry {
 }
 
 /// What a redirect falls back on.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, SmartDefault)]
 pub struct Listener {
+    #[default(Scheme::Http)]
     pub scheme: Scheme,
+    #[default(Scheme::Http.port())]
     pub port: u16,
-}
-
-impl Default for Listener {
-    fn default() -> Self {
-        Self { scheme: Scheme::Http, port: Scheme::Http.port() }
-    }
 }
 
 /// Conditions that must all hold. Regular expressions are in Go's syntax and are searched for, as cloudflared does:
 /// one that must span the whole value carries its own anchors. A gRPC method is a path.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Match {
     /// Compared with the percent-decoded path, after dot segments are resolved.
+    #[default(PathMatch::ANY)]
     pub path: PathMatch,
     #[serde(skip_serializing_if = "is_default")]
     pub method: Option<String>,
@@ -100,20 +98,6 @@ pub struct Match {
     /// Ports that other listeners take, where this one takes the rest.
     #[serde(skip_serializing_if = "is_default")]
     pub except_ports: Vec<u16>,
-}
-
-impl Default for Match {
-    fn default() -> Self {
-        Self {
-            path: PathMatch::ANY,
-            method: None,
-            headers: Vec::new(),
-            query: Vec::new(),
-            scheme: None,
-            port: None,
-            except_ports: Vec::new(),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -1,6 +1,5 @@
 //! Which pods serve a Gateway, and which Gateways may have pods or a tunnel of their own.
 
-use std::fmt;
 use std::sync::LazyLock;
 
 use super::{Reason, Rejection, tunnel_of};
@@ -28,11 +27,15 @@ pub enum Plane<'a> {
 }
 
 /// A plane by the key of its CloudflareTunnel, GatewayClassConfig or Gateway.
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, strum::Display)]
 pub enum PlaneId {
+    #[strum(to_string = "CloudflareTunnel {0}")]
     Tunnel(Key),
+    #[strum(to_string = "GatewayClassConfig {0}")]
     Shared(Key),
+    #[strum(to_string = "Gateway {0}")]
     Dedicated(Key),
+    #[strum(to_string = "the local proxy")]
     Local,
 }
 
@@ -105,17 +108,6 @@ impl PlaneId {
         let asking =
             snapshot.gateways().filter(|(_, gateway)| Self::asked_by(gateway, snapshot).as_ref() == Some(self));
         asking.map(|(_, gateway)| &**gateway).filter(|gateway| Plane::of(gateway, snapshot).is_ok()).collect()
-    }
-}
-
-impl fmt::Display for PlaneId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tunnel(key) => write!(f, "{} {key}", Kind::Tunnel),
-            Self::Shared(key) => write!(f, "{} {key}", Kind::ClassConfig),
-            Self::Dedicated(key) => write!(f, "{} {key}", Kind::Gateway),
-            Self::Local => f.write_str("the local proxy"),
-        }
     }
 }
 

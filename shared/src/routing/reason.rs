@@ -3,7 +3,7 @@
 use crate::Finding;
 
 /// Why an `Accepted` or `ResolvedRefs` condition is false.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, strum::IntoStaticStr)]
 pub enum Reason {
     NoMatchingParent,
     NotAllowedByListeners,
@@ -22,31 +22,13 @@ pub enum Reason {
     Invalid,
     InvalidCertificateRef,
     InvalidClientCertificateRef,
+    #[strum(serialize = "InvalidCACertificateRef")]
     InvalidCaCertificateRef,
 }
 
 impl Reason {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NoMatchingParent => "NoMatchingParent",
-            Self::NotAllowedByListeners => "NotAllowedByListeners",
-            Self::NoMatchingListenerHostname => "NoMatchingListenerHostname",
-            Self::NoTunnelRef => "NoTunnelRef",
-            Self::RefNotPermitted => "RefNotPermitted",
-            Self::UnsupportedValue => "UnsupportedValue",
-            Self::BackendNotFound => "BackendNotFound",
-            Self::InvalidKind => "InvalidKind",
-            Self::UnsupportedProtocol => "UnsupportedProtocol",
-            Self::HostnameNotPermitted => "HostnameNotPermitted",
-            Self::Conflicted => "Conflicted",
-            Self::ParentNotAccepted => "ParentNotAccepted",
-            Self::InvalidParameters => "InvalidParameters",
-            Self::DataPlaneQuotaExceeded => "DataPlaneQuotaExceeded",
-            Self::InvalidCertificateRef => "InvalidCertificateRef",
-            Self::InvalidClientCertificateRef => "InvalidClientCertificateRef",
-            Self::Invalid => "Invalid",
-            Self::InvalidCaCertificateRef => "InvalidCACertificateRef",
-        }
+        self.into()
     }
 
     pub fn because(self, finding: Finding) -> Rejection {

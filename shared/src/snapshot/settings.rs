@@ -3,6 +3,7 @@
 use clap::builder::RangedU64ValueParser;
 use ipnet::IpNet;
 use kube::core::Selector;
+use smart_default::SmartDefault;
 
 use super::selector;
 use crate::model::gateway::{CONTROLLER_NAME, GatewayClass};
@@ -18,10 +19,11 @@ const DEFAULT_MAX_BYTES: usize = 1024 * 1024;
 /// Room for the document that stands in for an oversized one.
 const LEAST_MAX_BYTES: u64 = 67;
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone, Debug, SmartDefault)]
 pub struct Settings {
     /// DNS suffix of the cluster's Services
     #[arg(long, global = true, value_name = "DOMAIN", default_value = DEFAULT_CLUSTER_DOMAIN, value_parser = domain)]
+    #[default(DEFAULT_CLUSTER_DOMAIN.to_owned())]
     pub cluster_domain: String,
 
     /// Namespace that holds the claims, and whose UID identifies this installation in ownership markers
@@ -30,10 +32,12 @@ pub struct Settings {
 
     /// Most ingress rules in one tunnel, the fallback included
     #[arg(long, global = true, value_name = "COUNT", default_value_t = DEFAULT_MAX_RULES, value_parser = at_least(1))]
+    #[default(DEFAULT_MAX_RULES)]
     pub max_ingress_rules: usize,
 
     /// Largest configuration of one tunnel, as JSON
     #[arg(long, global = true, value_name = "BYTES", default_value_t = DEFAULT_MAX_BYTES, value_parser = at_least(LEAST_MAX_BYTES))]
+    #[default(DEFAULT_MAX_BYTES)]
     pub max_configuration_bytes: usize,
 
     /// Let routes use ExternalName Services, with which their authors can aim a tunnel at any address
@@ -50,6 +54,7 @@ pub struct Settings {
 
     /// The controllerName of the GatewayClasses that take a GatewayClassConfig
     #[arg(long, global = true, value_name = "NAME", default_value = DEFAULT_CONTROLLER_NAME)]
+    #[default(DEFAULT_CONTROLLER_NAME.to_owned())]
     pub controller_name: String,
 
     /// Confine each namespace's routes to the DNS suffix in its label
@@ -58,6 +63,7 @@ pub struct Settings {
 
     /// The namespace label that holds that suffix
     #[arg(long, global = true, value_name = "KEY", default_value = DEFAULT_OWNERSHIP_LABEL, value_parser = label_key)]
+    #[default(DEFAULT_OWNERSHIP_LABEL.to_owned())]
     pub hostname_ownership_label_key: String,
 
     /// The namespaces that are confined, as kubectl's --selector takes it; empty means all
@@ -109,25 +115,6 @@ impl Settings {
 
     pub fn api_of(&self, class: &GatewayClass) -> Option<ApiGroup> {
         self.controllers().find(|(_, name)| *name == class.controller_name).map(|(group, _)| group)
-    }
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            cluster_domain: DEFAULT_CLUSTER_DOMAIN.to_owned(),
-            installation_namespace: None,
-            max_ingress_rules: DEFAULT_MAX_RULES,
-            max_configuration_bytes: DEFAULT_MAX_BYTES,
-            allow_external_name_services: false,
-            allowed_destinations: Vec::new(),
-            disabled_api_group: None,
-            controller_name: DEFAULT_CONTROLLER_NAME.to_owned(),
-            hostname_ownership_enforce: false,
-            hostname_ownership_label_key: DEFAULT_OWNERSHIP_LABEL.to_owned(),
-            hostname_ownership_namespace_selector: Selector::default(),
-            local: false,
-        }
     }
 }
 

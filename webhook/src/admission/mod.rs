@@ -141,7 +141,7 @@ async fn validate(State(reviewer): State<Arc<Reviewer>>, body: BoundedBody) -> R
         None => Vec::new(),
     };
     let answer = Answer::judging(&request.uid, &faults);
-    reviewer.metrics.reviewed(kind, request.operation.label(), answer.verdict(), started.elapsed());
+    reviewer.metrics.reviewed(kind, request.operation.into(), answer.verdict(), started.elapsed());
     answer.into_response()
 }
 

@@ -41,23 +41,14 @@ struct GroupKind<'a> {
     kind: Cow<'a, str>,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, strum::IntoStaticStr)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "lowercase")]
 pub enum Operation {
     Create,
     Update,
     #[serde(other)]
     Other,
-}
-
-impl Operation {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Other => "other",
-        }
-    }
 }
 
 impl Request<'_> {
