@@ -1,11 +1,11 @@
 //! The `cftunnel_proxy_` metrics. A host's series is found when the table compiles, so a request only adds to atomics.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use std::{fmt, slice};
 
 use flaregate_shared::proxy::IN_FLIGHT_METRIC;
 use http::StatusCode;
@@ -113,59 +113,25 @@ impl Collector for Metrics {
         let all = by_hostname.iter().map(|(hostname, series)| (&**hostname, series)).chain([("", &self.unmatched)]);
         let hosts: Vec<_> = all.filter_map(|(hostname, series)| Some((hostname, &**series.0.get()?))).collect();
         encode_durations(&mut encoder, &hosts)?;
-        FAMILIES.iter().try_for_each(|family| family.encode(&mut encoder, &hosts))
-    }
-}
-
-/// Counters by hostname, and perhaps by one more label.
-struct Family {
-    name: &'static str,
-    help: &'static str,
-    label: Option<(&'static str, &'static [&'static str])>,
-    counters: fn(&Counters) -> &[AtomicU64],
-}
-
-const FAMILIES: [Family; 4] = [
-    Family {
-        name: "cftunnel_proxy_requests",
-        help: "Requests served.",
-        label: Some(("status_class", &STATUS_CLASSES)),
-        counters: |counters| &counters.requests,
-    },
-    Family {
-        name: "cftunnel_proxy_backend_errors",
-        help: "Attempts on a backend that failed.",
-        label: Some(("reason", &REASONS)),
-        counters: |counters| &counters.errors,
-    },
-    Family {
-        name: "cftunnel_proxy_request_bytes",
-        help: "Bytes of request bodies.",
-        label: None,
-        counters: |counters| std::slice::from_ref(&counters.request_bytes),
-    },
-    Family {
-        name: "cftunnel_proxy_response_bytes",
-        help: "Bytes of response bodies.",
-        label: None,
-        counters: |counters| std::slice::from_ref(&counters.response_bytes),
-    },
-];
-
-impl Family {
-    fn encode(&self, encoder: &mut DescriptorEncoder, hosts: &[(&str, &Counters)]) -> fmt::Result {
-        let mut family = encoder.encode_descriptor(self.name, self.help, None, MetricType::Counter)?;
-        for &(hostname, counters) in hosts {
-            for (index, counter) in (self.counters)(counters).iter().enumerate() {
-                let count = counter.load(Relaxed);
-                let label = self.label.and_then(|(label, values)| Some((label, *values.get(index)?)));
-                if count > 0 || label.is_none() {
-                    let labels: Vec<_> = [("hostname", hostname)].into_iter().chain(label).collect();
-                    family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+        let mut family = |name: &str, help, label: Option<(&str, &[&str])>, of: fn(&Counters) -> &[AtomicU64]| {
+            let name = format!("cftunnel_proxy_{name}");
+            let mut family = encoder.encode_descriptor(&name, help, None, MetricType::Counter)?;
+            for &(hostname, counters) in &hosts {
+                for (index, counter) in of(counters).iter().enumerate() {
+                    let count = counter.load(Relaxed);
+                    let label = label.and_then(|(label, values)| Some((label, *values.get(index)?)));
+                    if count > 0 || label.is_none() {
+                        let labels: Vec<_> = [("hostname", hostname)].into_iter().chain(label).collect();
+                        family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+                    }
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        family("requests", "Requests served.", Some(("status_class", &STATUS_CLASSES)), |it| &it.requests)?;
+        family("backend_errors", "Attempts on a backend that failed.", Some(("reason", &REASONS)), |it| &it.errors)?;
+        family("request_bytes", "Bytes of request bodies.", None, |it| slice::from_ref(&it.request_bytes))?;
+        family("response_bytes", "Bytes of response bodies.", None, |it| slice::from_ref(&it.response_bytes))
     }
 }
 

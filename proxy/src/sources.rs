@@ -68,7 +68,7 @@ pub fn load_manifests(paths: &[PathBuf], state: &State) -> anyhow::Result<()> {
 fn decode(mut document: Document, file: &Path) -> Option<Object> {
     let text = |field| document.value.get(field).and_then(|value| value.as_str()).unwrap_or_default();
     let group = text("apiVersion").split_once('/').map_or("", |(group, _)| group);
-    let Some(kind) = Kind::from_group_kind(group, text("kind")).filter(|kind| *kind != Kind::Secret) else {
+    let Some(kind) = Kind::from_group_kind(group, text("kind")) else {
         if !document.value.is_null() {
             let place = format!("{}:{}", file.display(), document.locate("").0);
             info!(place, api_version = text("apiVersion"), kind = text("kind"), "skipping a kind that is not read");

@@ -33,7 +33,7 @@ pub struct Change {
 
 type Listener = dyn Fn(&Snapshot, &Change) + Send + Sync;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Cache {
     snapshot: Arc<RwLock<Snapshot>>,
     /// How many relists have been asked for.
@@ -50,11 +50,8 @@ impl Cache {
         settings: Settings,
         on_change: impl Fn(&Snapshot, &Change) + Send + Sync + 'static,
     ) -> Self {
-        let cache = Self {
-            snapshot: Arc::new(RwLock::new(Snapshot::new(settings))),
-            round: watch::Sender::default(),
-            listed_in: watch::Sender::new(kinds.iter().map(|kind| (*kind, None)).collect()),
-        };
+        let cache = Self::detached(Snapshot::new(settings));
+        cache.listed_in.send_replace(kinds.iter().map(|kind| (*kind, None)).collect());
         let on_change: Arc<Listener> = Arc::new(on_change);
         for &kind in kinds {
             tokio::spawn(cache.clone().follow(client.clone(), kind, on_change.clone()));
@@ -64,11 +61,7 @@ impl Cache {
 
     /// A cache that no watch feeds: it holds `snapshot`, and what is put in through [`Self::write`].
     pub fn detached(snapshot: Snapshot) -> Self {
-        Self {
-            snapshot: Arc::new(RwLock::new(snapshot)),
-            round: watch::Sender::default(),
-            listed_in: watch::Sender::default(),
-        }
+        Self { snapshot: Arc::new(RwLock::new(snapshot)), ..Self::default() }
     }
 
     /// The guard holds up every watch, so it must not live across an `await`.
@@ -129,14 +122,9 @@ impl Cache {
                 Ok(Event::InitDone) => {
                     // What was deleted while the watch was broken gets no event of its own.
                     let listed = std::mem::take(&mut listed);
-                    let vanished: Vec<Key> = self
-                        .read()
-                        .all(kind)
-                        .map(|(key, _)| key)
-                        .filter(|key| !listed.contains(*key))
-                        .cloned()
-                        .collect();
-                    vanished.into_iter().for_each(|key| self.apply(kind, key, Ok(None), on_change));
+                    let stored: Vec<Key> = self.read().all(kind).map(|(key, _)| key.clone()).collect();
+                    let vanished = stored.into_iter().filter(|key| !listed.contains(key));
+                    vanished.for_each(|key| self.apply(kind, key, Ok(None), on_change));
                     self.listed_in.send_modify(|kinds| _ = kinds.insert(kind, Some(round)));
                 }
                 Ok(Event::Apply(object)) => self.store(kind, object, on_change),

@@ -3,51 +3,37 @@
 use std::fmt;
 
 use flaregate_shared::{DecodeError, Finding, Reference, Severity};
+use serde::{Serialize, Serializer};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Fault {
+    pub severity: Severity,
     /// The id of a built-in rule, `policy/NAME`, `schema` or `syntax`.
     pub rule: String,
-    pub severity: Severity,
     /// Empty if the fault is in the object as a whole.
     pub field: String,
     pub problem: String,
     /// Empty if the problem says it all.
     pub fix: String,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_manifest")]
     pub grant: Option<Box<Reference>>,
     /// See [`Finding::is_dependent`].
+    #[serde(skip)]
     pub is_dependent: bool,
 }
 
-impl Fault {
-    pub fn new(
-        rule: impl Into<String>,
-        severity: Severity,
-        field: &str,
-        problem: String,
-        fix: impl Into<String>,
-    ) -> Self {
-        Self {
-            rule: rule.into(),
-            severity,
-            field: field.to_owned(),
-            problem,
-            fix: fix.into(),
-            grant: None,
-            is_dependent: false,
-        }
-    }
+fn as_manifest<S: Serializer>(grant: &Option<Box<Reference>>, serializer: S) -> Result<S::Ok, S::Error> {
+    grant.as_ref().map(|reference| reference.grant_yaml()).serialize(serializer)
+}
 
+impl Fault {
+    /// A refusal.
     pub fn schema(field: &str, problem: String, fix: impl Into<String>) -> Self {
-        Self::new("schema", Severity::Refuse, field, problem, fix)
+        Self { rule: "schema".to_owned(), field: field.to_owned(), problem, fix: fix.into(), ..Self::default() }
     }
 
     pub fn refuses(&self) -> bool {
         self.severity == Severity::Refuse
-    }
-
-    pub fn grant_manifest(&self) -> Option<String> {
-        self.grant.as_ref().map(|reference| reference.grant_yaml())
     }
 
     /// With the grant in flow style, as the API server drops a warning that has a line break.

@@ -22,7 +22,7 @@ use self::forward::Forward;
 use self::meter::Meter;
 use crate::filters::{Answer, Context};
 use crate::message::{Head, Visit, grpc, path, split_authority};
-use crate::routes::{Entry, Routes, Rule, Subject, Target};
+use crate::routes::{Entry, Routes, Rule, Subject};
 use crate::upstream::Upload;
 use crate::worker::{Client, Port};
 
@@ -71,10 +71,7 @@ impl Exchange {
         let upstream = rule.filters.on_request(&mut head, &mut context).and_then(|()| {
             let chosen = backend.insert(rule.choose_backend().ok_or(StatusCode::INTERNAL_SERVER_ERROR)?);
             chosen.filters.on_request(&mut head, &mut context)?;
-            match chosen.target {
-                Target::Upstream(position) => Ok(position),
-                Target::Status(status) => Err(status.into()),
-            }
+            Ok(chosen.target?)
         });
 
         let mirrors = std::mem::take(&mut context.mirrors);

@@ -1,31 +1,17 @@
 //! New paths, and where a redirect points.
 
-use flaregate_shared::proxy::{self as wire, Listener, Scheme};
+use flaregate_shared::proxy::{self as wire, Listener, PathChange, Scheme};
 use http::header::LOCATION;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::{Answer, Context};
 use crate::message::{Head, parse_host, path, split_authority};
 
-pub enum PathChange {
-    Full(String),
-    /// Without a final slash.
-    Prefix(String),
-}
-
-impl PathChange {
-    pub fn compile(change: &wire::PathChange) -> Self {
-        match change {
-            wire::PathChange::Full(written) => Self::Full(path::escape(written)),
-            wire::PathChange::Prefix(written) => Self::Prefix(path::escape(written).trim_end_matches('/').to_owned()),
-        }
-    }
-
-    pub fn apply(&self, original: &str, prefix_length: usize) -> String {
-        match self {
-            Self::Full(full) => full.clone(),
-            Self::Prefix(replacement) => path::replace_prefix(original, prefix_length, replacement),
-        }
+/// The change with its path fit to send, and a prefix without a final slash.
+pub fn escaped(change: &PathChange) -> PathChange {
+    match change {
+        PathChange::Full(written) => PathChange::Full(path::escape(written)),
+        PathChange::Prefix(written) => PathChange::Prefix(path::escape(written).trim_end_matches('/').to_owned()),
     }
 }
 
@@ -45,7 +31,7 @@ impl Redirect {
             scheme: redirect.scheme,
             hostname: redirect.hostname.as_deref().map(parse_host).transpose()?,
             port: redirect.port,
-            path: redirect.path.as_ref().map(PathChange::compile),
+            path: redirect.path.as_ref().map(escaped),
             status: status.ok_or_else(|| format!("{code} is no status of a redirect"))?,
         })
     }

@@ -4,13 +4,13 @@ mod cors;
 mod headers;
 mod location;
 
-use flaregate_shared::proxy::{self as wire, Listener};
+use flaregate_shared::proxy::{self as wire, Listener, PathChange};
 use http::header::ORIGIN;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use self::cors::Cors;
 use self::headers::HeaderChanges;
-use self::location::{PathChange, Redirect};
+use self::location::{Redirect, escaped};
 use crate::message::{Head, Visit, check_host, parse_host, path};
 use crate::spread::Spread;
 
@@ -45,7 +45,11 @@ impl<'a> Context<'a> {
     }
 
     fn changed_path(&self, change: &PathChange, head: &Head) -> String {
-        change.apply(self.path_before_rewrite.as_deref().unwrap_or(head.target.path()), self.prefix_length)
+        let original = self.path_before_rewrite.as_deref().unwrap_or(head.target.path());
+        match change {
+            PathChange::Full(full) => full.clone(),
+            PathChange::Prefix(replacement) => path::replace_prefix(original, self.prefix_length, replacement),
+        }
     }
 }
 
@@ -73,7 +77,7 @@ impl Filters {
                 }
                 wire::Filter::Rewrite(rewrite) => {
                     filters.extend(rewrite.hostname.as_deref().map(parse_host).transpose()?.map(Filter::Host));
-                    filters.extend(rewrite.path.as_ref().map(PathChange::compile).map(Filter::Path));
+                    filters.extend(rewrite.path.as_ref().map(escaped).map(Filter::Path));
                 }
                 wire::Filter::Redirect(redirect) => filters.push(Filter::Redirect(Redirect::compile(redirect)?)),
                 wire::Filter::Mirror(mirror) => filters.push(Filter::Mirror(*mirror, Spread::default())),

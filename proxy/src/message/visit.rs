@@ -57,7 +57,8 @@ impl Visit {
             Some(authority) => HeaderValue::from_str(authority.as_str()).ok(),
             None => host.cloned(),
         };
-        let authority = authority.filter(|value| hosts <= 1 && is_authority(value)).ok_or(StatusCode::BAD_REQUEST)?;
+        let authority =
+            authority.filter(|value| hosts <= 1 && split_authority(value).is_some()).ok_or(StatusCode::BAD_REQUEST)?;
         if uri.authority().is_some() {
             headers.insert(HOST, authority.clone());
         }
@@ -129,10 +130,6 @@ fn parse_scheme(value: &HeaderValue) -> Option<Scheme> {
 /// Some frameworks search for the parameter, wherever it stands.
 fn names_a_host(forwarded: &HeaderValue) -> bool {
     forwarded.as_bytes().windows("host".len()).any(|part| part.eq_ignore_ascii_case(b"host"))
-}
-
-fn is_authority(value: &HeaderValue) -> bool {
-    split_authority(value).is_some()
 }
 
 /// The host and the port, if `authority` is those and nothing more.

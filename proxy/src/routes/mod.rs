@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 
 pub use conditions::Subject;
 pub use host::{Entry, Host};
-pub use rule::{Retry, Rule, Target};
+pub use rule::{Retry, Rule};
 
 use crate::metrics::Metrics;
 use crate::upstream::{Upstream, compile_upstreams};

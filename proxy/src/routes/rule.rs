@@ -25,14 +25,9 @@ pub struct Rule {
 pub struct Backend {
     /// The sum of the weights up to and including its own.
     below: u64,
-    pub target: Target,
+    /// The position of its upstream, or the status that its share is answered with.
+    pub target: Result<usize, StatusCode>,
     pub filters: Filters,
-}
-
-#[derive(Clone, Copy)]
-pub enum Target {
-    Upstream(usize),
-    Status(StatusCode),
 }
 
 pub struct Retry {
@@ -53,9 +48,9 @@ impl Rule {
             below += u64::from(backend.weight);
             let filters = compile_filters(&backend.filters);
             let target = match (backend.target, &filters) {
-                (wire::Target::Upstream(position), Some(_)) => Target::Upstream(position),
-                (wire::Target::Status(code), _) => Target::Status(final_status(code)),
-                (_, None) => Target::Status(StatusCode::INTERNAL_SERVER_ERROR),
+                (wire::Target::Upstream(position), Some(_)) => Ok(position),
+                (wire::Target::Status(code), _) => Err(final_status(code)),
+                (_, None) => Err(StatusCode::INTERNAL_SERVER_ERROR),
             };
             Backend { below, target, filters: filters.unwrap_or_default() }
         });

@@ -30,7 +30,7 @@ pub(super) fn spawn(client: Rc<Client>, stream: net::TcpStream) -> Weak<Client> 
 
 async fn serve(client: Rc<Client>, stream: net::TcpStream) -> anyhow::Result<()> {
     let stream = TcpStream::from_std(stream)?;
-    let Some(is_http2) = client.obey(pin!(speaks_http2(&stream)), |_| false).await else { return Ok(()) };
+    let Some(is_http2) = client.obey(pin!(speaks_http2(&stream)), None).await else { return Ok(()) };
     let stream = Socket::new(stream, Peer::Visitor)?;
     let service = service_fn(|request| exchange::handle(client.clone(), request));
     let outcome = if is_http2? {
@@ -38,22 +38,13 @@ async fn serve(client: Rc<Client>, stream: net::TcpStream) -> anyhow::Result<()>
         builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
         builder.max_concurrent_streams(STREAMS_PER_CONNECTION).max_header_list_size(HEAD_BYTES);
         let mut connection = Box::pin(builder.serve_connection(TokioIo::new(stream), service));
-        client
-            .obey(connection.as_mut(), |connection| {
-                connection.graceful_shutdown();
-                true
-            })
-            .await
+        client.obey(connection.as_mut(), Some(|connection| connection.graceful_shutdown())).await
     } else {
         let mut builder = http1::Builder::new();
         builder.max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize).header_read_timeout(None);
         let io = TokioIo::new(Spliced::new(stream, client.trailers.clone()));
-        client
-            .obey(pin!(builder.serve_connection(io, service).with_upgrades()), |connection| {
-                connection.graceful_shutdown();
-                true
-            })
-            .await
+        let connection = pin!(builder.serve_connection(io, service).with_upgrades());
+        client.obey(connection, Some(|connection| connection.graceful_shutdown())).await
     };
     Ok(outcome.unwrap_or(Ok(()))?)
 }

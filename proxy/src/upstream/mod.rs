@@ -42,7 +42,7 @@ struct Identity {
 }
 
 pub fn compile_upstreams(table: &Table, faults: &mut Vec<String>) -> Vec<Upstream> {
-    let mut clients = tls::Clients::new(&table.client_certificates);
+    let mut configs = tls::Configs::default();
     let compile = |settings: &wire::Upstream| {
         let mut report = |fault: String| faults.push(format!("backend {}: {fault}", settings.authority()));
         let certificate = settings.tls.as_ref().and_then(|tls| table.client_certificates.get(tls.client_certificate?));
@@ -53,7 +53,7 @@ pub fn compile_upstreams(table: &Table, faults: &mut Vec<String>) -> Vec<Upstrea
                 allowed_ranges: settings.restricted.then(|| table.allowed_ranges.clone()),
             }),
             endpoints: table.endpoints.get(&settings.authority()).map(|endpoints| endpoints.as_slice().into()),
-            tls: clients.get(settings).map_err(&mut report),
+            tls: tls::client(settings, table, &mut configs).map_err(&mut report),
             host_header: settings.host_header.as_deref().and_then(|host| parse_host(host).map_err(&mut report).ok()),
             base: settings.base.as_deref().map(Base::new),
         }

@@ -24,24 +24,15 @@ pub struct Client {
     pub server_name: ServerName<'static>,
 }
 
-/// Builds each distinct configuration of a table once.
-pub struct Clients<'a> {
-    certificates: &'a [ClientCertificate],
-    built: HashMap<wire::Tls, Result<Arc<ClientConfig>, String>>,
-}
+/// Each distinct configuration of a table is built once.
+pub type Configs = HashMap<wire::Tls, Result<Arc<ClientConfig>, String>>;
 
-impl<'a> Clients<'a> {
-    pub fn new(certificates: &'a [ClientCertificate]) -> Self {
-        Self { certificates, built: HashMap::default() }
-    }
-
-    pub fn get(&mut self, upstream: &wire::Upstream) -> Result<Option<Client>, String> {
-        let Some(tls) = &upstream.tls else { return Ok(None) };
-        let name = tls.server_name.as_deref().unwrap_or(upstream.host.trim_matches(['[', ']']));
-        let server_name = name.to_owned().try_into().map_err(|_| format!("{name:?} is no TLS server name"))?;
-        let config = self.built.entry(tls.clone()).or_insert_with(|| configure(tls, self.certificates)).clone()?;
-        Ok(Some(Client { config, server_name }))
-    }
+pub fn client(upstream: &wire::Upstream, table: &wire::Table, built: &mut Configs) -> Result<Option<Client>, String> {
+    let Some(tls) = &upstream.tls else { return Ok(None) };
+    let name = tls.server_name.as_deref().unwrap_or(upstream.host.trim_matches(['[', ']']));
+    let server_name = name.to_owned().try_into().map_err(|_| format!("{name:?} is no TLS server name"))?;
+    let config = built.entry(tls.clone()).or_insert_with(|| configure(tls, &table.client_certificates)).clone()?;
+    Ok(Some(Client { config, server_name }))
 }
 
 pub fn alpn(protocol: Protocol) -> Vec<Vec<u8>> {

@@ -41,18 +41,14 @@ impl Client {
         Rc::new(Self { worker, port, trailers, requests, idle_sweeps, order, waker })
     }
 
-    /// Runs `work` until it ends or is ordered to. `close` begins a graceful end, and says whether there is one.
-    pub async fn obey<F: Future>(
-        &self,
-        mut work: Pin<&mut F>,
-        close: impl Fn(Pin<&mut F>) -> bool,
-    ) -> Option<F::Output> {
+    /// Runs `work` until it ends or is ordered to. `close` begins a graceful end, if it has one.
+    pub async fn obey<F: Future>(&self, mut work: Pin<&mut F>, close: Option<fn(Pin<&mut F>)>) -> Option<F::Output> {
         poll_fn(|context| {
             self.waker.get_or_init(|| context.waker().clone());
-            match self.order.take() {
-                Some(Order::Close) if close(work.as_mut()) => {}
-                Some(_) => return Poll::Ready(None),
-                None => {}
+            match (self.order.take(), close) {
+                (Some(Order::Close), Some(close)) => close(work.as_mut()),
+                (Some(_), _) => return Poll::Ready(None),
+                (None, _) => {}
             }
             work.as_mut().poll(context).map(Some)
         })

@@ -9,10 +9,11 @@ mod wildcard;
 pub use inheritance::{application_credentials, inherited_tunnel};
 pub use policy::{Selector, is_email, selectors, token_lifetime};
 pub use requirement::{required_application, requirement_reference};
-pub use targets::{MOST_TARGETS, Target, resolve_targets, target_references, targets};
+pub use targets::{MOST_TARGETS, Target, resolve_targets, targets};
 pub(crate) use wildcard::{exposure, may_be_too_deep};
 
 use crate::api::CloudflareAccessApplication;
+pub use crate::model::grant::target_references;
 use crate::{Key, Kind, Reference};
 
 /// The references to an application's policies, each with its precedence: as given, or its place in the list.

@@ -21,32 +21,29 @@ pub fn required_application<'a>(
 ) -> Result<&'a CloudflareAccessApplication, Finding> {
     let Entry { route, hostname, action, .. } = entry;
     let name = &reference.target;
-    let fault = |rule: Rule, problem: String, fix: &str| Err(Finding::new(rule, &reference.field, problem, fix));
+    let unmet = |problem, fix: &str| Err(Finding::new(Rule::AccessRequiredUnmet, &reference.field, problem, fix));
 
     if hostname.is_wildcard() {
         let problem = format!("Access covers one label of {hostname}, while the tunnel would serve any depth");
-        return fault(Rule::AccessRequiredWildcard, problem, "list exact hostnames on the route");
+        let fix = "list exact hostnames on the route";
+        return Err(Finding::new(Rule::AccessRequiredWildcard, &reference.field, problem, fix));
     }
     reference.authorize(snapshot)?;
     let application = snapshot.application(name).ok_or_else(|| reference.not_found())?;
     let marked = action.grpc_service().map(|service| format!("the port of Service {service} is marked as gRPC"));
     if let Some(why) = marked.or_else(|| route.protocol.is_grpc().then(|| "the route serves gRPC".to_owned())) {
         let problem = format!("{why}, which Access does not check");
-        return fault(
-            Rule::AccessRequiredUnmet,
-            problem,
-            "protect gRPC at the origin, on a route without this annotation",
-        );
+        return unmet(problem, "protect gRPC at the origin, on a route without this annotation");
     }
     if application.spec.application.as_ref().is_some_and(|settings| settings.options_preflight_bypass == Some(true)) {
         let problem = format!("CloudflareAccessApplication {name} lets OPTIONS requests through unchecked");
-        return fault(Rule::AccessRequiredUnmet, problem, "replace its optionsPreflightBypass with corsHeaders");
+        return unmet(problem, "replace its optionsPreflightBypass with corsHeaders");
     }
 
     let (targets, faults) = resolve_targets(application, Some(route), snapshot);
     if let Some(Finding { problem: why, .. }) = faults.first() {
         let problem = format!("the targets of CloudflareAccessApplication {name} do not resolve: {why}");
-        return fault(Rule::AccessRequiredUnmet, problem, "repair that application");
+        return unmet(problem, "repair that application");
     }
     let names_route = super::target_references(application).iter().any(|(written, target)| match written.kind {
         TargetKind::HttpRoute => target.target == route.key,
@@ -54,15 +51,11 @@ pub fn required_application<'a>(
     });
     if !names_route {
         let problem = format!("CloudflareAccessApplication {name} targets neither this route nor its Gateway");
-        return fault(Rule::AccessRequiredUnmet, problem, "add the route to that application's targets");
+        return unmet(problem, "add the route to that application's targets");
     }
     if !targets.iter().any(|target| target.hostname == *hostname && target.is_whole_host()) {
         let problem = format!("CloudflareAccessApplication {name} does not protect all of {hostname}");
-        return fault(
-            Rule::AccessRequiredUnmet,
-            problem,
-            "have it target this exact hostname, with no path and no rule's name",
-        );
+        return unmet(problem, "have it target this exact hostname, with no path and no rule's name");
     }
     Ok(application)
 }

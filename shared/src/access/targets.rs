@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use crate::api::{CloudflareAccessApplication, TargetKind, TargetRef, given};
 use crate::finding::{OrReport, quoted};
 use crate::model::gateway::Gateway;
+use crate::model::grant::target_references;
 use crate::model::path::PathMatch;
 use crate::model::route::Route;
-use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
+use crate::{Finding, Hostname, Kind, Reference, Rule, Snapshot};
 
 pub const MOST_TARGETS: usize = 64;
 const ROOT: &str = "/";
@@ -29,27 +30,6 @@ impl Target {
     pub fn domain(&self) -> String {
         if self.is_whole_host() { self.hostname.to_string() } else { format!("{}{}", self.hostname, self.path) }
     }
-}
-
-/// Each entry of `targetRef` and `targetRefs` with the reference that it makes.
-pub fn target_references(application: &CloudflareAccessApplication) -> Vec<(&TargetRef, Reference)> {
-    let key = Key::of(&application.metadata);
-    let single = application.spec.target_ref.iter().map(|entry| (entry, "spec.targetRef".to_owned()));
-    let listed = application
-        .spec
-        .target_refs
-        .iter()
-        .enumerate()
-        .map(|(index, entry)| (entry, format!("spec.targetRefs[{index}]")));
-    let references = single.chain(listed).map(|(entry, field)| {
-        let kind = match entry.kind {
-            TargetKind::Gateway => Kind::Gateway,
-            TargetKind::HttpRoute => Kind::HttpRoute,
-        };
-        let target = key.resolve(entry.namespace.as_deref(), &entry.name);
-        (entry, Reference::new(field, (Kind::AccessApplication, &key), (kind, &target)))
-    });
-    references.collect()
 }
 
 /// Every target, sorted by domain. One that does not resolve fails them all, since a partial set would drop protection.
@@ -150,7 +130,7 @@ fn listener_hostnames<'a>(
     let listeners = || gateway.listeners.iter().filter(|listener| section.is_none_or(|name| name == listener.name));
     match section {
         Some(name) if listeners().next().is_none() => Err(missing_section(reference, "listener", name)),
-        _ => Ok(listeners().filter_map(|listener| listener.hostname.as_ref().ok()?.as_ref()).collect()),
+        _ => Ok(listeners().filter_map(|listener| listener.valid_hostname()).collect()),
     }
 }
 

@@ -55,7 +55,7 @@ pub fn exposure(
     }
     let admitted = || binding.attachments.iter().filter_map(|it| Some((it.gateway, it.listeners.as_ref().ok()?)));
     let listeners = admitted().flat_map(|(gateway, _)| &gateway.listeners);
-    let domains = listeners.filter_map(|listener| listener.hostname.as_ref().ok()?.as_ref()).chain(&route.hostnames);
+    let domains = listeners.filter_map(|listener| listener.valid_hostname()).chain(&route.hostnames);
     let wildcards: Vec<&Hostname> = domains.filter(|domain| domain.is_wildcard()).collect();
     let served = admitted().flat_map(|(_, admitted)| &admitted.hostnames);
     let suspects: Vec<&Hostname> = served.filter(|name| wildcards.iter().any(|it| is_too_deep(name, it))).collect();

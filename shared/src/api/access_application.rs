@@ -64,7 +64,7 @@ pub struct TargetRef {
     pub section_name: Option<String>,
 }
 
-fn gateway_group() -> String {
+pub(crate) fn gateway_group() -> String {
     GATEWAY_GROUP.to_owned()
 }
 

@@ -11,7 +11,7 @@ mod dns;
 mod external_backend;
 mod gateway_config;
 #[cfg(test)]
-mod reference;
+mod tests;
 mod tunnel;
 
 pub use access_application::*;

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use crate::Hostname;
 use crate::api::RecordType;
+use crate::model::gateway::TUNNEL_DOMAIN_SUFFIX;
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq, strum::Display)]
 pub enum Content {
@@ -35,7 +36,7 @@ impl Content {
     }
 
     pub fn is_tunnel(&self) -> bool {
-        matches!(self, Self::Cname(name) if name.as_str().ends_with(".cfargotunnel.com"))
+        matches!(self, Self::Cname(name) if name.as_str().ends_with(TUNNEL_DOMAIN_SUFFIX))
     }
 
     /// Whether this is an address that Cloudflare's proxy could never reach.

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::http::SubjectAltName;
+use super::listener::ObjectRef;
 use crate::api::given;
 use crate::{Key, Kind};
 
@@ -34,24 +35,14 @@ pub struct CaBundle {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PolicySpec {
-    target_refs: Vec<LocalRef>,
+    target_refs: Vec<ObjectRef>,
     validation: ValidationSpec,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct LocalRef {
-    #[serde(default)]
-    group: String,
-    kind: String,
-    name: String,
-    section_name: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct ValidationSpec {
-    ca_certificate_refs: Option<Vec<LocalRef>>,
+    ca_certificate_refs: Option<Vec<ObjectRef>>,
     #[serde(rename = "wellKnownCACertificates")]
     well_known: Option<String>,
     hostname: String,
@@ -67,17 +58,15 @@ struct AltNameSpec {
 impl BackendTlsPolicy {
     pub(crate) fn new(metadata: ObjectMeta, spec: PolicySpec, status: Value) -> Self {
         let key = Key::of(&metadata);
-        let local = |kind: Kind, entry: &LocalRef| {
-            kind.expect(&entry.group, &entry.kind).map(|()| key.resolve(None, &entry.name))
-        };
         let ValidationSpec { ca_certificate_refs, well_known, hostname, subject_alt_names } = spec.validation;
         let targets = spec.target_refs.iter().filter_map(|entry| {
-            Some((local(Kind::Service, entry).ok()?, given(&entry.section_name).map(str::to_owned)))
+            Some((entry.resolve_locally(Kind::Service, &key).ok()?, given(&entry.section_name).map(str::to_owned)))
         });
+        let authorities = ca_certificate_refs.iter().flatten().map(|it| it.resolve_locally(Kind::ConfigMap, &key));
         let alt_names = subject_alt_names.into_iter().flatten();
         Self {
             targets: targets.collect(),
-            authorities: ca_certificate_refs.iter().flatten().map(|entry| local(Kind::ConfigMap, entry)).collect(),
+            authorities: authorities.collect(),
             well_known: well_known.filter(|name| !name.is_empty()),
             hostname,
             subject_alt_names: alt_names

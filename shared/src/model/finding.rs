@@ -2,13 +2,17 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Reference, Rule};
 
 /// Values are cut to this many characters in messages: an annotation may hold 256 KiB.
 const LONGEST_QUOTE: usize = 120;
 
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Severity {
+    #[default]
     Refuse,
     Warn,
 }

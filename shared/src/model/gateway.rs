@@ -88,14 +88,7 @@ pub(crate) struct GatewaySpec {
 struct InfrastructureSpec {
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<BTreeMap<String, String>>,
-    parameters_ref: Option<ParametersRef>,
-}
-
-#[derive(Deserialize)]
-struct ParametersRef {
-    group: String,
-    kind: String,
-    name: String,
+    parameters_ref: Option<ObjectRef>,
 }
 
 #[derive(Deserialize)]
@@ -135,9 +128,7 @@ impl Gateway {
             tunnel: TUNNEL_REF.reference(&metadata),
             listeners: Listener::list(&key, spec.listeners),
             listener_sets: spec.allowed_listeners.unwrap_or_default().namespaces(AllowedNamespaces::None),
-            parameters: parameters_ref.map(|named| {
-                Kind::GatewayConfig.expect(&named.group, &named.kind).map(|()| key.resolve(None, &named.name))
-            }),
+            parameters: parameters_ref.map(|named| named.resolve_locally(Kind::GatewayConfig, &key)),
             labels: labels.unwrap_or_default(),
             annotations: annotations.unwrap_or_default(),
             client_certificate: client_certificate.map(|named| named.resolve(Kind::Secret, &key)),

@@ -4,6 +4,7 @@ use gateway_api::apis::standard::referencegrants::ReferenceGrantSpec;
 use kube::api::ObjectMeta;
 use serde_json::Value;
 
+use crate::api::{CloudflareAccessApplication, TargetKind, TargetRef};
 use crate::{Finding, Key, Kind, Rule};
 
 #[derive(Debug)]
@@ -86,6 +87,23 @@ impl Reference {
             entry(to, "name", &target.name),
         ]
     }
+}
+
+/// Each entry of `targetRef` and `targetRefs` with the reference that it makes.
+pub fn target_references(application: &CloudflareAccessApplication) -> Vec<(&TargetRef, Reference)> {
+    let key = Key::of(&application.metadata);
+    let spec = &application.spec;
+    let single = spec.target_ref.iter().map(|entry| (entry, "spec.targetRef".to_owned()));
+    let listed = spec.target_refs.iter().enumerate().map(|(index, entry)| (entry, format!("spec.targetRefs[{index}]")));
+    let references = single.chain(listed).map(|(entry, field)| {
+        let kind = match entry.kind {
+            TargetKind::Gateway => Kind::Gateway,
+            TargetKind::HttpRoute => Kind::HttpRoute,
+        };
+        let target = key.resolve(entry.namespace.as_deref(), &entry.name);
+        (entry, Reference::new(field, (Kind::AccessApplication, &key), (kind, &target)))
+    });
+    references.collect()
 }
 
 /// A name as YAML, quoted where it would otherwise read as a number, a boolean or null.

@@ -82,6 +82,8 @@ pub(super) struct ObjectRef {
     kind: Option<String>,
     namespace: Option<String>,
     name: String,
+    #[serde(rename = "sectionName")]
+    pub section_name: Option<String>,
 }
 
 impl ObjectRef {
@@ -90,6 +92,11 @@ impl ObjectRef {
         let (group, kind) = (self.group.as_deref(), self.kind.as_deref());
         expected.expect(group.unwrap_or(expected.group()), kind.unwrap_or(expected.name()))?;
         Ok(from.resolve(self.namespace.as_deref(), &self.name))
+    }
+
+    /// The same, for a reference that cannot leave its namespace.
+    pub(super) fn resolve_locally(&self, expected: Kind, from: &Key) -> Result<Key, String> {
+        self.resolve(expected, from).map(|key| from.resolve(None, &key.name))
     }
 }
 
@@ -137,6 +144,11 @@ impl Listener {
             Err(name) => Some(name.as_str()),
         });
         unsupported.collect()
+    }
+
+    /// None if it has none, or an invalid one.
+    pub fn valid_hostname(&self) -> Option<&Hostname> {
+        self.hostname.as_ref().ok()?.as_ref()
     }
 
     /// The names that it takes requests for. None if its hostname is invalid.

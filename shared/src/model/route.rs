@@ -19,7 +19,7 @@ use super::matching::MatchSpec;
 use super::origin::Origin;
 use super::path::PathMatch;
 use super::re2;
-use crate::api::is_usable_ttl;
+use crate::api::{gateway_group, is_usable_ttl};
 use crate::finding::{OrReport, quoted};
 use crate::{Finding, Hostname, Key, Kind, Rule};
 
@@ -68,10 +68,6 @@ pub struct ParentRef {
     pub section_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<i64>,
-}
-
-fn gateway_group() -> String {
-    Kind::Gateway.group().to_owned()
 }
 
 fn gateway_kind() -> String {

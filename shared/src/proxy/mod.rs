@@ -1,17 +1,7 @@
 //! The contract between the operator and `flaregate-proxy`: the [`Table`], and how it reaches a pod.
 //!
-//! # The process
-//!
-//! | Flag or variable | Default | Meaning |
-//! |---|---|---|
-//! | `--bind-address` | `127.0.0.1:8080` | Traffic, as HTTP/1.1 or h2c. Access-required entries answer 503 here. |
-//! | `--access-bind-address` | off | Traffic that passed cloudflared's JWT check, for [`Table::access_hosts`] alone. In a pod, loopback and [`ACCESS_PORT`]. |
-//! | `--admin-bind-address` | `:8081` | The config API, `/healthz`, `/readyz` and `/metrics`. |
-//! | `--stored-table FILE` | none | The copy to start from. The file may be missing. |
-//! | `--manifests PATH` | none | Serves local YAML in place of pushed tables. |
-//! | `--threads N` | the CPUs that it may use, at most 4 | Workers. |
-//! | `--drain-timeout` | `10s` | How long open requests may go on after SIGTERM. |
-//! | `PROXY_AUTH_TOKEN` | none | The plane's [`AuthToken`]. Required, except with `--manifests`. |
+//! `docs/proxy.md` has the proxy's flags. In a pod, the Access port is on loopback, and serves
+//! [`Table::access_hosts`] alone.
 //!
 //! # The config API
 //!

@@ -65,7 +65,7 @@ pub struct Entry {
 }
 
 /// What a redirect falls back on.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, SmartDefault)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, SmartDefault)]
 pub struct Listener {
     #[default(Scheme::Http)]
     pub scheme: Scheme,

@@ -165,14 +165,9 @@ impl<'a> Binding<'a> {
 
     /// The hostnames that are accepted on `tunnel`, or on any tunnel. These are the ones that DNS may publish.
     pub fn accepted_hostnames(&self, tunnel: Option<&Key>) -> BTreeSet<&Hostname> {
-        let relevant = self
-            .attachments
-            .iter()
-            .filter(|attachment| attachment.admitting_tunnel().is_some_and(|own| tunnel.is_none_or(|key| key == own)));
-        relevant
-            .filter_map(|attachment| self.accepted(attachment).ok())
-            .flat_map(|admitted| &admitted.hostnames)
-            .collect()
+        let is_relevant = |own: &Key| tunnel.is_none_or(|key| key == own);
+        let relevant = self.attachments.iter().filter(|it| it.admitting_tunnel().is_some_and(is_relevant));
+        relevant.flat_map(|attachment| self.accepted(attachment)).flat_map(|admitted| &admitted.hostnames).collect()
     }
 }
 

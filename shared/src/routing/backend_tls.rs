@@ -26,28 +26,18 @@ fn oldest<'a>(service: &Key, section: Option<&str>, snapshot: &'a Snapshot) -> O
 /// The faults of a policy that show without reading its ConfigMaps.
 pub fn policy_faults(policy: &BackendTlsPolicy, snapshot: &Snapshot) -> Vec<Rejection> {
     let mut faults = Vec::new();
-    let rivals = policy.targets.iter().filter_map(|(service, port)| oldest(service, port.as_deref(), snapshot));
-    if let Some(winner) = rivals
-        .into_iter()
-        .find(|rival| rival.key != policy.key && by_seniority(&rival.metadata, &policy.metadata).is_lt())
+    let mut report = |reason: Reason, field: &str, problem: String, fix: &str| {
+        faults.push(reason.because(Finding::new(Rule::BackendTls, field, problem, fix)));
+    };
+    let mut rivals = policy.targets.iter().filter_map(|(service, port)| oldest(service, port.as_deref(), snapshot));
+    if let Some(winner) = rivals.find(|it| it.key != policy.key && by_seniority(&it.metadata, &policy.metadata).is_lt())
     {
         let problem = format!("the older BackendTLSPolicy {} has the same target, and wins", winner.key);
-        faults.push(Reason::Conflicted.because(Finding::new(
-            Rule::BackendTls,
-            "spec.targetRefs",
-            problem,
-            "delete one of the two",
-        )));
+        report(Reason::Conflicted, "spec.targetRefs", problem, "delete one of the two");
     }
     if let Some(name) = policy.well_known.as_deref().filter(|name| *name != "System") {
         let problem = format!("flaregate does not know the authorities {}", quoted(name));
-        let field = "spec.validation.wellKnownCACertificates";
-        faults.push(Reason::Invalid.because(Finding::new(
-            Rule::BackendTls,
-            field,
-            problem,
-            "use System, or caCertificateRefs",
-        )));
+        report(Reason::Invalid, "spec.validation.wellKnownCACertificates", problem, "use System, or caCertificateRefs");
     }
     for (index, authority) in policy.authorities.iter().enumerate() {
         if let Err(kind) = authority {
@@ -61,9 +51,8 @@ pub fn policy_faults(policy: &BackendTlsPolicy, snapshot: &Snapshot) -> Vec<Reje
 /// The certificates in the policy's ConfigMaps, and the faults of those that hold none.
 pub fn authorities<'a>(policy: &BackendTlsPolicy, snapshot: &'a Snapshot) -> (Vec<&'a str>, Vec<Rejection>) {
     let (mut bundles, mut faults) = (Vec::new(), Vec::new());
-    for (index, key) in
-        policy.authorities.iter().enumerate().filter_map(|(index, key)| Some((index, key.as_ref().ok()?)))
-    {
+    for (index, key) in policy.authorities.iter().enumerate() {
+        let Ok(key) = key else { continue };
         let why = match snapshot.ca_bundle(key).map(|bundle| bundle.pem.as_deref()) {
             Some(Some(pem)) if holds_certificate(pem) => {
                 bundles.push(pem);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::lanes::{Condition, Lanes, wire_listener};
+use super::lanes::{Condition, Lanes, lane};
 use super::{Action, Entry, Fallback, Guard, PlaneId, Reach, Table};
 use crate::api::CloudflareTunnel;
 use crate::model::filter::{Effect, Filter};
@@ -30,10 +30,7 @@ impl Table<'_> {
         certificates: &BTreeMap<Key, ClientCertificate>,
         snapshot: &Snapshot,
     ) -> proxy::Table {
-        let table = proxy::Table {
-            allowed_ranges: snapshot.settings().allowed_destinations.clone(),
-            ..proxy::Table::default()
-        };
+        let table = proxy::Table::default();
         let mut compiler =
             Compiler { snapshot, tunnel, certificates, table, rules: HashMap::new(), upstreams: HashMap::new() };
         let mut lanes: BTreeMap<&Key, Lanes> =
@@ -93,7 +90,8 @@ impl Table<'_> {
             hostname: (!hostname.is_any()).then(|| hostname.to_string()),
             ..host
         });
-        proxy::Table { hosts: hosts.collect(), ..compiler.table }
+        let allowed_ranges = snapshot.settings().allowed_destinations.clone();
+        proxy::Table { hosts: hosts.collect(), allowed_ranges, ..compiler.table }
     }
 }
 
@@ -154,7 +152,7 @@ impl Compiler<'_> {
             query: entry.matched.query.clone(),
             ..proxy::Match::default()
         };
-        proxy::Entry { matches, rule: self.rule(entry), listener: wire_listener(entry.listener), access_required }
+        proxy::Entry { matches, rule: self.rule(entry), listener: lane(entry.listener), access_required }
     }
 
     fn rule(&mut self, entry: &Entry<'_>) -> usize {

@@ -10,7 +10,7 @@ use crate::model::gateway::{Gateway, Listener};
 use crate::proxy::{self, Scheme};
 use crate::{Hostname, Key, Snapshot};
 
-type Lane = (Scheme, u16);
+type Lane = proxy::Listener;
 
 /// What a visitor's request must have for an entry to take it.
 #[derive(Clone, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
@@ -38,14 +38,9 @@ pub(super) struct Lanes {
     answering: HashMap<Hostname, BTreeSet<Lane>>,
 }
 
-pub(super) fn wire_listener(listener: &Listener) -> proxy::Listener {
-    let (scheme, port) = lane(listener);
-    proxy::Listener { scheme, port }
-}
-
-fn lane(listener: &Listener) -> Lane {
+pub(super) fn lane(listener: &Listener) -> Lane {
     let scheme = if listener.protocol == "HTTPS" { Scheme::Https } else { Scheme::Http };
-    (scheme, listener.port.try_into().unwrap_or(scheme.port()))
+    Lane { scheme, port: listener.port.try_into().unwrap_or(scheme.port()) }
 }
 
 /// The patterns that cover a name, narrowest first, itself excepted.
@@ -98,15 +93,20 @@ impl Lanes {
         self.condition_in(&entry.hostname, lane(entry.listener), below)
     }
 
-    fn condition_in(&self, hostname: &Hostname, (scheme, port): Lane, below: Option<&BTreeSet<Lane>>) -> Condition {
+    fn condition_in(
+        &self,
+        hostname: &Hostname,
+        Lane { scheme, port }: Lane,
+        below: Option<&BTreeSet<Lane>>,
+    ) -> Condition {
         let busy: BTreeSet<&Lane> =
             self.at.get(hostname).into_iter().chain(below).flatten().chain(self.above(hostname)).collect();
         // One port of each scheme takes the visitors who name no listener's: the usual one, or else the lowest.
-        let ports = busy.iter().filter(|(other, _)| *other == scheme).map(|(_, port)| *port);
+        let ports = busy.iter().filter(|other| other.scheme == scheme).map(|other| other.port);
         let is_usual =
             ports.clone().min_by_key(|port| (*port != scheme.port(), *port)).is_none_or(|usual| usual == port);
         Condition {
-            scheme: busy.iter().any(|(other, _)| *other != scheme).then_some(scheme),
+            scheme: busy.iter().any(|other| other.scheme != scheme).then_some(scheme),
             port: (!is_usual).then_some(port),
             except_ports: ports.filter(|other| is_usual && *other != port).collect(),
         }
@@ -144,9 +144,9 @@ impl Lanes {
         let mut vacant = BTreeSet::new();
         for hostname in self.at.keys() {
             let patterns = || std::iter::once(hostname.clone()).chain(broader(hostname));
-            let busy = patterns().filter_map(|pattern| self.at.get(&pattern)).flatten().map(|(_, port)| *port);
+            let busy = patterns().filter_map(|pattern| self.at.get(&pattern)).flatten().map(|lane| lane.port);
             let served: BTreeSet<u16> = busy.chain([Scheme::Http.port(), Scheme::Https.port()]).collect();
-            let listening = patterns().filter_map(|pattern| self.scopes.get(&pattern)).flatten().map(|(_, port)| *port);
+            let listening = patterns().filter_map(|pattern| self.scopes.get(&pattern)).flatten().map(|lane| lane.port);
             let ports = listening.filter(|port| !served.contains(port));
             vacant.extend(ports.map(|port| (hostname, Condition { port: Some(port), ..Condition::default() })));
         }

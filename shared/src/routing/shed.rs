@@ -6,6 +6,7 @@ use super::{Entry, Guard, Table};
 use crate::{Key, Kind, proxy};
 
 type Guarded<'a> = (Entry<'a>, Option<Guard>);
+type RouteId = (Kind, Key);
 
 impl<'a> Table<'a> {
     /// Compiles the table in at most `limit` bytes of JSON, and names the routes that had to go for that: each time
@@ -14,7 +15,7 @@ impl<'a> Table<'a> {
         &mut self,
         limit: usize,
         compile: impl Fn(&Self) -> proxy::Table,
-    ) -> (proxy::Table, BTreeSet<(Kind, Key)>) {
+    ) -> (proxy::Table, BTreeSet<RouteId>) {
         let mut shed = BTreeSet::new();
         loop {
             let compiled = compile(self);
@@ -36,12 +37,8 @@ impl<'a> Table<'a> {
     }
 
     /// What each route that is not `shed` yet adds to an empty table.
-    fn weights(
-        &self,
-        shed: &BTreeSet<(Kind, Key)>,
-        compile: impl Fn(&Self) -> proxy::Table,
-    ) -> Vec<(usize, (Kind, Key))> {
-        let mut by_route: BTreeMap<(Kind, Key), Vec<Guarded<'a>>> = BTreeMap::new();
+    fn weights(&self, shed: &BTreeSet<RouteId>, compile: impl Fn(&Self) -> proxy::Table) -> Vec<(usize, RouteId)> {
+        let mut by_route: BTreeMap<RouteId, Vec<Guarded<'a>>> = BTreeMap::new();
         for guarded @ (entry, _) in &self.entries {
             by_route.entry((entry.route.kind, entry.route.key.clone())).or_default().push(guarded.clone());
         }
@@ -61,7 +58,7 @@ impl<'a> Table<'a> {
 }
 
 /// Routes whose weights add up to `excess`, or else all.
-fn heaviest(mut routes: Vec<(usize, (Kind, Key))>, mut excess: usize) -> Vec<(Kind, Key)> {
+fn heaviest(mut routes: Vec<(usize, RouteId)>, mut excess: usize) -> Vec<RouteId> {
     routes.sort();
     let mut namespaces: BTreeMap<_, (usize, Vec<_>)> = BTreeMap::new();
     for (weight, route) in routes {

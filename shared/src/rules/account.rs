@@ -52,35 +52,44 @@ pub(super) fn check_moved(object: &Object, previous: Previous<'_>, snapshot: &Sn
     if before.is_some_and(|before| before.eq_ignore_ascii_case(id)) {
         return None;
     }
-    let recorded = match previous.object {
-        Object::AccessPolicy(policy) => super::policy::established_account(policy),
-        Object::AccessApplication(application) => super::application::established_account(application),
-        _ => None,
-    };
-    let established = recorded.or(before.filter(|before| previous.is_file && is_id(before)))?;
+    let established = established(previous.object).or(before.filter(|before| previous.is_file && is_id(before)))?;
     let Some(field) = target else { return changed("spec.cloudflareRef.accountId".to_owned(), id, established) };
     let finding = changed(field, id, established)?;
     Some(Finding { problem: format!("its tunnel's account {}", finding.problem), ..finding }.dependent())
 }
 
-/// The id of the account that an Access object asks for, with the field of the target that it inherits it from.
-fn wanted_account<'a>(object: &'a Object, snapshot: &'a Snapshot) -> Option<(&'a str, Option<String>)> {
-    let own = |reference: &'a CloudflareRef| Some((given(&reference.account_id)?.trim(), None));
+/// The id of the account that an Access object was created in.
+fn established(object: &Object) -> Option<&str> {
     match object {
-        Object::AccessPolicy(policy) => own(&policy.spec.cloudflare_ref),
-        Object::AccessApplication(application) => match &application.spec.cloudflare_ref {
-            Some(reference) => own(reference),
-            None => target_references(application).into_iter().find_map(|(_, target)| {
-                Some((inherited_tunnel(&target, snapshot).ok()?.account_id()?.trim(), Some(target.field)))
-            }),
-        },
+        Object::AccessPolicy(policy) => super::policy::established_account(policy),
+        Object::AccessApplication(application) => super::application::established_account(application),
         _ => None,
     }
 }
 
+fn own_reference(object: &Object) -> Option<&CloudflareRef> {
+    match object {
+        Object::AccessPolicy(policy) => Some(&policy.spec.cloudflare_ref),
+        Object::AccessApplication(application) => application.spec.cloudflare_ref.as_ref(),
+        _ => None,
+    }
+}
+
+/// The id of the account that an Access object asks for, with the field of the target that it inherits it from.
+fn wanted_account<'a>(object: &'a Object, snapshot: &'a Snapshot) -> Option<(&'a str, Option<String>)> {
+    if let Some(reference) = own_reference(object) {
+        return Some((given(&reference.account_id)?.trim(), None));
+    }
+    let Object::AccessApplication(application) = object else { return None };
+    target_references(application).into_iter().find_map(|(_, target)| {
+        Some((inherited_tunnel(&target, snapshot).ok()?.account_id()?.trim(), Some(target.field)))
+    })
+}
+
 /// Only Cloudflare knows whether a new name is the same account renamed, so this is a warning.
-pub(super) fn check_renamed(new: &CloudflareRef, old: &CloudflareRef, established: Option<&str>) -> Option<Finding> {
-    let (established, name) = (established?, given(&new.account_name)?);
+pub(super) fn check_renamed(new: &Object, old: &Object) -> Option<Finding> {
+    let (established, new, old) = (established(old)?, own_reference(new)?, own_reference(old)?);
+    let name = given(&new.account_name)?;
     (given(&new.account_id).is_none() && new.account_name != old.account_name).then(|| {
         let problem = format!("unless {} names the account {established}, the operator will refuse it", quoted(name));
         let fix = "keep the account; to move, create a second object there and delete this one";

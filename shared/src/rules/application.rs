@@ -39,14 +39,6 @@ pub(super) fn check(application: &CloudflareAccessApplication, snapshot: &Snapsh
     }
 }
 
-pub(super) fn check_update(new: &CloudflareAccessApplication, old: &CloudflareAccessApplication) -> Option<Finding> {
-    account::check_renamed(
-        new.spec.cloudflare_ref.as_ref()?,
-        old.spec.cloudflare_ref.as_ref()?,
-        established_account(old),
-    )
-}
-
 /// The applications whose targets resolve to the old version of a route and not to the new one.
 pub(super) fn broken_by(new: &Route, old: &Route, snapshot: &Snapshot) -> Vec<Finding> {
     let broken = snapshot.applications_targeting(&new.key).filter_map(|application| {

@@ -30,7 +30,7 @@ pub(super) fn check(gateway: &Gateway, snapshot: &Snapshot, findings: &mut Vec<F
 }
 
 pub(super) fn check_set(set: &ListenerSet, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
-    let Some(gateway) = set.gateway.as_ref().and_then(|key| snapshot.gateway(key)) else { return };
+    let Some(gateway) = snapshot.parent_of(set) else { return };
     let holder = Holder { gateway, set: Some(set) };
     findings.extend(holder.check_allowed(snapshot).err());
     check_listeners(holder, snapshot, findings);

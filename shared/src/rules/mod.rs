@@ -19,6 +19,7 @@ mod tunnel;
 use std::collections::BTreeSet;
 
 use crate::access::resolve_targets;
+use crate::model::gateway::Listener;
 use crate::routing::backend_tls::policy_faults;
 use crate::routing::{Binding, external_address};
 use crate::{Finding, Hostname, Object, Rule, Snapshot};
@@ -63,15 +64,12 @@ pub fn review_after(object: &Object, previous: Option<Previous<'_>>, snapshot: &
     match (object, old) {
         (Object::Dns(new), Object::Dns(old)) => findings.extend(dns::check_update(new, old)),
         (Object::Tunnel(new), Object::Tunnel(old)) => findings.extend(tunnel::check_update(new, old)),
-        (Object::AccessPolicy(new), Object::AccessPolicy(old)) => findings.extend(policy::check_update(new, old)),
-        (Object::AccessApplication(new), Object::AccessApplication(old)) => {
-            findings.extend(application::check_update(new, old))
-        }
         (Object::Route(new), Object::Route(old)) if snapshot.is_ours(object) => {
             findings.extend(application::broken_by(new, old, snapshot))
         }
         _ => {}
     }
+    findings.extend(account::check_renamed(object, old));
     if !findings.iter().any(|finding| finding.rule == Rule::AccountChanged) {
         findings.extend(account::check_moved(object, previous, snapshot));
     }
@@ -126,12 +124,8 @@ pub fn hostnames(object: &Object, snapshot: &Snapshot) -> BTreeSet<Hostname> {
             let served: BTreeSet<Hostname> = admitted.flat_map(|admitted| admitted.hostnames.iter().cloned()).collect();
             if served.is_empty() { route.hostnames.iter().cloned().collect() } else { served }
         }
-        Object::Gateway(gateway) => {
-            gateway.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
-        }
-        Object::ListenerSet(set) => {
-            set.listeners.iter().filter_map(|listener| listener.hostname.clone().ok().flatten()).collect()
-        }
+        Object::Gateway(gateway) => gateway.listeners.iter().filter_map(Listener::valid_hostname).cloned().collect(),
+        Object::ListenerSet(set) => set.listeners.iter().filter_map(Listener::valid_hostname).cloned().collect(),
         Object::Dns(dns) => crate::dns::hostnames(dns, snapshot),
         Object::AccessApplication(application) => {
             resolve_targets(application, None, snapshot).0.into_iter().map(|target| target.hostname).collect()

@@ -26,10 +26,6 @@ pub(super) fn check_session(written: &str, field: &str) -> Option<Finding> {
     })
 }
 
-pub(super) fn check_update(new: &CloudflareAccessPolicy, old: &CloudflareAccessPolicy) -> Option<Finding> {
-    account::check_renamed(&new.spec.cloudflare_ref, &old.spec.cloudflare_ref, established_account(old))
-}
-
 pub(super) fn established_account(policy: &CloudflareAccessPolicy) -> Option<&str> {
     given(&policy.status.as_ref()?.account_id)
 }

@@ -58,20 +58,17 @@ pub(super) fn check_update(new: &CloudflareTunnel, old: &CloudflareTunnel) -> Op
 
 fn check_origin_defaults(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>) {
     let Some(defaults) = &tunnel.spec.origin_defaults else { return };
-    if duration::parse(&defaults.connect_timeout).is_err() {
-        let problem = format!("{} is out of range", quoted(&defaults.connect_timeout));
-        findings.push(Finding::new(
-            Rule::ConnectorSetting,
-            "spec.originDefaults.connectTimeout",
-            problem,
-            "give a time such as 30s",
-        ));
-    }
-    if duration::parse(&defaults.connect_timeout).is_ok_and(|time| time.is_zero()) {
-        let problem =
-            format!("{} is ignored, so the connector's own default applies", quoted(&defaults.connect_timeout));
-        let field = "spec.originDefaults.connectTimeout";
-        findings.push(Finding::new(Rule::NoEffect, field, problem, "give a time above zero, such as 30s"));
+    let (field, written) = ("spec.originDefaults.connectTimeout", quoted(&defaults.connect_timeout));
+    match duration::parse(&defaults.connect_timeout) {
+        Err(_) => {
+            let problem = format!("{written} is out of range");
+            findings.push(Finding::new(Rule::ConnectorSetting, field, problem, "give a time such as 30s"));
+        }
+        Ok(time) if time.is_zero() => {
+            let problem = format!("{written} is ignored, so the connector's own default applies");
+            findings.push(Finding::new(Rule::NoEffect, field, problem, "give a time above zero, such as 30s"));
+        }
+        Ok(_) => {}
     }
     let field = "spec.originDefaults.h2cOrigin";
     findings.extend(Origin::default().h2c_clashes(Some(&tunnel.spec)).into_iter().map(|clash| match clash {
@@ -95,32 +92,24 @@ fn check_origin_defaults(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>)
 
 fn check_fallback(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>) {
     let Some(fallback) = Fallback::of(&tunnel.spec).or_report(findings) else { return };
-    let (field, service) = ("spec.fallbackTarget", quoted(fallback.service));
-    if fallback.h2c_clashes.contains(&H2cClash::Https) {
-        let problem = format!("{service} uses TLS, which spec.originDefaults.h2cOrigin rules out");
+    let mut report = |rule: Rule, problem: &str, fix: &str| {
         findings.push(Finding::new(
-            Rule::OriginClash,
-            field,
-            problem,
-            "use an http:// target, or ask for h2c route by route",
+            rule,
+            "spec.fallbackTarget",
+            format!("{} {problem}", quoted(fallback.service)),
+            fix,
         ));
+    };
+    if fallback.h2c_clashes.contains(&H2cClash::Https) {
+        let problem = "uses TLS, which spec.originDefaults.h2cOrigin rules out";
+        report(Rule::OriginClash, problem, "use an http:// target, or ask for h2c route by route");
     }
     if tunnel.spec.is_proxied() && fallback.status().is_none() && fallback.upstream(&tunnel.spec).is_none() {
-        let problem = format!("{service} is built into cloudflared, and with spec.proxy the proxy answers instead");
-        findings.push(Finding::new(
-            Rule::FallbackTarget,
-            field,
-            problem,
-            "use http_status:CODE, or an http or https origin",
-        ));
+        let problem = "is built into cloudflared, and with spec.proxy the proxy answers instead";
+        report(Rule::FallbackTarget, problem, "use http_status:CODE, or an http or https origin");
     } else if fallback.is_open_proxy() {
-        let problem = format!("{service} lets any visitor choose what the connector dials inside the cluster");
-        findings.push(Finding::new(
-            Rule::OpenFallback,
-            field,
-            problem,
-            "use http_status:404 unless Access guards every hostname",
-        ));
+        let problem = "lets any visitor choose what the connector dials inside the cluster";
+        report(Rule::OpenFallback, problem, "use http_status:404 unless Access guards every hostname");
     }
 }
 

@@ -18,11 +18,12 @@ pub use settings::{ApiGroup, Settings};
 use self::index::RouteIndex;
 use crate::api::{
     CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
-    GatewayClassConfig, GatewayConfig, TargetKind,
+    GatewayClassConfig, GatewayConfig,
 };
 use crate::model::backend_tls::{BackendTlsPolicy, CaBundle};
 use crate::model::endpoints::EndpointSlice;
 use crate::model::gateway::{Gateway, GatewayClass, ListenerSet};
+use crate::model::grant::target_references;
 use crate::model::route::Route;
 use crate::model::service::Service;
 use crate::{Grant, Key, Kind, Object};
@@ -34,28 +35,27 @@ pub struct Snapshot {
     settings: Settings,
     objects: BTreeMap<Kind, BTreeMap<Key, Object>>,
     route_index: RouteIndex,
-    /// The EndpointSlices of each Service.
-    slices: BTreeSet<(Key, Key)>,
-    /// The applications that target each HTTPRoute.
-    targeted: BTreeSet<(Key, Key)>,
+    /// The EndpointSlices of each Service, and the applications that target each route and Gateway.
+    referrers: BTreeSet<(Kind, Key, Key)>,
     loads: load::Totals,
 }
 
+/// For each kind, by the names that are given: one object, all of them, and those in a namespace.
 macro_rules! accessors {
-    ($($one:ident, $all:ident: $kind:ident as $variant:ident($type:ty);)*) => {$(
-        pub fn $one(&self, key: &Key) -> Option<&Arc<$type>> {
-            match self.get(Kind::$kind, key)? {
-                Object::$variant(found) => Some(found),
-                _ => None,
-            }
-        }
+    ($($variant:ident($type:ty) is $kind:ident: $(one $one:ident)? $(, all $all:ident)? $(, in $within:ident)?;)*) => {$(
+        $(pub fn $one(&self, key: &Key) -> Option<&Arc<$type>> {
+            if let Object::$variant(found) = self.get(Kind::$kind, key)? { Some(found) } else { None }
+        })?
 
-        pub fn $all(&self) -> impl Iterator<Item = (&Key, &Arc<$type>)> {
-            self.all(Kind::$kind).filter_map(|(key, object)| match object {
-                Object::$variant(found) => Some((key, found)),
-                _ => None,
-            })
-        }
+        $(pub fn $all(&self) -> impl Iterator<Item = (&Key, &Arc<$type>)> {
+            let objects = self.all(Kind::$kind);
+            objects.filter_map(|(key, it)| if let Object::$variant(found) = it { Some((key, found)) } else { None })
+        })?
+
+        $(pub fn $within<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a $type> + use<'a> {
+            let objects = self.all_in(Kind::$kind, namespace);
+            objects.filter_map(|it| if let Object::$variant(found) = it { Some(&**found) } else { None })
+        })?
     )*};
 }
 
@@ -87,18 +87,10 @@ impl Snapshot {
 
     fn update_derived(&mut self, old: Option<&Object>, new: Option<&Object>) {
         self.loads.note(old, new);
-        let slice_entry = |object: Option<&Object>| match object {
-            Some(Object::EndpointSlice(slice)) => Some((slice.service.clone()?, Key::of(&slice.metadata))),
-            _ => None,
-        };
-        if let Some(entry) = slice_entry(old) {
-            self.slices.remove(&entry);
+        for entry in references(old) {
+            self.referrers.remove(&entry);
         }
-        self.slices.extend(slice_entry(new));
-        for entry in targeted_routes(old) {
-            self.targeted.remove(&entry);
-        }
-        self.targeted.extend(targeted_routes(new));
+        self.referrers.extend(references(new));
         if let Some(Object::Route(route)) = old {
             self.route_index.remove(route);
         }
@@ -126,21 +118,23 @@ impl Snapshot {
     }
 
     accessors! {
-        tunnel, tunnels: Tunnel as Tunnel(CloudflareTunnel);
-        dns, all_dns: Dns as Dns(CloudflareDns);
-        policy, policies: AccessPolicy as AccessPolicy(CloudflareAccessPolicy);
-        application, applications: AccessApplication as AccessApplication(CloudflareAccessApplication);
-        class, classes: GatewayClass as GatewayClass(GatewayClass);
-        gateway, gateways: Gateway as Gateway(Gateway);
-        route, routes: HttpRoute as Route(Route);
-        service, services: Service as Service(Service);
-        service_import, service_imports: ServiceImport as ServiceImport(Service);
-        class_config, class_configs: ClassConfig as ClassConfig(GatewayClassConfig);
-        gateway_config, gateway_configs: GatewayConfig as GatewayConfig(GatewayConfig);
-        external_backend, external_backends: ExternalBackend as ExternalBackend(ExternalBackend);
-        listener_set, listener_sets: ListenerSet as ListenerSet(ListenerSet);
-        tls_policy, tls_policies: BackendTlsPolicy as BackendTlsPolicy(BackendTlsPolicy);
-        ca_bundle, ca_bundles: ConfigMap as ConfigMap(CaBundle);
+        Tunnel(CloudflareTunnel) is Tunnel: one tunnel, all tunnels;
+        Dns(CloudflareDns) is Dns: one dns, all all_dns;
+        AccessPolicy(CloudflareAccessPolicy) is AccessPolicy: one policy, all policies;
+        AccessApplication(CloudflareAccessApplication) is AccessApplication: one application, all applications;
+        GatewayClass(GatewayClass) is GatewayClass: one class, all classes;
+        Gateway(Gateway) is Gateway: one gateway, all gateways, in gateways_in;
+        Route(Route) is HttpRoute: one route, all routes;
+        Service(Service) is Service: one service, all services;
+        ServiceImport(Service) is ServiceImport: one service_import, all service_imports;
+        ClassConfig(GatewayClassConfig) is ClassConfig: one class_config, all class_configs;
+        GatewayConfig(GatewayConfig) is GatewayConfig: one gateway_config, all gateway_configs;
+        ExternalBackend(ExternalBackend) is ExternalBackend: one external_backend, all external_backends;
+        ListenerSet(ListenerSet) is ListenerSet: one listener_set, all listener_sets;
+        BackendTlsPolicy(BackendTlsPolicy) is BackendTlsPolicy: one tls_policy, all tls_policies, in tls_policies_in;
+        ConfigMap(CaBundle) is ConfigMap: one ca_bundle, all ca_bundles;
+        EndpointSlice(EndpointSlice) is EndpointSlice: one slice;
+        Grant(Grant) is ReferenceGrant: , in grants_in;
     }
 
     pub fn route_of(&self, kind: Kind, key: &Key) -> Option<&Arc<Route>> {
@@ -152,34 +146,17 @@ impl Snapshot {
         Kind::ROUTES.into_iter().flat_map(|kind| self.all(kind)).filter_map(|(_, object)| object.as_route())
     }
 
-    pub fn slices_of<'a>(&'a self, service: &'a Key) -> impl Iterator<Item = &'a EndpointSlice> {
-        let entries = self.slices.range((service.clone(), Key::default())..).take_while(move |(of, _)| of == service);
-        entries.filter_map(|(_, key)| match self.get(Kind::EndpointSlice, key)? {
-            Object::EndpointSlice(slice) => Some(&**slice),
-            _ => None,
-        })
+    fn referrers(&self, kind: Kind, key: &Key) -> impl Iterator<Item = &Key> {
+        let from_first = self.referrers.range((kind, key.clone(), Key::default())..);
+        from_first.take_while(move |entry| (entry.0, &entry.1) == (kind, key)).map(|(.., referrer)| referrer)
     }
 
-    pub fn applications_targeting<'a>(
-        &'a self,
-        route: &'a Key,
-    ) -> impl Iterator<Item = &'a Arc<CloudflareAccessApplication>> {
-        let entries = self.targeted.range((route.clone(), Key::default())..).take_while(move |(of, _)| of == route);
-        entries.filter_map(|(_, key)| self.application(key))
+    pub fn slices_of(&self, service: &Key) -> impl Iterator<Item = &Arc<EndpointSlice>> {
+        self.referrers(Kind::Service, service).filter_map(|key| self.slice(key))
     }
 
-    pub fn tls_policies_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a BackendTlsPolicy> + use<'a> {
-        self.all_in(Kind::BackendTlsPolicy, namespace).filter_map(|object| match object {
-            Object::BackendTlsPolicy(policy) => Some(&**policy),
-            _ => None,
-        })
-    }
-
-    pub fn gateways_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Gateway> + use<'a> {
-        self.all_in(Kind::Gateway, namespace).filter_map(|object| match object {
-            Object::Gateway(gateway) => Some(&**gateway),
-            _ => None,
-        })
+    pub fn applications_targeting(&self, route: &Key) -> impl Iterator<Item = &Arc<CloudflareAccessApplication>> {
+        self.referrers(Kind::HttpRoute, route).filter_map(|key| self.application(key))
     }
 
     /// The ListenerSets that name `gateway`, whether or not it allows them.
@@ -187,21 +164,18 @@ impl Snapshot {
         self.listener_sets().map(|(_, set)| set).filter(move |set| set.gateway.as_ref() == Some(gateway))
     }
 
+    pub fn parent_of(&self, set: &ListenerSet) -> Option<&Arc<Gateway>> {
+        self.gateway(set.gateway.as_ref()?)
+    }
+
     /// The Gateway that a parent is, or that it adds listeners to.
     pub fn gateway_behind(&self, (kind, key): (Kind, &Key)) -> Option<&Arc<Gateway>> {
-        self.gateway(if kind == Kind::ListenerSet { self.listener_set(key)?.gateway.as_ref()? } else { key })
+        if kind == Kind::ListenerSet { self.parent_of(self.listener_set(key)?) } else { self.gateway(key) }
     }
 
     /// The Gateways that a route asks to attach to, itself or through ListenerSets.
     pub fn gateways_of<'a>(&'a self, route: &'a Route) -> impl Iterator<Item = &'a Arc<Gateway>> {
         route.parent_keys().filter_map(|parent| self.gateway_behind(parent))
-    }
-
-    pub fn grants_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Grant> + use<'a> {
-        self.all_in(Kind::ReferenceGrant, namespace).filter_map(|object| match object {
-            Object::Grant(grant) => Some(&**grant),
-            _ => None,
-        })
     }
 
     pub fn namespace(&self, name: &str) -> Option<&ObjectMeta> {
@@ -226,15 +200,13 @@ impl Snapshot {
     }
 
     /// The Gateways that name `tunnel`, whether or not they may use it.
-    pub fn gateways_naming<'a>(&'a self, tunnel: &'a Key) -> impl Iterator<Item = &'a Arc<Gateway>> {
+    pub fn gateways_naming(&self, tunnel: &Key) -> impl Iterator<Item = &Arc<Gateway>> {
         self.gateways().map(|(_, gateway)| gateway).filter(move |gateway| gateway.named_tunnel() == Some(tunnel))
     }
 
     /// The routes that ask to attach to a Gateway which names `tunnel`, each once.
     pub fn routes_through<'a>(&'a self, tunnel: &Key) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
-        self.routes_on(
-            self.gateways().filter(|(_, gateway)| gateway.named_tunnel() == Some(tunnel)).map(|(key, _)| key),
-        )
+        self.routes_on(self.gateways_naming(tunnel).map(|gateway| &gateway.key))
     }
 
     /// The routes that ask to attach to one of these Gateways or to their ListenerSets, each once.
@@ -263,9 +235,7 @@ impl Snapshot {
         match object {
             Object::GatewayClass(class) => self.settings.api_of(class).is_some(),
             Object::Gateway(gateway) => self.manages(gateway),
-            Object::ListenerSet(set) => {
-                set.gateway.as_ref().and_then(|key| self.gateway(key)).is_some_and(|gateway| self.manages(gateway))
-            }
+            Object::ListenerSet(set) => self.parent_of(set).is_some_and(|gateway| self.manages(gateway)),
             Object::Route(route) => serves(route),
             Object::BackendTlsPolicy(policy) => {
                 let mut routes = policy.targets.iter().flat_map(|(key, _)| self.routes_about(&Topic::Service(key)));
@@ -276,9 +246,16 @@ impl Snapshot {
     }
 }
 
-fn targeted_routes(object: Option<&Object>) -> Vec<(Key, Key)> {
-    let Some(Object::AccessApplication(application)) = object else { return Vec::new() };
-    let (key, spec) = (Key::of(&application.metadata), &application.spec);
-    let routes = spec.target_ref.iter().chain(&spec.target_refs).filter(|target| target.kind == TargetKind::HttpRoute);
-    routes.map(|route| (key.resolve(route.namespace.as_deref(), &route.name), key.clone())).collect()
+/// The entries of [`Snapshot::referrers`] that an object makes: what it names, and its own key.
+fn references(object: Option<&Object>) -> Vec<(Kind, Key, Key)> {
+    match object {
+        Some(Object::EndpointSlice(slice)) => {
+            slice.service.iter().map(|service| (Kind::Service, service.clone(), Key::of(&slice.metadata))).collect()
+        }
+        Some(Object::AccessApplication(application)) => {
+            let targets = target_references(application).into_iter();
+            targets.map(|(_, to)| (to.to, to.target, Key::of(&application.metadata))).collect()
+        }
+        _ => Vec::new(),
+    }
 }

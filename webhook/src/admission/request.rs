@@ -1,10 +1,10 @@
 //! The part of an AdmissionReview that is read. Most of a review's bytes are bookkeeping, which is skipped.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::collections::BTreeMap;
 
 use flaregate_shared::model::kind::{GATEWAY_GROUP, Kind};
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -80,29 +80,9 @@ impl Manifest<'_> {
 }
 
 fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<String, Value>, D::Error> {
-    struct WithoutManagedFields;
-
-    impl<'de> Visitor<'de> for WithoutManagedFields {
-        type Value = Map<String, Value>;
-
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("an object's metadata")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-            let mut fields = Map::new();
-            while let Some(name) = entries.next_key::<String>()? {
-                if name == "managedFields" {
-                    entries.next_value::<IgnoredAny>()?;
-                } else {
-                    fields.insert(name, entries.next_value()?);
-                }
-            }
-            Ok(fields)
-        }
-    }
-
-    deserializer.deserialize_map(WithoutManagedFields)
+    let fields = BTreeMap::<String, &RawValue>::deserialize(deserializer)?.into_iter();
+    let read = fields.filter(|(name, _)| name != "managedFields");
+    read.map(|(name, field)| Ok((name, serde_json::from_str(field.get()).map_err(D::Error::custom)?))).collect()
 }
 
 /// The uid of a review that cannot be read otherwise, so that it can still be answered.

@@ -83,7 +83,7 @@ fn refusal(faults: &[&Fault]) -> Option<String> {
         message.push_str(&format!("\n- {line}"));
     }
     let mut grants = Vec::new();
-    for grant in faults.iter().take(lines.len()).filter_map(|fault| fault.grant_manifest()) {
+    for grant in faults.iter().take(lines.len()).filter_map(|fault| Some(fault.grant.as_ref()?.grant_yaml())) {
         if !grants.contains(&grant) {
             message.push_str(&format!("\n---\n{}", grant.trim_end()));
             grants.push(grant);
@@ -119,7 +119,7 @@ mod tests {
     use super::*;
 
     fn warning(problem: String) -> Fault {
-        Fault::new("rule", Severity::Warn, "spec", problem, "fix it")
+        Fault { severity: Severity::Warn, ..Fault::schema("spec", problem, "fix it") }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use flaregate_shared::manifest::{self, Document};
-use flaregate_shared::{Key, Kind, Object, Severity};
+use flaregate_shared::{Key, Kind, Object};
 use serde_json::Value;
 
 use super::identity::identify;
@@ -82,10 +82,10 @@ impl<'a> Reader<'a> {
                 Err(fault) => items.push(item(document, None, vec![*fault])),
             }
         }
-        items.extend(error.map(|error| {
-            let fault = Fault::new("syntax", Severity::Refuse, "", error.message, "");
-            item(Document::empty(error.line), None, vec![fault])
-        }));
+        if let Some(error) = error {
+            let fault = Fault { rule: "syntax".to_owned(), problem: error.message, ..Fault::default() };
+            items.push(item(Document::empty(error.line), None, vec![fault]));
+        }
         Ok(items)
     }
 

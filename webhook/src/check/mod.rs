@@ -10,8 +10,10 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use flaregate_shared::model::gateway::Gateway;
 use flaregate_shared::rules::Previous;
 use flaregate_shared::{Key, Kind, Object, Settings, Snapshot, rules};
 use kube::api::ObjectMeta;
@@ -164,16 +166,12 @@ impl Judge {
 
     /// Whether the files leave open whose object this is, as opposed to showing that it is another controller's.
     fn lacks_parents(&self, object: &Object) -> bool {
-        let lacks_class = |class| self.snapshot.class(class).is_none();
+        let is_open =
+            |gateway: Option<&Arc<Gateway>>| gateway.is_none_or(|it| self.snapshot.class(&it.class).is_none());
         match object {
-            Object::Gateway(gateway) => lacks_class(&gateway.class),
-            Object::ListenerSet(set) => set
-                .gateway
-                .as_ref()
-                .is_some_and(|key| self.snapshot.gateway(key).is_none_or(|gateway| lacks_class(&gateway.class))),
-            Object::Route(route) => route
-                .parent_keys()
-                .any(|parent| self.snapshot.gateway_behind(parent).is_none_or(|gateway| lacks_class(&gateway.class))),
+            Object::Gateway(gateway) => is_open(Some(gateway)),
+            Object::ListenerSet(set) => set.gateway.is_some() && is_open(self.snapshot.parent_of(set)),
+            Object::Route(route) => route.parent_keys().any(|parent| is_open(self.snapshot.gateway_behind(parent))),
             _ => false,
         }
     }

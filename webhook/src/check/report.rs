@@ -30,14 +30,7 @@ pub struct Location {
 struct Entry {
     #[serde(flatten)]
     location: Location,
-    severity: &'static str,
-    rule: String,
-    field: String,
-    problem: String,
-    fix: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    grant: Option<String>,
-    #[serde(skip)]
+    #[serde(flatten)]
     fault: Fault,
 }
 
@@ -66,17 +59,8 @@ impl Location {
 
 impl Report {
     pub fn add(&mut self, item: &Item, faults: impl Iterator<Item = Fault>) {
-        let entry = |fault: Fault| Entry {
-            location: Location::of(item, &fault.field),
-            severity: if fault.refuses() { "refuse" } else { "warn" },
-            rule: fault.rule.clone(),
-            field: fault.field.clone(),
-            problem: fault.problem.clone(),
-            fix: fault.fix.clone(),
-            grant: fault.grant_manifest(),
-            fault,
-        };
-        let mut entries: Vec<_> = faults.map(entry).collect();
+        let mut entries: Vec<_> =
+            faults.map(|fault| Entry { location: Location::of(item, &fault.field), fault }).collect();
         entries.sort_by_key(|entry| entry.location.line);
         self.findings.extend(entries);
     }
@@ -89,7 +73,7 @@ impl Report {
 /// A line for each finding, in the form that editors and CI systems take from compilers.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Entry { location, fault, .. } in &self.findings {
+        for Entry { location, fault } in &self.findings {
             location.write(f, if fault.refuses() { "error" } else { "warning" }, fault.one_line())?;
         }
         for location in &self.unplaced {

@@ -31,15 +31,7 @@ struct WrittenPolicy {
     expression: String,
     message: String,
     #[serde(default)]
-    action: Action,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Action {
-    #[default]
-    Refuse,
-    Warn,
+    action: Severity,
 }
 
 struct Policy {
@@ -81,13 +73,11 @@ impl Policies {
     /// The policies of a YAML file that compile, and what is wrong with the others.
     pub fn parse(yaml: &[u8]) -> (Self, Vec<String>) {
         let options = serde_saphyr::options! { with_snippet: false };
-        let written = match serde_saphyr::from_slice_with_options::<Option<Written>>(yaml, options) {
-            Ok(written) => written.and_then(|written| written.policies).unwrap_or_default(),
-            Err(error) => return (Self::default(), vec![error.to_string()]),
-        };
-        let env = match expression::environment() {
-            Ok(env) => env,
-            Err(error) => return (Self::default(), vec![error.to_string()]),
+        let written =
+            serde_saphyr::from_slice_with_options::<Option<Written>>(yaml, options).map_err(|it| it.to_string());
+        let (written, env) = match (written, expression::environment().map_err(|it| it.to_string())) {
+            (Ok(written), Ok(env)) => (written.and_then(|written| written.policies).unwrap_or_default(), env),
+            (Err(error), _) | (_, Err(error)) => return (Self::default(), vec![error]),
         };
         let (mut policies, mut errors, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
         for policy in written {
@@ -164,10 +154,7 @@ impl Policy {
                 .map_err(|error| format!("expression: {error}"))?,
             name: written.name,
             message: written.message.trim().to_owned(),
-            severity: match written.action {
-                Action::Refuse => Severity::Refuse,
-                Action::Warn => Severity::Warn,
-            },
+            severity: written.action,
         })
     }
 
@@ -177,7 +164,11 @@ impl Policy {
             Ok(false) => (self.message.clone(), ""),
             Err(error) => (format!("the policy cannot be evaluated ({error})"), "ask your administrator to repair it"),
         };
-        Some(Fault::new(format!("policy/{}", self.name), self.severity, "", problem, fix))
+        Some(Fault {
+            rule: format!("policy/{}", self.name),
+            severity: self.severity,
+            ..Fault::schema("", problem, fix)
+        })
     }
 }
 
