@@ -4,7 +4,7 @@
 //! own runtime and its own `upstream` connections, so an `exchange` stays on one thread and takes no lock. The `server`
 //! accepts connections and deals them out.
 //!
-//! The crate is a program: nothing in it is for other programs to import.
+//! The crate is an unpublished program: only [`flaregate_shared::api`] is for other programs.
 
 mod admin;
 mod cli;
@@ -17,7 +17,7 @@ mod routes;
 mod server;
 mod socket;
 mod sources;
-mod spread;
+mod split;
 mod state;
 mod trailers;
 mod upstream;

@@ -1,5 +1,5 @@
-//! What flaregate's binaries share. Only [`api`], the types of the custom resources, is for other programs: everything
-//! else may change in any release.
+//! What flaregate's binaries share. The crate is unpublished. Only [`api`], the types of the custom resources, is for
+//! other programs: everything else may change in any release.
 //!
 //! Objects are decoded once into the [`model`] and kept in a [`Snapshot`]. From a snapshot, [`routing`], [`dns`] and
 //! [`access`] work out what should exist, and [`rules`] what is wrong. Imports go down that list and never up. All of

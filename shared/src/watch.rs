@@ -31,7 +31,7 @@ pub struct Change {
     pub undecodable: Option<DecodeError>,
 }
 
-type Listener = dyn Fn(&Snapshot, &Change) + Send + Sync;
+type OnChange = dyn Fn(&Snapshot, &Change) + Send + Sync;
 
 #[derive(Clone, Default)]
 pub struct Cache {
@@ -52,7 +52,7 @@ impl Cache {
     ) -> Self {
         let cache = Self::detached(Snapshot::new(settings));
         cache.listed_in.send_replace(kinds.iter().map(|kind| (*kind, None)).collect());
-        let on_change: Arc<Listener> = Arc::new(on_change);
+        let on_change: Arc<OnChange> = Arc::new(on_change);
         for &kind in kinds {
             tokio::spawn(cache.clone().follow(client.clone(), kind, on_change.clone()));
         }
@@ -90,7 +90,7 @@ impl Cache {
         self.synced().await;
     }
 
-    async fn follow(self, client: Client, kind: Kind, on_change: Arc<Listener>) {
+    async fn follow(self, client: Client, kind: Kind, on_change: Arc<OnChange>) {
         let mut rounds = self.round.subscribe();
         loop {
             let round = *rounds.borrow_and_update();
@@ -101,7 +101,7 @@ impl Cache {
         }
     }
 
-    async fn list_and_watch(&self, client: Client, kind: Kind, round: u64, on_change: &Listener) {
+    async fn list_and_watch(&self, client: Client, kind: Kind, round: u64, on_change: &OnChange) {
         // Listing a group that is not installed would put a warning of kube's into the log each time.
         while kind.is_optional()
             && client.list_api_groups().await.is_ok_and(|all| all.groups.iter().all(|group| group.name != kind.group()))
@@ -146,14 +146,14 @@ impl Cache {
         tokio::time::sleep(ABSENT_KIND_POLL).await;
     }
 
-    fn store(&self, kind: Kind, object: DynamicObject, on_change: &Listener) {
+    fn store(&self, kind: Kind, object: DynamicObject, on_change: &OnChange) {
         let key = Key::of(&object.metadata);
         let decoded = Object::from_parts(kind, object.metadata, &object.data)
             .inspect_err(|error| warn!(%kind, object = %key, %error, "cannot decode object; treating it as absent"));
         self.apply(kind, key, decoded.map(Some), on_change);
     }
 
-    fn apply(&self, kind: Kind, key: Key, new: Result<Option<Object>, DecodeError>, on_change: &Listener) {
+    fn apply(&self, kind: Kind, key: Key, new: Result<Option<Object>, DecodeError>, on_change: &OnChange) {
         let (new, undecodable) = new.map_or_else(|error| (None, Some(error)), |new| (new, None));
         let mut snapshot = self.write();
         let old = match &new {

@@ -13,11 +13,11 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use super::meter::Meter;
 use crate::metrics::Reason;
 use crate::trailers::Trailers;
-use crate::upstream::{Failure, Lease};
+use crate::upstream::{Checkout, Failure};
 
 pub struct Download {
     source: Source,
-    lease: Option<Lease>,
+    checkout: Option<Checkout>,
     deadline: Option<Pin<Box<Sleep>>>,
     /// Keeps the length from hyper, which would otherwise leave no room for trailers.
     open_ended: bool,
@@ -36,7 +36,7 @@ enum Source {
 
 impl Download {
     fn of(source: Source) -> Self {
-        Self { source, lease: None, deadline: None, open_ended: false, splice: None, meter: None }
+        Self { source, checkout: None, deadline: None, open_ended: false, splice: None, meter: None }
     }
 
     pub(super) fn empty() -> Self {
@@ -47,10 +47,10 @@ impl Download {
         Self::of(Source::Frame(Box::new(Frame::data(text.into()))))
     }
 
-    pub(super) fn from_backend(body: Incoming, lease: Option<Lease>, deadline: Option<Instant>) -> Self {
+    pub(super) fn from_backend(body: Incoming, checkout: Option<Checkout>, deadline: Option<Instant>) -> Self {
         let has_ended = body.is_end_stream();
         let deadline = deadline.filter(|_| !has_ended).map(|deadline| Box::pin(sleep_until(deadline)));
-        let mut download = Self { lease, deadline, ..Self::of(Source::Backend(body)) };
+        let mut download = Self { checkout, deadline, ..Self::of(Source::Backend(body)) };
         if has_ended {
             download.end();
         }
@@ -76,8 +76,8 @@ impl Download {
 
     fn end(&mut self) {
         self.source = Source::Ended;
-        if let Some(lease) = self.lease.take() {
-            lease.release();
+        if let Some(checkout) = self.checkout.take() {
+            checkout.release();
         }
     }
 

@@ -14,14 +14,14 @@ use super::meter::Meter;
 use super::{Download, websocket};
 use crate::message::{Head, hop};
 use crate::routes::{Retry, Rule};
-use crate::upstream::{self, Failure, Lease, Upload, Upstream};
-use crate::worker::View;
+use crate::upstream::{self, Checkout, Failure, Upload, Upstream};
+use crate::worker::WorkerTable;
 
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Forward<'a> {
-    pub view: &'a View,
+    pub view: &'a WorkerTable,
     pub rule: &'a Rule,
     pub meter: &'a Meter,
 }
@@ -39,7 +39,7 @@ impl Forward<'_> {
         loop {
             let deadline = self.attempt_deadline();
             let outcome = upstream::send(upstream, endpoints, (head, upload), deadline).await;
-            let outcome = outcome.and_then(|(response, lease)| receive(response, Some(lease), deadline));
+            let outcome = outcome.and_then(|(response, checkout)| receive(response, Some(checkout), deadline));
             if let Err(failure) = &outcome {
                 self.report(upstream, failure, false);
             }
@@ -95,7 +95,7 @@ impl Forward<'_> {
         if let Some(reason) = failure.reason(websocket) {
             self.meter.series.count_error(reason);
         }
-        self.meter.client.worker.log_failure(upstream, failure);
+        self.meter.downstream.worker.log_failure(upstream, failure);
     }
 }
 
@@ -108,18 +108,18 @@ fn calls_for(retry: &Retry, outcome: &Result<Response<Download>, Failure>) -> bo
 
 fn receive(
     mut response: Response<Incoming>,
-    lease: Option<Lease>,
+    checkout: Option<Checkout>,
     deadline: Option<Instant>,
 ) -> Result<Response<Download>, Failure> {
     if response.status().is_informational() {
         return Err(Failure::Protocol("it switched protocols unasked"));
     }
     hop::strip(response.headers_mut()).map_err(|_| Failure::Protocol("its response has an unknown transfer coding"))?;
-    Ok(response.map(|body| Download::from_backend(body, lease, deadline)))
+    Ok(response.map(|body| Download::from_backend(body, checkout, deadline)))
 }
 
 /// Sends a copy in the background. Whatever becomes of it, the visitor's request does not notice.
-pub fn mirror(view: &Rc<View>, position: usize, mut head: Head, upload: &Upload) {
+pub fn mirror(view: &Rc<WorkerTable>, position: usize, mut head: Head, upload: &Upload) {
     let (Some(mut upload), Some(permit)) = (upload.copy(), view.mirror_permit()) else { return };
     let view = view.clone();
     spawn_local(async move {
@@ -127,8 +127,8 @@ pub fn mirror(view: &Rc<View>, position: usize, mut head: Head, upload: &Upload)
         let Some((upstream, endpoints)) = view.upstream(position) else { return };
         let copy = async {
             upstream.address(&mut head).map_err(|_| Failure::Protocol("the target is too long"))?;
-            let (response, lease) = upstream::send(upstream, endpoints, (&head, &mut upload), None).await?;
-            receive(response, Some(lease), None)?.into_body().discard().await;
+            let (response, checkout) = upstream::send(upstream, endpoints, (&head, &mut upload), None).await?;
+            receive(response, Some(checkout), None)?.into_body().discard().await;
             Ok(())
         };
         if let Err(failure) = timeout(MIRROR_TIMEOUT, copy).await.unwrap_or(Err(Failure::Timeout)) {

@@ -8,21 +8,21 @@ use http::StatusCode;
 use tokio::time::Instant;
 
 use crate::metrics::{Reason, Series};
-use crate::worker::Client;
+use crate::worker::Downstream;
 
 pub struct Meter {
-    pub client: Rc<Client>,
+    pub downstream: Rc<Downstream>,
     pub series: Arc<Series>,
     pub started: Instant,
     pub status: Option<StatusCode>,
 }
 
 impl Meter {
-    pub fn start(client: Rc<Client>) -> Self {
-        let metrics = &client.worker.state.metrics;
+    pub fn start(downstream: Rc<Downstream>) -> Self {
+        let metrics = &downstream.worker.state.metrics;
         metrics.in_flight.fetch_add(1, Relaxed);
-        client.begin_request();
-        Self { series: metrics.unmatched.clone(), client, started: Instant::now(), status: None }
+        downstream.begin_request();
+        Self { series: metrics.unmatched.clone(), downstream, started: Instant::now(), status: None }
     }
 }
 
@@ -33,7 +33,7 @@ impl Drop for Meter {
             self.series.count_error(Reason::Canceled);
         }
         self.series.count_request(self.status, self.started.elapsed());
-        self.client.worker.state.metrics.in_flight.fetch_sub(1, Relaxed);
-        self.client.end_request();
+        self.downstream.worker.state.metrics.in_flight.fetch_sub(1, Relaxed);
+        self.downstream.end_request();
     }
 }

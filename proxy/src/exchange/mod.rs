@@ -20,11 +20,11 @@ pub use download::Download;
 
 use self::forward::Forward;
 use self::meter::Meter;
-use crate::filters::{Answer, Context};
-use crate::message::{Head, Visit, grpc, path, split_authority};
-use crate::routes::{Entry, Routes, Rule, Subject};
+use crate::filters::{Context, LocalReply};
+use crate::message::{Head, Received, grpc, path, split_authority};
+use crate::routes::{Entry, MatchInput, Routes, Rule};
 use crate::upstream::Upload;
-use crate::worker::{Client, Port};
+use crate::worker::{Downstream, Port};
 
 struct Exchange {
     meter: Meter,
@@ -33,11 +33,11 @@ struct Exchange {
     leaves_body_unread: bool,
 }
 
-pub async fn handle(client: Rc<Client>, request: Request<Incoming>) -> Result<Response<Download>, Infallible> {
+pub async fn handle(downstream: Rc<Downstream>, request: Request<Incoming>) -> Result<Response<Download>, Infallible> {
     let (head, body) = request.into_parts();
     let is_http11 = head.version == Version::HTTP_11;
     let leaves_body_unread = is_http11 && !body.is_end_stream();
-    let mut exchange = Exchange { meter: Meter::start(client), is_grpc: false, leaves_body_unread };
+    let mut exchange = Exchange { meter: Meter::start(downstream), is_grpc: false, leaves_body_unread };
     let mut response = match exchange.serve(head, body).await {
         Ok(response) => response,
         Err(status) => exchange.answer(status.into()),
@@ -51,7 +51,7 @@ pub async fn handle(client: Rc<Client>, request: Request<Incoming>) -> Result<Re
             head.headers.remove(CONTENT_LENGTH);
             body.expect_trailers(grpc::take_trailers(&mut head.headers));
         }
-        body.splice_trailers(&exchange.meter.client.trailers);
+        body.splice_trailers(&exchange.meter.downstream.trailers);
     }
     exchange.meter.status = Some(head.status);
     body.meter = Some(exchange.meter);
@@ -62,11 +62,11 @@ impl Exchange {
     /// An error is a refusal before any rule has taken the request.
     async fn serve(&mut self, mut request: Parts, body: Incoming) -> Result<Response<Download>, StatusCode> {
         let upgrade = request.extensions.remove::<OnUpgrade>();
-        let (visit, mut head) = Visit::begin(request, &mut self.is_grpc)?;
-        let view = self.meter.client.worker.view().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-        let (entry, rule) = self.route(&view.routes, &visit, &head)?;
+        let (received, mut head) = Received::begin(request, &mut self.is_grpc)?;
+        let view = self.meter.downstream.worker.view().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        let (entry, rule) = self.route(&view.routes, &received, &head)?;
 
-        let mut context = Context::new(&visit, entry.listener, entry.prefix_length());
+        let mut context = Context::new(&received, entry.listener, entry.prefix_length());
         let mut backend = None;
         let upstream = rule.filters.on_request(&mut head, &mut context).and_then(|()| {
             let chosen = backend.insert(rule.choose_backend().ok_or(StatusCode::INTERNAL_SERVER_ERROR)?);
@@ -76,16 +76,16 @@ impl Exchange {
 
         let mirrors = std::mem::take(&mut context.mirrors);
         let mut upload = Upload::new(body, &self.meter.series, rule.retry.is_some() || !mirrors.is_empty());
-        if !visit.websocket {
+        if !received.websocket {
             for (position, head) in mirrors {
                 forward::mirror(&view, position, head, &upload);
             }
         }
         let forward = Forward { view: &view, rule, meter: &self.meter };
-        let outcome = match (upstream, upgrade.filter(|_| visit.websocket)) {
-            (Ok(position), None) => forward.request(position, &mut head, &mut upload).await.map_err(Answer::from),
+        let outcome = match (upstream, upgrade.filter(|_| received.websocket)) {
+            (Ok(position), None) => forward.request(position, &mut head, &mut upload).await.map_err(LocalReply::from),
             (Ok(position), Some(upgrade)) => {
-                Box::pin(forward.websocket(position, &mut head, upgrade)).await.map_err(Answer::from)
+                Box::pin(forward.websocket(position, &mut head, upgrade)).await.map_err(LocalReply::from)
             }
             (Err(answer), _) => Err(answer),
         };
@@ -101,20 +101,20 @@ impl Exchange {
     fn route<'a>(
         &mut self,
         routes: &'a Routes,
-        visit: &Visit,
+        received: &Received,
         head: &Head,
     ) -> Result<(&'a Entry, &'a Rule), StatusCode> {
-        let (name, port) = split_authority(&visit.authority).ok_or(StatusCode::BAD_REQUEST)?;
+        let (name, port) = split_authority(&received.authority).ok_or(StatusCode::BAD_REQUEST)?;
         let mut hostname = Cow::Borrowed(name.strip_suffix('.').unwrap_or(name));
         if hostname.bytes().any(|byte| byte.is_ascii_uppercase()) {
             hostname.to_mut().make_ascii_lowercase();
         }
-        let passed_access = self.meter.client.port == Port::Access;
+        let passed_access = self.meter.downstream.port == Port::Access;
         if passed_access && !routes.is_access_host(&hostname) {
             return Err(StatusCode::SERVICE_UNAVAILABLE);
         }
-        let scheme = visit.scheme.unwrap_or(Scheme::Http);
-        let subject = Subject {
+        let scheme = received.scheme.unwrap_or(Scheme::Http);
+        let input = MatchInput {
             hostname: &hostname,
             scheme,
             port: port.unwrap_or(scheme.port()),
@@ -123,14 +123,14 @@ impl Exchange {
             query: head.target.query().unwrap_or_default(),
             headers: &head.headers,
         };
-        let (host, entry) = routes.find(&subject).ok_or(StatusCode::NOT_FOUND)?;
+        let (host, entry) = routes.find(&input).ok_or(StatusCode::NOT_FOUND)?;
         self.meter.series = host.series.clone();
         let position = entry.rule.filter(|_| passed_access || !entry.access_required);
         let rule = routes.rules.get(position.ok_or(StatusCode::SERVICE_UNAVAILABLE)?);
         Ok((entry, rule.ok_or(StatusCode::INTERNAL_SERVER_ERROR)?))
     }
 
-    fn answer(&self, Answer(status, headers): Answer) -> Response<Download> {
+    fn answer(&self, LocalReply(status, headers): LocalReply) -> Response<Download> {
         let mut response = Response::new(Download::empty());
         *response.status_mut() = status;
         match (headers, status.canonical_reason()) {

@@ -34,11 +34,11 @@ pub fn accept(
     headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
 
-    // The session holds the client, so that a drain waits for it.
-    let client = meter.client.clone();
+    // The session holds the downstream, so that a drain waits for it.
+    let downstream = meter.downstream.clone();
     spawn_local(async move {
         let Ok((visitor, backend)) = tokio::try_join!(visitor, backend) else { return };
-        let sessions = &client.worker.state.metrics.websockets;
+        let sessions = &downstream.worker.state.metrics.websockets;
         sessions.fetch_add(1, Relaxed);
         join(visitor, backend).await;
         sessions.fetch_sub(1, Relaxed);

@@ -1,10 +1,10 @@
 //! New paths, and where a redirect points.
 
-use flaregate_shared::proxy::{self as wire, Listener, PathChange, Scheme};
+use flaregate_shared::proxy::{self as wire, ListenerPort, PathChange, Scheme};
 use http::header::LOCATION;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::{Answer, Context};
+use super::{Context, LocalReply};
 use crate::message::{Head, parse_host, path, split_authority};
 
 /// The change with its path fit to send, and a prefix without a final slash.
@@ -36,16 +36,16 @@ impl Redirect {
         })
     }
 
-    pub fn answer(&self, head: &Head, context: &Context<'_>) -> Answer {
+    pub fn answer(&self, head: &Head, context: &Context<'_>) -> LocalReply {
         match self.location(head, context) {
-            Some(location) => Answer(self.status, Some(Box::new(HeaderMap::from_iter([(LOCATION, location)])))),
+            Some(location) => LocalReply(self.status, Some(Box::new(HeaderMap::from_iter([(LOCATION, location)])))),
             None => StatusCode::BAD_REQUEST.into(),
         }
     }
 
     fn location(&self, head: &Head, context: &Context<'_>) -> Option<HeaderValue> {
-        let (scheme, port) = self.scheme_and_port(context.visit.scheme, context.listener);
-        let (hostname, _) = split_authority(self.hostname.as_ref().unwrap_or(&context.visit.authority))?;
+        let (scheme, port) = self.scheme_and_port(context.received.scheme, context.listener);
+        let (hostname, _) = split_authority(self.hostname.as_ref().unwrap_or(&context.received.authority))?;
         let port = if port == scheme.port() { String::new() } else { format!(":{port}") };
         let changed = self.path.as_ref().map(|change| context.changed_path(change, head));
         let path = changed.as_deref().unwrap_or(head.target.path());
@@ -55,7 +55,7 @@ impl Redirect {
 
     /// The edge ends TLS, so a visitor may have used another scheme than the listener's. The listener's port then means
     /// nothing to that visitor.
-    fn scheme_and_port(&self, visitor: Option<Scheme>, listener: Listener) -> (Scheme, u16) {
+    fn scheme_and_port(&self, visitor: Option<Scheme>, listener: ListenerPort) -> (Scheme, u16) {
         let scheme = self.scheme.or(visitor).unwrap_or(listener.scheme);
         let implied = if self.scheme.is_none() && scheme == listener.scheme { listener.port } else { scheme.port() };
         (scheme, self.port.unwrap_or(implied))

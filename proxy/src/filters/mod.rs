@@ -4,15 +4,15 @@ mod cors;
 mod headers;
 mod location;
 
-use flaregate_shared::proxy::{self as wire, Listener, PathChange};
+use flaregate_shared::proxy::{self as wire, ListenerPort, PathChange};
 use http::header::ORIGIN;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use self::cors::Cors;
 use self::headers::HeaderChanges;
 use self::location::{Redirect, escaped};
-use crate::message::{Head, Visit, check_host, parse_host, path};
-use crate::spread::Spread;
+use crate::message::{Head, Received, check_host, parse_host, path};
+use crate::split::TrafficSplit;
 
 #[derive(Default)]
 pub struct Filters(Box<[Filter]>);
@@ -23,14 +23,14 @@ enum Filter {
     Host(HeaderValue),
     Path(PathChange),
     Redirect(Redirect),
-    Mirror(wire::Mirror, Spread),
+    Mirror(wire::Mirror, TrafficSplit),
     Cors(Box<Cors>),
 }
 
 /// What filters know of one request, and what they leave for later.
 pub struct Context<'a> {
-    visit: &'a Visit,
-    listener: Listener,
+    received: &'a Received,
+    listener: ListenerPort,
     /// The matched prefix is measured in this path, whatever an earlier filter made of it.
     prefix_length: usize,
     path_before_rewrite: Option<String>,
@@ -40,8 +40,8 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(visit: &'a Visit, listener: Listener, prefix_length: usize) -> Self {
-        Self { visit, listener, prefix_length, path_before_rewrite: None, origin: None, mirrors: Vec::new() }
+    pub fn new(received: &'a Received, listener: ListenerPort, prefix_length: usize) -> Self {
+        Self { received, listener, prefix_length, path_before_rewrite: None, origin: None, mirrors: Vec::new() }
     }
 
     fn changed_path(&self, change: &PathChange, head: &Head) -> String {
@@ -54,9 +54,9 @@ impl<'a> Context<'a> {
 }
 
 /// A response that the proxy gives itself.
-pub struct Answer(pub StatusCode, pub Option<Box<HeaderMap>>);
+pub struct LocalReply(pub StatusCode, pub Option<Box<HeaderMap>>);
 
-impl From<StatusCode> for Answer {
+impl From<StatusCode> for LocalReply {
     fn from(status: StatusCode) -> Self {
         Self(status, None)
     }
@@ -80,7 +80,7 @@ impl Filters {
                     filters.extend(rewrite.path.as_ref().map(escaped).map(Filter::Path));
                 }
                 wire::Filter::Redirect(redirect) => filters.push(Filter::Redirect(Redirect::compile(redirect)?)),
-                wire::Filter::Mirror(mirror) => filters.push(Filter::Mirror(*mirror, Spread::default())),
+                wire::Filter::Mirror(mirror) => filters.push(Filter::Mirror(*mirror, TrafficSplit::default())),
                 wire::Filter::Cors(cors) => filters.push(Filter::Cors(Box::new(Cors::compile(cors)?))),
             }
         }
@@ -90,7 +90,7 @@ impl Filters {
     }
 
     /// An error is the answer of a filter that keeps the request from going further.
-    pub fn on_request(&self, head: &mut Head, context: &mut Context<'_>) -> Result<(), Answer> {
+    pub fn on_request(&self, head: &mut Head, context: &mut Context<'_>) -> Result<(), LocalReply> {
         for filter in &self.0 {
             match filter {
                 Filter::RequestHeaders(changes) => changes.apply(&mut head.headers),
@@ -103,15 +103,15 @@ impl Filters {
                     head.set_path(path::resolve(&path).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?.into_owned())?;
                 }
                 Filter::Redirect(redirect) => return Err(redirect.answer(head, context)),
-                Filter::Mirror(mirror, spread) => {
-                    if spread.draw(mirror.denominator.into()) < mirror.numerator.into() {
+                Filter::Mirror(mirror, split) => {
+                    if split.draw(mirror.denominator.into()) < mirror.numerator.into() {
                         context.mirrors.push((mirror.upstream, head.clone()));
                     }
                 }
                 Filter::Cors(cors) => {
                     context.origin = head.headers.get(ORIGIN).cloned();
                     if let Some(headers) = cors.preflight(head) {
-                        return Err(Answer(StatusCode::NO_CONTENT, Some(Box::new(headers))));
+                        return Err(LocalReply(StatusCode::NO_CONTENT, Some(Box::new(headers))));
                     }
                 }
             }

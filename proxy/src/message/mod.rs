@@ -3,6 +3,6 @@
 pub mod grpc;
 pub mod hop;
 pub mod path;
-mod visit;
+mod request;
 
-pub use visit::{Head, Visit, check_host, parse_host, split_authority};
+pub use request::{Head, Received, check_host, parse_host, split_authority};

@@ -13,7 +13,7 @@ use url::form_urlencoded;
 use crate::message::hop;
 
 /// A request as matches see it.
-pub struct Subject<'a> {
+pub struct MatchInput<'a> {
     /// In lower case, with neither port nor final dot.
     pub hostname: &'a str,
     pub scheme: Scheme,
@@ -45,7 +45,7 @@ impl Pattern {
 }
 
 /// One condition besides the path.
-pub enum Condition {
+pub enum Predicate {
     Method(Method),
     Scheme(Scheme),
     Port(u16),
@@ -54,22 +54,22 @@ pub enum Condition {
     Query(Box<str>, Pattern),
 }
 
-impl Condition {
-    pub fn holds(&self, subject: &Subject<'_>) -> bool {
+impl Predicate {
+    pub fn holds(&self, input: &MatchInput<'_>) -> bool {
         match self {
-            Self::Method(method) => subject.method == method,
-            Self::Scheme(scheme) => subject.scheme == *scheme,
-            Self::Port(port) => subject.port == *port,
-            Self::NotPort(port) => subject.port != *port,
+            Self::Method(method) => input.method == method,
+            Self::Scheme(scheme) => input.scheme == *scheme,
+            Self::Port(port) => input.port == *port,
+            Self::NotPort(port) => input.port != *port,
             Self::Header(name, pattern) => {
-                let mut values = subject.headers.get_all(name).iter();
+                let mut values = input.headers.get_all(name).iter();
                 match (values.next(), values.next()) {
                     (None, _) => false,
                     (Some(only), None) => pattern.matches(&String::from_utf8_lossy(only.as_bytes())),
-                    _ => pattern.matches(&String::from_utf8_lossy(&hop::joined(subject.headers, name))),
+                    _ => pattern.matches(&String::from_utf8_lossy(&hop::joined(input.headers, name))),
                 }
             }
-            Self::Query(name, pattern) => form_urlencoded::parse(subject.query.as_bytes())
+            Self::Query(name, pattern) => form_urlencoded::parse(input.query.as_bytes())
                 .find(|(key, _)| *key == **name)
                 .is_some_and(|(_, value)| pattern.matches(&value)),
         }
@@ -89,20 +89,20 @@ impl Regexes {
         }
     }
 
-    pub fn conditions(&mut self, matches: &Match) -> Result<Box<[Condition]>, String> {
+    pub fn conditions(&mut self, matches: &Match) -> Result<Box<[Predicate]>, String> {
         let mut conditions = Vec::new();
         if let Some(method) = &matches.method {
-            conditions.push(Condition::Method(method.parse().map_err(|_| format!("{method:?} is no method"))?));
+            conditions.push(Predicate::Method(method.parse().map_err(|_| format!("{method:?} is no method"))?));
         }
-        conditions.extend(matches.scheme.map(Condition::Scheme));
-        conditions.extend(matches.port.map(Condition::Port));
-        conditions.extend(matches.except_ports.iter().copied().map(Condition::NotPort));
+        conditions.extend(matches.scheme.map(Predicate::Scheme));
+        conditions.extend(matches.port.map(Predicate::Port));
+        conditions.extend(matches.except_ports.iter().copied().map(Predicate::NotPort));
         for (name, value) in &matches.headers {
             let name = name.parse().map_err(|_| format!("{name:?} is no header name"))?;
-            conditions.push(Condition::Header(name, self.value(value)?));
+            conditions.push(Predicate::Header(name, self.value(value)?));
         }
         for (name, value) in &matches.query {
-            conditions.push(Condition::Query(name.as_str().into(), self.value(value)?));
+            conditions.push(Predicate::Query(name.as_str().into(), self.value(value)?));
         }
         Ok(conditions.into())
     }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use flaregate_shared::proxy::{self as wire, Listener};
+use flaregate_shared::proxy::{self as wire, ListenerPort};
 use foldhash::HashMap;
 
-use super::conditions::{Condition, Pattern, Regexes, Subject};
+use super::conditions::{MatchInput, Pattern, Predicate, Regexes};
 use crate::metrics::Series;
 
 /// Up to here, reading the entries in turn is as quick as an index, and takes no memory.
@@ -20,10 +20,10 @@ pub struct Host {
 
 pub struct Entry {
     path: Pattern,
-    conditions: Box<[Condition]>,
+    conditions: Box<[Predicate]>,
     /// None if the entry only keeps requests from broader ones.
     pub rule: Option<usize>,
-    pub listener: Listener,
+    pub listener: ListenerPort,
     pub access_required: bool,
 }
 
@@ -55,15 +55,15 @@ impl Host {
         Self { isolated: host.isolated, series, entries, index }
     }
 
-    pub fn find(&self, subject: &Subject<'_>) -> Option<&Entry> {
-        let Some(index) = &self.index else { return self.entries.iter().find(|entry| entry.takes(subject)) };
-        let path = subject.path;
+    pub fn find(&self, input: &MatchInput<'_>) -> Option<&Entry> {
+        let Some(index) = &self.index else { return self.entries.iter().find(|entry| entry.takes(input)) };
+        let path = input.path;
         let slashes = path.bytes().take(index.longest_literal + 1).enumerate().filter(|(_, byte)| *byte == b'/');
         let literals = slashes.filter_map(|(slash, _)| path.get(..slash)).chain([path]);
         let mut first = usize::MAX;
         for candidates in literals.filter_map(|literal| index.by_literal.get(literal)).chain([&index.regexes]) {
             let mut earlier = candidates.iter().copied().take_while(|&position| position < first);
-            let taker = earlier.find(|&position| self.entries.get(position).is_some_and(|entry| entry.takes(subject)));
+            let taker = earlier.find(|&position| self.entries.get(position).is_some_and(|entry| entry.takes(input)));
             first = taker.unwrap_or(first);
         }
         self.entries.get(first)
@@ -86,8 +86,8 @@ impl Entry {
         ((fault.is_none() || access_required).then_some(compiled), fault)
     }
 
-    fn takes(&self, subject: &Subject<'_>) -> bool {
-        self.path.matches(subject.path) && self.conditions.iter().all(|condition| condition.holds(subject))
+    fn takes(&self, input: &MatchInput<'_>) -> bool {
+        self.path.matches(input.path) && self.conditions.iter().all(|condition| condition.holds(input))
     }
 
     /// How much of the decoded path a prefix replacement replaces.

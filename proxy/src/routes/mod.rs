@@ -9,7 +9,7 @@ pub mod tests;
 use flaregate_shared::proxy::Table;
 use foldhash::{HashMap, HashSet};
 
-pub use conditions::Subject;
+pub use conditions::MatchInput;
 pub use host::{Entry, Host};
 pub use rule::{Retry, Rule};
 
@@ -58,12 +58,12 @@ impl Routes {
     }
 
     /// The entry that takes a request, and the host that has it.
-    pub fn find(&self, subject: &Subject<'_>) -> Option<(&Host, &Entry)> {
-        let name = subject.hostname;
+    pub fn find(&self, input: &MatchInput<'_>) -> Option<(&Host, &Entry)> {
+        let name = input.hostname;
         let suffixes = name.match_indices('.').filter(|(dot, _)| *dot > 0).filter_map(|(dot, _)| name.get(dot + 1..));
         let wildcards = suffixes.filter_map(|suffix| self.wildcards.get(suffix));
         for host in self.exact.get(name).into_iter().chain(wildcards).chain(&self.nameless) {
-            match host.find(subject) {
+            match host.find(input) {
                 Some(entry) => return Some((host, entry)),
                 None if host.isolated => return None,
                 None => {}

@@ -6,7 +6,7 @@ use flaregate_shared::proxy as wire;
 use http::StatusCode;
 
 use crate::filters::Filters;
-use crate::spread::Spread;
+use crate::split::TrafficSplit;
 
 /// A route cannot turn one request into a flood.
 const MOST_RETRIES: u32 = 10;
@@ -16,7 +16,7 @@ const DEFAULT_BACKOFF_MS: u64 = 25;
 pub struct Rule {
     pub filters: Filters,
     backends: Box<[Backend]>,
-    spread: Spread,
+    split: TrafficSplit,
     pub request_timeout: Option<Duration>,
     pub attempt_timeout: Option<Duration>,
     pub retry: Option<Box<Retry>>,
@@ -63,7 +63,7 @@ impl Rule {
         Self {
             filters,
             backends: backends.collect(),
-            spread: Spread::default(),
+            split: TrafficSplit::default(),
             request_timeout: limit(rule.timeouts.request_ms),
             attempt_timeout: limit(rule.timeouts.backend_request_ms),
             retry: retry.map(Box::new),
@@ -74,7 +74,7 @@ impl Rule {
         match &*self.backends {
             [] | [_] => self.backends.first(),
             [.., last] => {
-                let drawn = self.spread.draw(last.below);
+                let drawn = self.split.draw(last.below);
                 self.backends.iter().find(|backend| drawn < backend.below)
             }
         }

@@ -87,7 +87,7 @@ fn read_plainly(table: &Table, request: &Request) -> Option<usize> {
 fn look_up(routes: &Routes, request: &Request) -> Option<usize> {
     let headers: HeaderMap =
         request.header.iter().map(|value| ("h".parse().unwrap(), value.parse().unwrap())).collect();
-    let subject = Subject {
+    let input = MatchInput {
         hostname: &request.hostname,
         scheme: Scheme::Http,
         port: 80,
@@ -96,7 +96,7 @@ fn look_up(routes: &Routes, request: &Request) -> Option<usize> {
         query: &request.parameter.as_ref().map(|value| format!("z=1&q={value}&q=z")).unwrap_or_default(),
         headers: &headers,
     };
-    routes.find(&subject).and_then(|(_, entry)| entry.rule)
+    routes.find(&input).and_then(|(_, entry)| entry.rule)
 }
 
 proptest! {
@@ -119,7 +119,7 @@ proptest! {
         let rule = Rule::compile(&wire::Rule { backends: backends.collect(), ..wire::Rule::default() }, &mut Vec::new());
         let mut counts = vec![0u32; weights.len()];
         for backend in (0..1000).filter_map(|_| rule.choose_backend()) {
-            let Target::Upstream(position) = backend.target else { panic!("a share was lost") };
+            let Ok(position) = backend.target else { panic!("a share was lost") };
             counts[position] += 1;
         }
         let total = weights.iter().sum::<u32>().max(1);

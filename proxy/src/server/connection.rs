@@ -16,35 +16,35 @@ use crate::exchange;
 use crate::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
 use crate::socket::{LocalExecutor, Peer, Socket};
 use crate::trailers::Spliced;
-use crate::worker::Client;
+use crate::worker::Downstream;
 
 const HTTP2_PREFACE: &[u8; 4] = b"PRI ";
 
-pub(super) fn spawn(client: Rc<Client>, stream: net::TcpStream) -> Weak<Client> {
-    let handle = Rc::downgrade(&client);
-    spawn_local(
-        async move { serve(client, stream).await.inspect_err(|error| debug!(%error, "a connection ended badly")) },
-    );
+pub(super) fn spawn(downstream: Rc<Downstream>, stream: net::TcpStream) -> Weak<Downstream> {
+    let handle = Rc::downgrade(&downstream);
+    spawn_local(async move {
+        serve(downstream, stream).await.inspect_err(|error| debug!(%error, "a connection ended badly"))
+    });
     handle
 }
 
-async fn serve(client: Rc<Client>, stream: net::TcpStream) -> anyhow::Result<()> {
+async fn serve(downstream: Rc<Downstream>, stream: net::TcpStream) -> anyhow::Result<()> {
     let stream = TcpStream::from_std(stream)?;
-    let Some(is_http2) = client.obey(pin!(speaks_http2(&stream)), None).await else { return Ok(()) };
+    let Some(is_http2) = downstream.obey(pin!(speaks_http2(&stream)), None).await else { return Ok(()) };
     let stream = Socket::new(stream, Peer::Visitor)?;
-    let service = service_fn(|request| exchange::handle(client.clone(), request));
+    let service = service_fn(|request| exchange::handle(downstream.clone(), request));
     let outcome = if is_http2? {
         let mut builder = http2::Builder::new(LocalExecutor);
         builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
         builder.max_concurrent_streams(STREAMS_PER_CONNECTION).max_header_list_size(HEAD_BYTES);
         let mut connection = Box::pin(builder.serve_connection(TokioIo::new(stream), service));
-        client.obey(connection.as_mut(), Some(|connection| connection.graceful_shutdown())).await
+        downstream.obey(connection.as_mut(), Some(|connection| connection.graceful_shutdown())).await
     } else {
         let mut builder = http1::Builder::new();
         builder.max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize).header_read_timeout(None);
-        let io = TokioIo::new(Spliced::new(stream, client.trailers.clone()));
+        let io = TokioIo::new(Spliced::new(stream, downstream.trailers.clone()));
         let connection = pin!(builder.serve_connection(io, service).with_upgrades());
-        client.obey(connection, Some(|connection| connection.graceful_shutdown())).await
+        downstream.obey(connection, Some(|connection| connection.graceful_shutdown())).await
     };
     Ok(outcome.unwrap_or(Ok(()))?)
 }

@@ -17,7 +17,7 @@ use tracing::warn;
 
 use crate::limits::SWEEP_PERIOD;
 use crate::state::State;
-use crate::worker::{Client, Port, Worker};
+use crate::worker::{Downstream, Port, Worker};
 
 /// How long to wait for a descriptor to come free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -84,23 +84,23 @@ impl Workers {
 /// One worker's life: it serves until `connections` closes, and then until the open ones have finished.
 async fn work(state: Arc<State>, mut connections: mpsc::UnboundedReceiver<Accepted>) {
     let worker = Rc::new(Worker::new(state));
-    let mut clients: Vec<Weak<Client>> = Vec::new();
+    let mut downstreams: Vec<Weak<Downstream>> = Vec::new();
     let mut sweeps = tokio::time::interval(SWEEP_PERIOD);
     sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             accepted = connections.recv() => match accepted {
-                Some((stream, port)) => clients.push(connection::spawn(Client::new(worker.clone(), port), stream)),
+                Some((stream, port)) => downstreams.push(connection::spawn(Downstream::new(worker.clone(), port), stream)),
                 None => break,
             },
             _ = sweeps.tick() => {
-                clients.retain(|client| client.upgrade().inspect(|client| client.sweep()).is_some());
+                downstreams.retain(|downstream| downstream.upgrade().inspect(|downstream| downstream.sweep()).is_some());
                 worker.sweep();
             }
         }
     }
-    clients.iter().filter_map(Weak::upgrade).for_each(|client| client.close());
-    while clients.iter().any(|client| client.strong_count() > 0) {
+    downstreams.iter().filter_map(Weak::upgrade).for_each(|downstream| downstream.close());
+    while downstreams.iter().any(|downstream| downstream.strong_count() > 0) {
         tokio::time::sleep(DRAIN_POLL).await;
     }
 }

@@ -14,7 +14,7 @@ use flaregate_shared::proxy::{self as wire, Table};
 use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
-pub use pool::{Lease, Pool, Pools, Slot};
+pub use pool::{Checkout, Pool, Pools, Slot};
 pub use send::{Endpoints, by, open_websocket, send};
 pub use upload::Upload;
 

@@ -59,11 +59,11 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub(super) fn reuse(self: &Rc<Self>) -> Option<Lease> {
+    pub(super) fn reuse(self: &Rc<Self>) -> Option<Checkout> {
         // The most recent is the least likely to have been closed by the backend.
         while let Some((connection, _)) = self.idle.borrow_mut().pop_back() {
             if connection.sender.is_ready() {
-                return Some(Lease::exclusive(connection, self));
+                return Some(Checkout::exclusive(connection, self));
             }
         }
         let mut multiplexed = self.multiplexed.borrow_mut();
@@ -71,33 +71,33 @@ impl Pool {
         let (shared, used) =
             multiplexed.iter_mut().find(|(shared, _)| Rc::strong_count(shared) <= shared.capacity())?;
         *used = self.sweeps.get();
-        Some(Lease::stream(shared.clone()))
+        Some(Checkout::stream(shared.clone()))
     }
 
-    pub(super) async fn open(self: &Rc<Self>, upstream: &Upstream) -> Result<Lease, Failure> {
+    pub(super) async fn open(self: &Rc<Self>, upstream: &Upstream) -> Result<Checkout, Failure> {
         let protocol = upstream.identity.settings.protocol;
         let mut _turn = None;
         if protocol != Protocol::Http1 && !self.speaks_http1.get() {
             _turn = Some(self.dialling.lock().await).filter(|_| !self.speaks_http1.get());
-            if let Some(lease) = self.reuse() {
-                return Ok(lease);
+            if let Some(checkout) = self.reuse() {
+                return Ok(checkout);
             }
         }
         let connection = upstream.dial(self.endpoint, protocol).await?;
         self.speaks_http1.set(matches!(connection, Connection::Http1(_)));
         Ok(match connection {
-            Connection::Http1(connection) => Lease::exclusive(connection, self),
+            Connection::Http1(connection) => Checkout::exclusive(connection, self),
             Connection::Http2(connection) => {
                 let shared = Rc::new(connection);
                 self.multiplexed.borrow_mut().push((shared.clone(), self.sweeps.get()));
-                Lease::stream(shared)
+                Checkout::stream(shared)
             }
         })
     }
 
     /// Gives an HTTP/2 connection that failed no more requests.
-    pub(super) fn retire(&self, lease: &Lease) {
-        if let Some(Held::Stream(failed)) = &lease.0 {
+    pub(super) fn retire(&self, checkout: &Checkout) {
+        if let Some(Held::Stream(failed)) = &checkout.0 {
             self.multiplexed.borrow_mut().retain(|(shared, _)| !Rc::ptr_eq(shared, &failed.0));
         }
     }
@@ -123,8 +123,8 @@ impl Pool {
     }
 }
 
-/// The use of a connection for one exchange. Dropping it before [`Lease::release`] ends the exchange at the backend.
-pub struct Lease(Option<Held>);
+/// The use of a connection for one exchange. Dropping it before [`Checkout::release`] ends the exchange at the backend.
+pub struct Checkout(Option<Held>);
 
 enum Held {
     Connection(Http1, Rc<Pool>),
@@ -136,7 +136,7 @@ pub struct Slot(Rc<Http2>);
 
 pub(super) type Unanswered = TrySendError<Request<UploadBody>>;
 
-impl Lease {
+impl Checkout {
     fn exclusive(connection: Http1, pool: &Rc<Pool>) -> Self {
         Self(Some(Held::Connection(connection, pool.clone())))
     }
@@ -149,7 +149,7 @@ impl Lease {
         matches!(self.0, Some(Held::Stream(_)))
     }
 
-    /// None once the lease is released.
+    /// None once the checkout is released.
     pub(super) fn send(
         &mut self,
         mut request: Request<UploadBody>,
@@ -180,7 +180,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for Checkout {
     fn drop(&mut self) {
         if let Some(Held::Connection(connection, _)) = &self.0 {
             connection.task.abort();

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::dial::Connection;
 use super::upload::{Upload, UploadBody};
-use super::{Failure, Lease, Pool, Pools, Upstream};
+use super::{Checkout, Failure, Pool, Pools, Upstream};
 use crate::message::Head;
 
 /// How many endpoints a request tries to connect to. Nothing has been sent yet, so any method may move on.
@@ -65,16 +65,16 @@ pub async fn send(
     endpoints: &Endpoints,
     (head, upload): (&Head, &mut Upload),
     deadline: Option<Instant>,
-) -> Result<(Response<Incoming>, Lease), Failure> {
+) -> Result<(Response<Incoming>, Checkout), Failure> {
     let mut pool = endpoints.next()?;
     let mut is_first = true;
     loop {
         let idle = if is_first { pool.reuse() } else { None };
-        let ((mut lease, was_reused), taker) = match idle {
-            Some(lease) => ((lease, true), pool),
+        let ((mut checkout, was_reused), taker) = match idle {
+            Some(checkout) => ((checkout, true), pool),
             None => {
                 let connect = async |next: &Rc<Pool>| match is_first.then(|| next.reuse()).flatten() {
-                    Some(lease) => Ok((lease, true)),
+                    Some(checkout) => Ok((checkout, true)),
                     None => Ok((upstream.in_time(next.open(upstream)).await?, false)),
                 };
                 Box::pin(by(deadline, endpoints.fail_over(pool, connect))).await??
@@ -82,11 +82,11 @@ pub async fn send(
         };
         pool = taker;
         let body = upload.next_attempt().ok_or(Failure::Upload)?;
-        let request = if lease.is_http2() { as_http2(head, body, upstream)? } else { as_http1(head, body) };
+        let request = if checkout.is_http2() { as_http2(head, body, upstream)? } else { as_http1(head, body) };
         // Silence may be that of a connection which has died unnoticed, and which would take the retries too.
-        let answer = by(deadline, lease.send(request).ok_or(Failure::Upload)?).await;
-        let mut unanswered = match answer.inspect_err(|_| pool.retire(&lease))? {
-            Ok(response) => return Ok((response, lease)),
+        let answer = by(deadline, checkout.send(request).ok_or(Failure::Upload)?).await;
+        let mut unanswered = match answer.inspect_err(|_| pool.retire(&checkout))? {
+            Ok(response) => return Ok((response, checkout)),
             Err(unanswered) => unanswered,
         };
         let unsent = unanswered.take_message().map(|request| upload.take_back(request.into_body())).is_some();
@@ -95,12 +95,12 @@ pub async fn send(
             Cause::Upload => return Err(Failure::Upload),
             Cause::StreamReset => false,
             Cause::StreamRefused => {
-                pool.retire(&lease);
+                pool.retire(&checkout);
                 true
             }
             // A backend may close an idle connection just as a request sets out.
             Cause::Connection => {
-                pool.retire(&lease);
+                pool.retire(&checkout);
                 was_reused && (unsent || (!error.is_parse() && head.method.is_idempotent()))
             }
         };

@@ -1,6 +1,6 @@
 //! One thread's share of the traffic, with its own view of the table and its own connections to backends.
 
-mod client;
+mod downstream;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 
-pub use client::{Client, Port};
+pub use downstream::{Downstream, Port};
 
 use crate::limits::MIRRORS_PER_WORKER;
 use crate::routes::Routes;
@@ -22,7 +22,7 @@ const FAILURE_LOG_GAP: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Worker {
     pub state: Arc<State>,
-    view: RefCell<(u64, Option<Rc<View>>)>,
+    view: RefCell<(u64, Option<Rc<WorkerTable>>)>,
     pools: Rc<Pools>,
     /// Every mirrored request under way holds a reference.
     mirrors: Rc<()>,
@@ -30,7 +30,7 @@ pub struct Worker {
 }
 
 /// A table, with this worker's pools for the upstreams that it has used.
-pub struct View {
+pub struct WorkerTable {
     pub routes: Arc<Routes>,
     endpoints: Box<[OnceCell<Endpoints>]>,
     pools: Rc<Pools>,
@@ -49,11 +49,11 @@ impl Worker {
     }
 
     /// None until there is a table.
-    pub fn view(&self) -> Option<Rc<View>> {
+    pub fn view(&self) -> Option<Rc<WorkerTable>> {
         let generation = self.state.generation();
         let mut view = self.view.borrow_mut();
         if view.0 != generation {
-            let fresh = self.state.routes().map(|routes| View {
+            let fresh = self.state.routes().map(|routes| WorkerTable {
                 endpoints: routes.upstreams.iter().map(|_| OnceCell::new()).collect(),
                 routes,
                 pools: self.pools.clone(),
@@ -73,7 +73,7 @@ impl Worker {
     }
 }
 
-impl View {
+impl WorkerTable {
     pub fn upstream(&self, position: usize) -> Option<(&Upstream, &Endpoints)> {
         let upstream = self.routes.upstreams.get(position)?;
         Some((upstream, self.endpoints.get(position)?.get_or_init(|| Endpoints::new(upstream, &self.pools))))

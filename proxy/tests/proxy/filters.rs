@@ -1,7 +1,7 @@
 //! What filters do to requests and responses.
 
 use flaregate_shared::proxy::{
-    Cors, Filter, HeaderChanges, Listener, Mirror, PathChange, Redirect, Rewrite, Rule, Scheme, Upstream,
+    Cors, Filter, HeaderChanges, ListenerPort, Mirror, PathChange, Redirect, Rewrite, Rule, Scheme, Upstream,
 };
 use http::{HeaderMap, Method};
 
@@ -91,7 +91,7 @@ async fn a_redirect_takes_its_port_from_the_filter_the_scheme_or_the_listener() 
         let status = redirect.status.unwrap_or(302);
         let mut table =
             table(vec![], vec![("/old", Rule { filters: vec![Filter::Redirect(redirect)], ..Rule::default() })]);
-        table.hosts[0].entries[0].listener = Listener { scheme, port };
+        table.hosts[0].entries[0].listener = ListenerPort { scheme, port };
         proxy.install(&table).await;
         let response =
             proxy.get("app.example.com:1234/old/x?q").header("x-forwarded-proto", visitor).send().await.unwrap();

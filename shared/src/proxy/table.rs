@@ -58,7 +58,7 @@ pub struct Entry {
     /// A position in [`Table::rules`].
     pub rule: usize,
     #[serde(skip_serializing_if = "is_default")]
-    pub listener: Listener,
+    pub listener: ListenerPort,
     /// Served on the Access port alone. On the other, it takes its requests and answers 503.
     #[serde(skip_serializing_if = "is_default")]
     pub access_required: bool,
@@ -66,7 +66,7 @@ pub struct Entry {
 
 /// What a redirect falls back on.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, SmartDefault)]
-pub struct Listener {
+pub struct ListenerPort {
     #[default(Scheme::Http)]
     pub scheme: Scheme,
     #[default(Scheme::Http.port())]

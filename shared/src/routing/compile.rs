@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::lanes::{Condition, Lanes, lane};
+use super::listener_ports::{PortMap, PortMatch, port_of};
 use super::{Action, Entry, Fallback, Guard, PlaneId, Reach, Table};
 use crate::api::CloudflareTunnel;
 use crate::model::filter::{Effect, Filter};
@@ -33,22 +33,22 @@ impl Table<'_> {
         let table = proxy::Table::default();
         let mut compiler =
             Compiler { snapshot, tunnel, certificates, table, rules: HashMap::new(), upstreams: HashMap::new() };
-        let mut lanes: BTreeMap<&Key, Lanes> =
-            self.gateways.iter().map(|gateway| (&gateway.key, Lanes::of(gateway, snapshot))).collect();
+        let mut ports: BTreeMap<&Key, PortMap> =
+            self.gateways.iter().map(|gateway| (&gateway.key, PortMap::of(gateway, snapshot))).collect();
         let mut visible = Vec::new();
         for (entry, guard) in &self.entries {
-            if let Some(lanes) = lanes.get_mut(&entry.gateway.key).filter(|lanes| !lanes.hide(entry)) {
-                lanes.occupy(entry);
+            if let Some(ports) = ports.get_mut(&entry.gateway.key).filter(|ports| !ports.hide(entry)) {
+                ports.occupy(entry);
                 visible.push((entry, guard.is_some()));
             }
         }
 
         let mut hosts: BTreeMap<Hostname, HostBuilder> = BTreeMap::new();
         for (entry, access_required) in visible {
-            let condition = lanes.get(&entry.gateway.key).map(|lanes| lanes.condition(entry)).unwrap_or_default();
+            let condition = ports.get(&entry.gateway.key).map(|ports| ports.condition(entry)).unwrap_or_default();
             let compiled = compiler.entry(entry, access_required);
             let host = hosts.entry(entry.hostname.clone()).or_default();
-            host.is_exposed |= access_required && !Lanes::only_redirects_above(&lanes, entry);
+            host.is_exposed |= access_required && !PortMap::only_redirects_above(&ports, entry);
             host.add(compiled, condition, entry.redirects());
         }
         let mut hosts: BTreeMap<Hostname, proxy::Host> =
@@ -58,32 +58,32 @@ impl Table<'_> {
         let mut not_found = |compiler: &mut Compiler<'_>| {
             *not_found.get_or_insert_with(|| compiler.add(proxy::Rule::answering("a listener".to_owned(), NOT_FOUND)))
         };
-        let closing = |condition: Condition, rule| proxy::Entry {
+        let closing = |condition: PortMatch, rule| proxy::Entry {
             matches: condition.onto(proxy::Match::default()),
             rule,
             ..proxy::Entry::default()
         };
-        for (hostname, condition) in lanes.values().flat_map(Lanes::vacant) {
+        for (hostname, condition) in ports.values().flat_map(PortMap::vacant) {
             let entries = &mut hosts.entry(hostname.clone()).or_default().entries;
             if entries.iter().all(|entry| entry.matches.port != condition.port) {
                 entries.insert(0, closing(condition, not_found(&mut compiler)));
             }
         }
-        for (hostname, condition) in lanes.values().flat_map(Lanes::isolated) {
+        for (hostname, condition) in ports.values().flat_map(PortMap::isolated) {
             let host = hosts.entry(hostname.clone()).or_default();
-            if condition == Condition::default() {
+            if condition == PortMatch::default() {
                 host.isolated = true;
             } else {
                 host.entries.push(closing(condition, not_found(&mut compiler)));
             }
         }
         let fallback = compiler.fallback();
-        for (hostname, condition) in lanes.values().flat_map(Lanes::dead_ends) {
+        for (hostname, condition) in ports.values().flat_map(PortMap::dead_ends) {
             let rule = fallback.unwrap_or_else(|| not_found(&mut compiler));
             hosts.entry(hostname.clone()).or_default().entries.push(closing(condition, rule));
         }
         if let Some(rule) = fallback {
-            hosts.entry(Hostname::any()).or_default().entries.push(closing(Condition::default(), rule));
+            hosts.entry(Hostname::any()).or_default().entries.push(closing(PortMatch::default(), rule));
         }
 
         let hosts = hosts.into_iter().map(|(hostname, host)| proxy::Host {
@@ -101,15 +101,15 @@ struct HostBuilder {
     entries: Vec<proxy::Entry>,
     /// Access-required entries that hold for one listener alone. Another's public route must not get their requests,
     /// so each comes again without its condition, ahead of the first such route that is no redirect.
-    guarded: Vec<(proxy::Entry, Condition)>,
+    guarded: Vec<(proxy::Entry, PortMatch)>,
     /// Such a route, or the fallback, may also come after this hostname's own.
     is_exposed: bool,
 }
 
 impl HostBuilder {
-    fn add(&mut self, entry: proxy::Entry, condition: Condition, redirects: bool) {
+    fn add(&mut self, entry: proxy::Entry, condition: PortMatch, redirects: bool) {
         if entry.access_required {
-            self.guarded.extend((condition != Condition::default()).then(|| (entry.clone(), condition.clone())));
+            self.guarded.extend((condition != PortMatch::default()).then(|| (entry.clone(), condition.clone())));
         } else if !redirects {
             let exposed = self.guarded.extract_if(.., |(_, own)| *own != condition);
             self.entries.extend(exposed.map(|(entry, _)| entry));
@@ -152,7 +152,7 @@ impl Compiler<'_> {
             query: entry.matched.query.clone(),
             ..proxy::Match::default()
         };
-        proxy::Entry { matches, rule: self.rule(entry), listener: lane(entry.listener), access_required }
+        proxy::Entry { matches, rule: self.rule(entry), listener: port_of(entry.listener), access_required }
     }
 
     fn rule(&mut self, entry: &Entry<'_>) -> usize {

@@ -45,7 +45,7 @@ pub enum Action {
 }
 
 /// A hostname under which a listener admits the route.
-type Place<'a> = (&'a Gateway, &'a Listener, Hostname);
+type ListenerHost<'a> = (&'a Gateway, &'a Listener, Hostname);
 
 impl<'a> Binding<'a> {
     /// The route's entries in the table of `tunnel`, when cloudflared does the routing.
@@ -53,16 +53,16 @@ impl<'a> Binding<'a> {
         let route = self.route;
         let on_tunnel = self.attachments.iter().filter(|attachment| attachment.admitting_tunnel() == Some(tunnel));
         let mut seen = BTreeSet::new();
-        let places = on_tunnel.flat_map(|attachment| self.places(attachment));
-        let places: Vec<_> =
-            places.filter(|(.., hostname)| !hostname.is_any() && seen.insert(hostname.clone())).collect();
+        let hosts = on_tunnel.flat_map(|attachment| self.hosts(attachment));
+        let hosts: Vec<_> =
+            hosts.filter(|(.., hostname)| !hostname.is_any() && seen.insert(hostname.clone())).collect();
         let supported = route.faults().next().is_none() && route.proxy_features().is_empty();
         // A match that we cannot express is left out and never widened, unless it is widened into a denial.
-        if places.is_empty() || (!supported && route.access_required.is_none()) {
+        if hosts.is_empty() || (!supported && route.access_required.is_none()) {
             return Vec::new();
         }
         let servable = supported && self.origin_faults(self.snapshot.tunnel(tunnel).map(|found| &**found)).is_empty();
-        self.expand(&places, |rule| {
+        self.expand(&hosts, |rule| {
             let forward = || rule_backend(route, rule, self.snapshot).0.map_or(Action::NoBackend, Action::Forward);
             Some(if servable { forward() } else { Action::Unavailable })
         })
@@ -80,7 +80,7 @@ impl<'a> Binding<'a> {
                 && self.transport_fault(*plane).is_none()
                 && self.rival(attachment).is_none();
             let servable = self.origin_faults(plane.tunnel()).is_empty();
-            entries.extend(self.expand(&self.places(attachment), |(index, rule)| {
+            entries.extend(self.expand(&self.hosts(attachment), |(index, rule)| {
                 if !admissible || !rule.matchable || !route.fits_proxy(index) {
                     return route.access_required.as_ref().map(|_| Action::Unavailable);
                 }
@@ -108,20 +108,20 @@ impl<'a> Binding<'a> {
             .find_map(|backend| Reach::of(self.route, backend, tunnel, self.snapshot).ok()?.grpc_service.cloned())
     }
 
-    fn places(&self, attachment: &Attachment<'a>) -> Vec<Place<'a>> {
+    fn hosts(&self, attachment: &Attachment<'a>) -> Vec<ListenerHost<'a>> {
         let listeners = attachment.listeners.iter().flat_map(|admitted| &admitted.listeners);
-        let places = listeners.flat_map(|&listener| {
+        let hosts = listeners.flat_map(|&listener| {
             let named = common_hostnames(self.route, listener).unwrap_or_default();
             let any = named.is_empty().then(Hostname::any);
             named.into_iter().cloned().chain(any).map(move |hostname| (attachment.gateway, listener, hostname))
         });
-        places.collect()
+        hosts.collect()
     }
 
-    /// An entry for each place and each match of the rules that `action` keeps.
+    /// An entry for each of `hosts` and each match of the rules that `action` keeps.
     fn expand(
         &self,
-        places: &[Place<'a>],
+        hosts: &[ListenerHost<'a>],
         action: impl Fn((usize, &'a RouteRule)) -> Option<Action>,
     ) -> Vec<Entry<'a>> {
         let route = self.route;
@@ -129,7 +129,7 @@ impl<'a> Binding<'a> {
         for (rule_index, rule) in route.rules.iter().enumerate() {
             let Some(action) = action((rule_index, rule)) else { continue };
             for (match_index, matched) in rule.matches.iter().enumerate() {
-                entries.extend(places.iter().map(|(gateway, listener, hostname)| Entry {
+                entries.extend(hosts.iter().map(|(gateway, listener, hostname)| Entry {
                     route,
                     gateway,
                     listener,

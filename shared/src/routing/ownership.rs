@@ -6,14 +6,14 @@ use crate::model::route::Route;
 use crate::{Finding, Hostname, Rule, Snapshot};
 
 /// What a namespace may publish.
-pub enum Ownership {
+pub enum HostnameOwnership {
     Anything,
     Under(Hostname),
     /// It is confined, and has no valid label.
     Nothing,
 }
 
-impl Ownership {
+impl HostnameOwnership {
     pub fn of(namespace: &str, snapshot: &Snapshot) -> Self {
         let settings = snapshot.settings();
         if !settings.hostname_ownership_enforce {
@@ -38,16 +38,16 @@ impl Ownership {
 
 pub fn check_ownership(route: &Route, snapshot: &Snapshot) -> Result<(), Finding> {
     let namespace = &route.key.namespace;
-    let ownership = Ownership::of(namespace, snapshot);
+    let ownership = HostnameOwnership::of(namespace, snapshot);
     let (problem, fix) = match (&ownership, route.hostnames.iter().find(|name| !ownership.includes(name))) {
-        (Ownership::Nothing, _) => (
+        (HostnameOwnership::Nothing, _) => (
             format!("namespace {namespace} owns no hostnames"),
             format!("have an administrator label it with {}=SUFFIX", snapshot.settings().hostname_ownership_label_key),
         ),
-        (Ownership::Under(suffix), Some(foreign)) => {
+        (HostnameOwnership::Under(suffix), Some(foreign)) => {
             (format!("namespace {namespace} does not own {foreign}"), format!("use {suffix} or a name below it"))
         }
-        (Ownership::Under(suffix), None) if route.hostnames.is_empty() => (
+        (HostnameOwnership::Under(suffix), None) if route.hostnames.is_empty() => (
             format!("it is empty, which asks for names that namespace {namespace} may not own"),
             format!("list {suffix} or names below it"),
         ),

@@ -11,11 +11,11 @@ use crate::model::labels::{is_label_key, is_object_name};
 const AS_SHOWN: &str = "give the name as kubectl shows it: lower-case letters, digits and hyphens";
 
 /// A field's name, the problem and the fix.
-type Flaw = (&'static str, String, &'static str);
+type FieldFault = (&'static str, String, &'static str);
 
 pub(super) fn check(spec: &CloudflareTunnelSpec, findings: &mut Vec<Finding>) {
-    let mut refuse = |parent: &str, flaws: Vec<Option<Flaw>>| {
-        findings.extend(flaws.into_iter().flatten().map(|(name, problem, fix)| {
+    let mut refuse = |parent: &str, faults: Vec<Option<FieldFault>>| {
+        findings.extend(faults.into_iter().flatten().map(|(name, problem, fix)| {
             Finding::new(Rule::ConnectorSetting, format!("spec.{parent}.{name}"), problem, fix)
         }));
     };
@@ -51,15 +51,21 @@ fn is_secret_key(key: &str) -> bool {
     key != "." && !key.starts_with("..") && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-fn unless(is_valid: fn(&str) -> bool, name: &'static str, value: &str, what: &str, fix: &'static str) -> Option<Flaw> {
+fn unless(
+    is_valid: fn(&str) -> bool,
+    name: &'static str,
+    value: &str,
+    what: &str,
+    fix: &'static str,
+) -> Option<FieldFault> {
     (!is_valid(value)).then(|| (name, format!("{} is no {what}", quoted(value)), fix))
 }
 
-fn image(written: &str) -> Option<Flaw> {
+fn image(written: &str) -> Option<FieldFault> {
     unless(|text| !text.contains(char::is_whitespace), "image", written, "image name", "remove the white space")
 }
 
-fn toleration(entry: &Toleration) -> Vec<Option<Flaw>> {
+fn toleration(entry: &Toleration) -> Vec<Option<FieldFault>> {
     let (operator, effect) = (given(&entry.operator).unwrap_or("Equal"), given(&entry.effect).unwrap_or_default());
     let is_operator = |text: &str| matches!(text, "Equal" | "Exists" | "Lt" | "Gt");
     let is_effect = |text: &str| matches!(text, "" | "NoSchedule" | "PreferNoSchedule" | "NoExecute");
@@ -89,7 +95,7 @@ fn toleration(entry: &Toleration) -> Vec<Option<Flaw>> {
     ]
 }
 
-fn spread(entry: &TopologySpreadConstraint) -> Vec<Option<Flaw>> {
+fn spread(entry: &TopologySpreadConstraint) -> Vec<Option<FieldFault>> {
     let is_action = |text: &str| matches!(text, "DoNotSchedule" | "ScheduleAnyway");
     vec![
         (entry.max_skew < 1).then(|| ("maxSkew", format!("{} is not above zero", entry.max_skew), "use 1 or more")),

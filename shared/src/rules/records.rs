@@ -29,16 +29,16 @@ pub(super) fn check(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut V
             inside.extend(hostnames);
             continue;
         };
-        let source = Source { dns, publication, tunnel };
+        let publisher = Publisher { dns, publication, tunnel };
         for hostname in hostnames {
-            if zone_of(&source.publication.zones, hostname).is_none() {
+            if zone_of(&publisher.publication.zones, hostname).is_none() {
                 outside.entry(hostname).or_insert(key);
                 continue;
             }
             inside.insert(hostname);
-            if let Some(record) = source.record(route, hostname).filter(|_| !lists(dns, hostname)) {
+            if let Some(record) = publisher.record(route, hostname).filter(|_| !lists(dns, hostname)) {
                 findings.extend(super::dns::record_advice(dns, hostname, &record, &field));
-                findings.extend(source.disagreement(route, hostname, &record, &field, snapshot));
+                findings.extend(publisher.disagreement(route, hostname, &record, &field, snapshot));
             }
         }
     }
@@ -56,13 +56,13 @@ fn lists(dns: &CloudflareDns, hostname: &Hostname) -> bool {
 }
 
 /// A CloudflareDNS that discovers the route.
-struct Source<'a> {
+struct Publisher<'a> {
     dns: &'a CloudflareDns,
     publication: Publication<'a>,
     tunnel: Option<Key>,
 }
 
-impl Source<'_> {
+impl Publisher<'_> {
     fn record(&self, route: &Route, hostname: &Hostname) -> Option<Record> {
         self.publication.route_record(route, hostname)?.ok()
     }

@@ -13,13 +13,13 @@ use tracing::warn;
 const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_CONCURRENT_READS: usize = 32;
 
-pub struct Live {
+pub struct LiveReader {
     client: Client,
     cache: Cache,
     slots: Semaphore,
 }
 
-impl Live {
+impl LiveReader {
     pub fn new(client: Client, cache: Cache) -> Self {
         Self { client, cache, slots: Semaphore::new(MAX_CONCURRENT_READS) }
     }

@@ -26,12 +26,12 @@ use tracing::{debug, info};
 use crate::fault::Fault;
 use crate::metrics::Metrics;
 use crate::mutation;
-use crate::policy::{Policies, Subject, Version};
+use crate::policy::{ObjectVersion, Policies, PolicyInput};
 use crate::server::BoundedBody;
 pub use grants::MissingGrant;
-use live::Live;
+use live::LiveReader;
 use request::{Operation, Review};
-use response::Answer;
+use response::AdmissionResponse;
 
 const MAX_CONCURRENT_POLICY_RUNS: usize = 4;
 /// Includes the wait for a turn, and leaves time to answer before the API server gives up.
@@ -39,7 +39,7 @@ const POLICY_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Reviewer {
     cache: Cache,
-    live: Live,
+    live: LiveReader,
     missing_grant: MissingGrant,
     policies: watch::Receiver<Arc<Policies>>,
     policy_runs: Arc<Semaphore>,
@@ -55,7 +55,7 @@ impl Reviewer {
         metrics: Metrics,
     ) -> Self {
         let policy_runs = Arc::new(Semaphore::new(MAX_CONCURRENT_POLICY_RUNS));
-        Self { live: Live::new(client, cache.clone()), cache, missing_grant, policies, policy_runs, metrics }
+        Self { live: LiveReader::new(client, cache.clone()), cache, missing_grant, policies, policy_runs, metrics }
     }
 
     pub fn into_router(self) -> Router {
@@ -114,13 +114,13 @@ impl Reviewer {
         let mut request = serde_json::from_slice::<Review<Value>>(body)?.request;
         let mut version = |field: &str, object| {
             let manifest = request.as_object_mut().and_then(|request| request.remove(field));
-            Version::new(manifest.unwrap_or_default(), object, &self.cache.read())
+            ObjectVersion::new(manifest.unwrap_or_default(), object, &self.cache.read())
         };
         let (kind, object, old) = (object.kind(), version("object", object), old.map(|old| version("oldObject", old)));
-        let subject = Subject { kind, object, old, request, namespace };
+        let input = PolicyInput { kind, object, old, request, namespace };
         let judge = move || {
             let _held_even_if_the_caller_gives_up = turn;
-            policies.judge(&subject)
+            policies.judge(&input)
         };
         Ok(spawn_blocking(judge).await?)
     }
@@ -140,7 +140,7 @@ async fn validate(State(reviewer): State<Arc<Reviewer>>, body: BoundedBody) -> R
         }
         None => Vec::new(),
     };
-    let answer = Answer::judging(&request.uid, &faults);
+    let answer = AdmissionResponse::judging(&request.uid, &faults);
     reviewer.metrics.reviewed(kind, request.operation.into(), answer.verdict(), started.elapsed());
     answer.into_response()
 }
@@ -156,14 +156,14 @@ async fn mutate(body: BoundedBody) -> Response {
         }
         _ => Patch::default(),
     };
-    Answer::patching(&request.uid, &patch).into_response()
+    AdmissionResponse::patching(&request.uid, &patch).into_response()
 }
 
 /// A refusal where there is a request to refuse: an HTTP error would reach the user as a broken webhook.
 fn malformed(body: &[u8], error: &serde_json::Error) -> Response {
     let problem = format!("this is not a well-formed AdmissionReview: {error}");
     match request::uid(body) {
-        Some(uid) => Answer::judging(&uid, &[Fault::schema("", problem, "")]).into_response(),
+        Some(uid) => AdmissionResponse::judging(&uid, &[Fault::schema("", problem, "")]).into_response(),
         None => (StatusCode::BAD_REQUEST, problem + "\n").into_response(),
     }
 }

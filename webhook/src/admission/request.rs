@@ -28,9 +28,9 @@ pub struct Request<'a> {
     pub operation: Operation,
     sub_resource: Option<String>,
     #[serde(borrow)]
-    pub object: Option<Manifest<'a>>,
+    pub object: Option<ReviewedObject<'a>>,
     #[serde(borrow)]
-    pub old_object: Option<Manifest<'a>>,
+    pub old_object: Option<ReviewedObject<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -61,7 +61,7 @@ impl Request<'_> {
 }
 
 #[derive(Deserialize)]
-pub struct Manifest<'a> {
+pub struct ReviewedObject<'a> {
     #[serde(default, deserialize_with = "metadata")]
     metadata: Map<String, Value>,
     spec: Option<Value>,
@@ -69,7 +69,7 @@ pub struct Manifest<'a> {
     status: Option<&'a RawValue>,
 }
 
-impl Manifest<'_> {
+impl ReviewedObject<'_> {
     pub fn into_json(self, kind: Kind) -> Value {
         // Only our own kinds keep anything in their status that a rule needs.
         let status = self.status.filter(|_| kind.group() != GATEWAY_GROUP);

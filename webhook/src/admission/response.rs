@@ -17,7 +17,7 @@ const REFUSAL_BUDGET: usize = 32 << 10;
 /// Written here because kube's response type sends its patch as an array of numbers.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Answer<'a> {
+pub struct AdmissionResponse<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,7 +37,7 @@ struct Status {
     message: String,
 }
 
-impl<'a> Answer<'a> {
+impl<'a> AdmissionResponse<'a> {
     pub fn judging(uid: &'a str, faults: &[Fault]) -> Self {
         let (refusals, warnings): (Vec<_>, _) = faults.iter().partition(|fault| fault.refuses());
         let status = refusal(&refusals).map(|message| Status { code: 403, reason: "Forbidden", message });
@@ -58,14 +58,14 @@ impl<'a> Answer<'a> {
     }
 }
 
-impl IntoResponse for Answer<'_> {
+impl IntoResponse for AdmissionResponse<'_> {
     fn into_response(self) -> Response {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Review<'a> {
             api_version: &'static str,
             kind: &'static str,
-            response: Answer<'a>,
+            response: AdmissionResponse<'a>,
         }
         Json(Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self }).into_response()
     }
@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn warnings_stay_under_the_total_at_which_the_api_server_cuts_them() {
-        let answer = Answer::judging("", &vec![warning("x".repeat(300)); 50]);
+        let answer = AdmissionResponse::judging("", &vec![warning("x".repeat(300)); 50]);
         assert!(answer.warnings.concat().len() < 4096);
         let shown = answer.warnings.len() - 1;
         assert!(answer.warnings[shown].starts_with(&format!("and {} more", 50 - shown)));
@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn a_warning_holds_no_control_character() {
-        let answer = Answer::judging("", &[warning("a\nb\tc\u{1b}".to_owned())]);
+        let answer = AdmissionResponse::judging("", &[warning("a\nb\tc\u{1b}".to_owned())]);
         assert!(!answer.warnings[0].contains(char::is_control), "{:?}", answer.warnings);
     }
 }

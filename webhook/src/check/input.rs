@@ -26,13 +26,13 @@ pub struct Item {
     pub file: String,
     pub document: Document,
     /// None if the document is too broken for the rules.
-    pub admitted: Option<Admitted>,
+    pub defaulted: Option<Defaulted>,
     /// What the API server would say before it called the webhook.
     pub faults: Vec<Fault>,
 }
 
 /// An object after mutation and defaulting.
-pub struct Admitted {
+pub struct Defaulted {
     pub object: Object,
     pub manifest: Value,
 }
@@ -70,14 +70,14 @@ impl<'a> Reader<'a> {
         ensure!(file != STDIN || !bytes.trim_ascii().is_empty(), "{STDIN} is empty; did the command before it fail?");
 
         let (documents, error) = manifest::read(bytes.as_slice());
-        let item = |document, admitted, faults| Item { file: file.to_owned(), document, admitted, faults };
+        let item = |document, defaulted, faults| Item { file: file.to_owned(), document, defaulted, faults };
         let mut items = Vec::new();
         for document in documents {
             match identify(&document.value) {
                 Ok(None) => {}
                 Ok(Some(kind)) => {
-                    let (admitted, faults) = self.admit(kind, document.value.clone(), is_stored);
-                    items.push(item(document, admitted, faults));
+                    let (defaulted, faults) = self.prepare(kind, document.value.clone(), is_stored);
+                    items.push(item(document, defaulted, faults));
                 }
                 Err(fault) => items.push(item(document, None, vec![*fault])),
             }
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
         Ok(items)
     }
 
-    fn admit(&mut self, kind: Kind, mut manifest: Value, is_stored: &IsStored) -> (Option<Admitted>, Vec<Fault>) {
+    fn prepare(&mut self, kind: Kind, mut manifest: Value, is_stored: &IsStored) -> (Option<Defaulted>, Vec<Fault>) {
         manifest::place(kind, &mut manifest, self.default_namespace);
         if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
             let text = |field| metadata.get(field).and_then(Value::as_str).unwrap_or_default();
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
         }
         let mut faults = self.schemas.apply(kind, &mut manifest);
         match Object::decode(kind, &manifest) {
-            Ok(object) => (Some(Admitted { object, manifest }), faults),
+            Ok(object) => (Some(Defaulted { object, manifest }), faults),
             Err(error) => {
                 // The schema has usually said the same, and better.
                 if faults.is_empty() && !super::placeholder::anywhere(&manifest) {

@@ -20,8 +20,8 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use crate::fault::Fault;
-use crate::policy::{Policies, Subject, Version};
-use input::{Admitted, Item, Reader};
+use crate::policy::{ObjectVersion, Policies, PolicyInput};
+use input::{Defaulted, Item, Reader};
 use report::{Location, Report};
 
 #[derive(clap::Args)]
@@ -56,33 +56,33 @@ enum Format {
 impl Check {
     pub fn run(self, settings: Settings, policy_file: Option<&Path>) -> Result<ExitCode> {
         let mut reader = Reader::new(&self.namespace)?;
-        let mut judge = Judge {
+        let mut checker = Checker {
             policies: policy_file.map(load_policies).transpose()?.unwrap_or_default(),
             before: Snapshot::new(settings.clone()),
             snapshot: Snapshot::new(settings),
             previous: HashMap::new(),
         };
-        let previous = reader.read(&self.previous, &|_| true)?.into_iter().filter_map(|item| item.admitted);
-        judge.previous.extend(previous.map(|old| ((old.object.kind(), old.object.key()), old)));
+        let previous = reader.read(&self.previous, &|_| true)?.into_iter().filter_map(|item| item.defaulted);
+        checker.previous.extend(previous.map(|old| ((old.object.kind(), old.object.key()), old)));
         let context = reader.read(&self.context, &|_| true)?;
         // A cluster may know fields that we do not, so only what cannot be used at all is an error.
-        let mut unusable = context.iter().filter(|item| item.admitted.is_none());
+        let mut unusable = context.iter().filter(|item| item.defaulted.is_none());
         if let Some((item, fault)) = unusable.find_map(|item| Some((item, item.faults.first()?))) {
             anyhow::bail!("--context {}:{}: {fault}", item.file, item.document.locate(&fault.field).0);
         }
-        for admitted in context.iter().filter_map(|item| item.admitted.as_ref()).chain(judge.previous.values()) {
-            judge.before.insert(admitted.object.clone());
+        for defaulted in context.iter().filter_map(|item| item.defaulted.as_ref()).chain(checker.previous.values()) {
+            checker.before.insert(defaulted.object.clone());
         }
-        let items = reader.read(&self.paths, &|identity| judge.previous.contains_key(identity))?;
-        let all = || context.iter().chain(&items).filter_map(|item| item.admitted.as_ref());
-        for admitted in all() {
-            judge.snapshot.insert(admitted.object.clone());
+        let items = reader.read(&self.paths, &|identity| checker.previous.contains_key(identity))?;
+        let all = || context.iter().chain(&items).filter_map(|item| item.defaulted.as_ref());
+        for defaulted in all() {
+            checker.snapshot.insert(defaulted.object.clone());
         }
 
-        let is_vague_grant = |admitted: &Admitted| {
-            admitted.object.kind() == Kind::ReferenceGrant && placeholder::anywhere(&admitted.manifest)
+        let is_vague_grant = |defaulted: &Defaulted| {
+            defaulted.object.kind() == Kind::ReferenceGrant && placeholder::anywhere(&defaulted.manifest)
         };
-        let report = judge.report(&items, all().any(is_vague_grant));
+        let report = checker.report(&items, all().any(is_vague_grant));
         let text = match self.output {
             Format::Text => report.to_string(),
             Format::Json => serde_json::to_string_pretty(&report)? + "\n",
@@ -101,25 +101,27 @@ fn load_policies(path: &Path) -> Result<Policies> {
     Ok(policies)
 }
 
-struct Judge {
+struct Checker {
     policies: Policies,
     snapshot: Snapshot,
-    previous: HashMap<(Kind, Key), Admitted>,
+    previous: HashMap<(Kind, Key), Defaulted>,
     /// The context and the previous manifests. A fault is old only if the old object had it among these.
     before: Snapshot,
 }
 
-impl Judge {
+impl Checker {
     fn report(&mut self, items: &[Item], grants_have_placeholders: bool) -> Report {
         let mut report = Report::default();
         for item in items {
             let mut faults = Vec::new();
-            match item.admitted.as_ref().filter(|admitted| crate::is_judged(admitted.object.kind())) {
-                Some(admitted) if self.snapshot.is_ours(&admitted.object) => {
+            match item.defaulted.as_ref().filter(|defaulted| crate::is_judged(defaulted.object.kind())) {
+                Some(defaulted) if self.snapshot.is_ours(&defaulted.object) => {
                     report.checked += 1;
-                    faults = self.faults(admitted);
+                    faults = self.faults(defaulted);
                 }
-                Some(admitted) if self.lacks_parents(&admitted.object) => report.unplaced.push(Location::of(item, "")),
+                Some(defaulted) if self.lacks_parents(&defaulted.object) => {
+                    report.unplaced.push(Location::of(item, ""))
+                }
                 _ => {}
             }
             let faults = faults
@@ -131,7 +133,7 @@ impl Judge {
         report
     }
 
-    fn faults(&mut self, new: &Admitted) -> Vec<Fault> {
+    fn faults(&mut self, new: &Defaulted) -> Vec<Fault> {
         let (kind, key) = (new.object.kind(), new.object.key());
         let old = self.previous.get(&(kind, key.clone()));
         // A cluster holds the old version during an update. Overlays may also define one object several times.
@@ -143,8 +145,9 @@ impl Judge {
         }
         let mut faults: Vec<Fault> = findings.into_iter().map(Fault::from).collect();
         if self.policies.cover(kind) {
-            let version =
-                |admitted: &Admitted| Version::new(admitted.manifest.clone(), &admitted.object, &self.snapshot);
+            let version = |defaulted: &Defaulted| {
+                ObjectVersion::new(defaulted.manifest.clone(), &defaulted.object, &self.snapshot)
+            };
             let request = json!({
                 "kind": {"group": kind.group(), "version": kind.resource().version, "kind": kind.name()},
                 "namespace": key.namespace,
@@ -158,8 +161,8 @@ impl Judge {
                 labels: Some(self.snapshot.namespace_labels(&key.namespace)),
                 ..self.snapshot.namespace(&key.namespace).cloned().unwrap_or_default()
             };
-            let subject = Subject { kind, object: version(new), old: old.map(version), request, namespace };
-            faults.extend(self.policies.judge(&subject));
+            let input = PolicyInput { kind, object: version(new), old: old.map(version), request, namespace };
+            faults.extend(self.policies.judge(&input));
         }
         faults
     }

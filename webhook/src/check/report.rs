@@ -36,7 +36,7 @@ struct Entry {
 
 impl Location {
     pub fn of(item: &Item, field: &str) -> Self {
-        let manifest = item.admitted.as_ref().map_or(&item.document.value, |admitted| &admitted.manifest);
+        let manifest = item.defaulted.as_ref().map_or(&item.document.value, |defaulted| &defaulted.manifest);
         let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
         Self {
             file: item.file.clone(),

@@ -48,11 +48,11 @@ impl Schemas {
     /// Brings `manifest` to the form in which it would be stored, and lists what would keep it out.
     pub fn apply(&mut self, kind: Kind, manifest: &mut Value) -> Vec<Fault> {
         let tolerated: &[&str] = if kind.group() == GATEWAY_GROUP { &EXPERIMENTAL } else { &[] };
-        let mut walk = Walk { patterns: &mut self.patterns, tolerated, faults: Vec::new() };
+        let mut validator = Validator { patterns: &mut self.patterns, tolerated, faults: Vec::new() };
         if let Some(schema) = self.by_kind.get(&kind) {
-            walk.value(schema, manifest, "");
+            validator.value(schema, manifest, "");
         }
-        walk.faults
+        validator.faults
     }
 }
 
@@ -91,13 +91,13 @@ fn envelope() -> Value {
     ])
 }
 
-struct Walk<'a> {
+struct Validator<'a> {
     patterns: &'a mut HashMap<String, Option<Regex>>,
     tolerated: &'a [&'a str],
     faults: Vec<Fault>,
 }
 
-impl Walk<'_> {
+impl Validator<'_> {
     fn refuse(&mut self, path: &str, problem: String, fix: impl Into<String>) {
         self.faults.push(Fault::schema(path, problem, fix));
     }

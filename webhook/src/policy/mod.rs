@@ -49,22 +49,22 @@ pub struct Policies {
 }
 
 /// An object, with the hostnames that it comes to once annotations and listeners are applied.
-pub struct Version {
+pub struct ObjectVersion {
     pub manifest: Value,
     pub hostnames: Vec<String>,
 }
 
-impl Version {
+impl ObjectVersion {
     pub fn new(manifest: Value, object: &Object, snapshot: &Snapshot) -> Self {
         Self { manifest, hostnames: rules::hostnames(object, snapshot).iter().map(ToString::to_string).collect() }
     }
 }
 
 /// What the policies are asked about.
-pub struct Subject {
+pub struct PolicyInput {
     pub kind: Kind,
-    pub object: Version,
-    pub old: Option<Version>,
+    pub object: ObjectVersion,
+    pub old: Option<ObjectVersion>,
     pub request: Value,
     pub namespace: ObjectMeta,
 }
@@ -100,24 +100,24 @@ impl Policies {
     }
 
     /// Blocks for a bounded time. A policy that cannot be evaluated counts as broken by the object.
-    pub fn judge(&self, subject: &Subject) -> Vec<Fault> {
+    pub fn judge(&self, input: &PolicyInput) -> Vec<Fault> {
         let judge = || {
             let deadline = budget::deadline();
-            let context = self.context(subject, &subject.object);
+            let context = self.context(input, &input.object);
             // Edits that leave the object's meaning alone, such as removing a finalizer, must stay possible.
-            let unchanged = subject.old.as_ref().filter(|old| same_meaning(&old.manifest, &subject.object.manifest));
+            let unchanged = input.old.as_ref().filter(|old| same_meaning(&old.manifest, &input.object.manifest));
             let judge_one = |policy: &Policy| {
                 let outcome = policy.expression.evaluate(&context, deadline);
                 let mut fault = policy.fault(outcome)?;
-                let held = |old| policy.expression.evaluate(&self.context(subject, old), deadline) == Ok(true);
+                let held = |old| policy.expression.evaluate(&self.context(input, old), deadline) == Ok(true);
                 if unchanged.is_some_and(|old| !held(old)) {
                     fault.severity = Severity::Warn;
                 }
                 Some(fault)
             };
-            self.of(subject.kind).filter_map(judge_one).collect()
+            self.of(input.kind).filter_map(judge_one).collect()
         };
-        isolated(judge).unwrap_or_else(|error| self.unanswered(subject.kind, &error))
+        isolated(judge).unwrap_or_else(|error| self.unanswered(input.kind, &error))
     }
 
     /// The faults to report when none of the policies for `kind` could be evaluated.
@@ -125,13 +125,13 @@ impl Policies {
         self.of(kind).filter_map(|policy| policy.fault(Err(reason.to_owned()))).collect()
     }
 
-    fn context(&self, subject: &Subject, object: &Version) -> Context<'static, 'static> {
+    fn context(&self, input: &PolicyInput, object: &ObjectVersion) -> Context<'static, 'static> {
         let mut context = Context::with_env(self.env.clone());
-        let old = subject.old.as_ref().map_or(&Value::Null, |old| &old.manifest);
+        let old = input.old.as_ref().map_or(&Value::Null, |old| &old.manifest);
         context.add_variable_from_value("object", to_cel(&object.manifest));
         context.add_variable_from_value("oldObject", to_cel(old));
-        context.add_variable_from_value("request", to_cel(&subject.request));
-        context.add_variable_from_value("namespaceObject", to_cel(&json!({"metadata": subject.namespace})));
+        context.add_variable_from_value("request", to_cel(&input.request));
+        context.add_variable_from_value("namespaceObject", to_cel(&json!({"metadata": input.namespace})));
         context.add_variable_from_value("hostnames", object.hostnames.clone());
         context
     }
@@ -190,11 +190,11 @@ mod tests {
             json!({"policies": [{"name": "p", "kinds": ["Gateway"], "expression": expression, "message": "no"}]});
         let (policies, errors) = Policies::parse(file.to_string().as_bytes());
         assert_eq!(errors, [""; 0]);
-        let version = |manifest| Version { manifest, hostnames: Vec::new() };
+        let version = |manifest| ObjectVersion { manifest, hostnames: Vec::new() };
         let (object, old) = (version(object), old.map(version));
-        let subject =
-            Subject { kind: Kind::Gateway, object, old, request: json!({}), namespace: ObjectMeta::default() };
-        policies.judge(&subject).into_iter().map(|fault| (fault.severity, fault.problem)).collect()
+        let input =
+            PolicyInput { kind: Kind::Gateway, object, old, request: json!({}), namespace: ObjectMeta::default() };
+        policies.judge(&input).into_iter().map(|fault| (fault.severity, fault.problem)).collect()
     }
 
     #[test]

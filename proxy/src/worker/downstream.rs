@@ -18,7 +18,7 @@ pub enum Port {
     Access,
 }
 
-pub struct Client {
+pub struct Downstream {
     pub worker: Rc<Worker>,
     pub port: Port,
     pub trailers: Arc<Trailers>,
@@ -35,7 +35,7 @@ enum Order {
     Abort,
 }
 
-impl Client {
+impl Downstream {
     pub fn new(worker: Rc<Worker>, port: Port) -> Rc<Self> {
         let (requests, idle_sweeps, order, waker, trailers) = Default::default();
         Rc::new(Self { worker, port, trailers, requests, idle_sweeps, order, waker })

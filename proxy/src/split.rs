@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// for a pattern in the traffic to fall in with.
 const GOLDEN_STEP: u64 = 0x9E37_79B9_7F4A_7C15;
 
-pub struct Spread(AtomicU64);
+pub struct TrafficSplit(AtomicU64);
 
-impl Default for Spread {
+impl Default for TrafficSplit {
     /// Starts anywhere, so that frequent new tables do not favour the first share.
     fn default() -> Self {
         Self(AtomicU64::new(rand::random()))
     }
 }
 
-impl Spread {
+impl TrafficSplit {
     /// The next number below `total`.
     pub fn draw(&self, total: u64) -> u64 {
         let fraction = self.0.fetch_add(GOLDEN_STEP, Ordering::Relaxed);

@@ -14,7 +14,7 @@ const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// What a request was when it arrived. Filters do not change it.
 #[derive(Debug)]
-pub struct Visit {
+pub struct Received {
     /// The host and port as they were sent.
     pub authority: HeaderValue,
     /// What the edge says the visitor used.
@@ -32,7 +32,7 @@ pub struct Head {
     pub host_rewritten: bool,
 }
 
-impl Visit {
+impl Received {
     /// `is_grpc` is set even if the request is refused, because it decides the form of the refusal.
     pub fn begin(request: Parts, is_grpc: &mut bool) -> Result<(Self, Head), StatusCode> {
         let Parts { method, uri, version, mut headers, .. } = request;
