@@ -19,7 +19,7 @@ use crate::state::{Outranked, State};
 
 type Shared = extract::State<Arc<State>>;
 
-pub fn router(state: Arc<State>) -> Router {
+pub(crate) fn router(state: Arc<State>) -> Router {
     let mut registry = Registry::default();
     registry.register_collector(Box::new(state.metrics.clone()));
     Router::new()

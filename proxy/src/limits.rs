@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-pub const HEAD_BYTES: u32 = 64 << 10;
+pub(crate) const HEAD_BYTES: u32 = 64 << 10;
 /// What an HTTP/1.1 connection may hold in each direction.
-pub const BUFFER_BYTES: usize = 128 << 10;
+pub(crate) const BUFFER_BYTES: usize = 128 << 10;
 
-pub const STREAMS_PER_CONNECTION: u32 = 100;
-pub const STREAM_WINDOW: u32 = 256 << 10;
+pub(crate) const STREAMS_PER_CONNECTION: u32 = 100;
+pub(crate) const STREAM_WINDOW: u32 = 256 << 10;
 /// Room for every stream, so that stalled ones cannot starve the rest.
-pub const CONNECTION_WINDOW: u32 = STREAM_WINDOW * STREAMS_PER_CONNECTION;
+pub(crate) const CONNECTION_WINDOW: u32 = STREAM_WINDOW * STREAMS_PER_CONNECTION;
 
 /// Idle times are counted in sweeps, so that no request sets a timer.
-pub const SWEEP_PERIOD: Duration = Duration::from_secs(10);
-pub const IDLE_BACKEND_SWEEPS: u32 = 5;
+pub(crate) const SWEEP_PERIOD: Duration = Duration::from_secs(10);
+pub(crate) const IDLE_BACKEND_SWEEPS: u32 = 5;
 /// Longer than the 90 seconds after which cloudflared closes, so that it never sends into a closing connection.
-pub const IDLE_CLIENT_SWEEPS: u32 = 12;
+pub(crate) const IDLE_CLIENT_SWEEPS: u32 = 12;
 
-pub const MIRRORS_PER_WORKER: usize = 256;
+pub(crate) const MIRRORS_PER_WORKER: usize = 256;

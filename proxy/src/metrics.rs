@@ -20,7 +20,7 @@ const REASONS: [&str; 7] = ["dial", "timeout", "tls", "canceled", "ws_dial", "ws
 
 /// In the order of [`REASONS`].
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
+pub(crate) enum Reason {
     Dial,
     Timeout,
     Tls,
@@ -31,7 +31,7 @@ pub enum Reason {
 }
 
 #[derive(Debug, Default)]
-pub struct Metrics {
+pub(crate) struct Metrics {
     pub in_flight: AtomicI64,
     pub websockets: AtomicI64,
     /// Requests that no entry took. Their `hostname` is empty.
@@ -41,19 +41,19 @@ pub struct Metrics {
 
 impl Metrics {
     /// The series of a hostname as the table writes it. It keeps counting from one table to the next.
-    pub fn series(&self, hostname: &str) -> Arc<Series> {
+    pub(crate) fn series(&self, hostname: &str) -> Arc<Series> {
         self.by_hostname.lock().entry(hostname.into()).or_default().clone()
     }
 
     /// Forgets the series that neither a table nor a request holds.
-    pub fn prune(&self) {
+    pub(crate) fn prune(&self) {
         self.by_hostname.lock().retain(|_, series| Arc::strong_count(series) > 1);
     }
 }
 
 /// Empty until its first request, so that idle hosts cost neither memory nor lines.
 #[derive(Debug, Default)]
-pub struct Series(OnceLock<Box<Counters>>);
+pub(crate) struct Series(OnceLock<Box<Counters>>);
 
 #[derive(Debug, Default)]
 struct Counters {
@@ -71,7 +71,7 @@ impl Series {
     }
 
     /// `status` is none if the visitor left before there was one.
-    pub fn count_request(&self, status: Option<StatusCode>, took: Duration) {
+    pub(crate) fn count_request(&self, status: Option<StatusCode>, took: Duration) {
         let counters = self.counters();
         let microseconds = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
         let bucket = BUCKETS_MS.iter().take_while(|&&bound| microseconds > u64::from(bound) * 1000).count();
@@ -81,15 +81,15 @@ impl Series {
         counters.microseconds.fetch_add(microseconds, Relaxed);
     }
 
-    pub fn count_error(&self, reason: Reason) {
+    pub(crate) fn count_error(&self, reason: Reason) {
         increment(&self.counters().errors, reason as usize);
     }
 
-    pub fn count_request_bytes(&self, bytes: usize) {
+    pub(crate) fn count_request_bytes(&self, bytes: usize) {
         self.counters().request_bytes.fetch_add(bytes as u64, Relaxed);
     }
 
-    pub fn count_response_bytes(&self, bytes: usize) {
+    pub(crate) fn count_response_bytes(&self, bytes: usize) {
         self.counters().response_bytes.fetch_add(bytes as u64, Relaxed);
     }
 }

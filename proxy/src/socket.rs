@@ -17,12 +17,12 @@ const LINGER: Duration = Duration::from_secs(5);
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Peer {
+pub(crate) enum Peer {
     Visitor,
     Backend,
 }
 
-pub struct Socket {
+pub(crate) struct Socket {
     /// None only while it is dropped.
     stream: Option<TcpStream>,
     peer: Peer,
@@ -31,7 +31,7 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, peer: Peer) -> io::Result<Self> {
+    pub(crate) fn new(stream: TcpStream, peer: Peer) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         // A node that dies closes nothing, and a quiet stream or WebSocket would wait for it for ever.
         SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE))?;
@@ -40,7 +40,7 @@ impl Socket {
 
     /// Gives up on a peer that acknowledges nothing, which keepalive does not notice while data is under way. That
     /// suits HTTP/2 alone, as on HTTP/1.1 a slow reader may rightly keep its window shut for longer.
-    pub fn expect_acknowledgements(&self) -> io::Result<()> {
+    pub(crate) fn expect_acknowledgements(&self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         if let Some(stream) = &self.stream {
             SockRef::from(stream).set_tcp_user_timeout(Some(2 * KEEPALIVE))?;
@@ -129,7 +129,7 @@ impl Drop for Socket {
 
 /// Keeps HTTP/2's tasks on the worker's thread.
 #[derive(Clone, Copy)]
-pub struct LocalExecutor;
+pub(crate) struct LocalExecutor;
 
 impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
     fn execute(&self, future: F) {

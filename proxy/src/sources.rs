@@ -16,7 +16,7 @@ use tracing::{info, warn};
 use crate::state::State;
 
 /// Looks for the copy until there is a table from anywhere. A volume that is optional may fill after the pod starts.
-pub async fn await_stored_table(file: PathBuf, state: Arc<State>) {
+pub(crate) async fn await_stored_table(file: PathBuf, state: Arc<State>) {
     let mut last_complaint = String::new();
     while state.generation() == 0 {
         if let Err(error) = load_stored_table(&file, &state) {
@@ -42,7 +42,7 @@ fn load_stored_table(file: &Path, state: &State) -> anyhow::Result<()> {
 }
 
 /// A file that is not YAML stops the start. An object with a fault is reported, and costs the others nothing.
-pub fn load_manifests(paths: &[PathBuf], state: &State) -> anyhow::Result<()> {
+pub(crate) fn load_manifests(paths: &[PathBuf], state: &State) -> anyhow::Result<()> {
     let mut snapshot = Snapshot::new(Settings::local());
     let mut objects = Vec::new();
     for path in paths {

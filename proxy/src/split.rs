@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// for a pattern in the traffic to fall in with.
 const GOLDEN_STEP: u64 = 0x9E37_79B9_7F4A_7C15;
 
-pub struct TrafficSplit(AtomicU64);
+pub(crate) struct TrafficSplit(AtomicU64);
 
 impl Default for TrafficSplit {
     /// Starts anywhere, so that frequent new tables do not favour the first share.
@@ -17,7 +17,7 @@ impl Default for TrafficSplit {
 
 impl TrafficSplit {
     /// The next number below `total`.
-    pub fn draw(&self, total: u64) -> u64 {
+    pub(crate) fn draw(&self, total: u64) -> u64 {
         let fraction = self.0.fetch_add(GOLDEN_STEP, Ordering::Relaxed);
         ((u128::from(fraction) * u128::from(total)) >> u64::BITS) as u64
     }

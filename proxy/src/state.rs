@@ -11,7 +11,7 @@ use crate::metrics::Metrics;
 use crate::routes::Routes;
 
 #[derive(Default)]
-pub struct State {
+pub(crate) struct State {
     pub token: Option<AuthToken>,
     pub metrics: Arc<Metrics>,
     current: Mutex<(Option<Arc<Routes>>, Status)>,
@@ -23,35 +23,35 @@ pub struct State {
 }
 
 /// The table in force outranks the one offered.
-pub struct Outranked;
+pub(crate) struct Outranked;
 
 impl State {
-    pub fn new(token: Option<AuthToken>) -> Self {
+    pub(crate) fn new(token: Option<AuthToken>) -> Self {
         Self { token, ..Self::default() }
     }
 
-    pub fn generation(&self) -> u64 {
+    pub(crate) fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
     }
 
-    pub fn routes(&self) -> Option<Arc<Routes>> {
+    pub(crate) fn routes(&self) -> Option<Arc<Routes>> {
         self.current.lock().0.clone()
     }
 
-    pub fn status(&self) -> Status {
+    pub(crate) fn status(&self) -> Status {
         Status { ready: self.is_ready(), ..self.current.lock().1.clone() }
     }
 
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.generation() > 0 && !self.draining.load(Ordering::Relaxed)
     }
 
-    pub fn begin_drain(&self) {
+    pub(crate) fn begin_drain(&self) {
         self.draining.store(true, Ordering::Relaxed);
     }
 
     /// Compiles `table` and swaps it in. Requests under way finish on the table that they began with.
-    pub fn install(&self, table: Table, source: Source) -> Result<(), Outranked> {
+    pub(crate) fn install(&self, table: Table, source: Source) -> Result<(), Outranked> {
         let _turn = self.installing.lock();
         let version = table.version;
         if !may_replace(&self.status(), source, version) {

@@ -26,19 +26,19 @@ const MOST_TRAILER_BYTES: usize = 4096;
 
 /// What a body shares with its connection. Both are on one thread, but hyper wants an upgradable connection to be `Send`.
 #[derive(Default)]
-pub struct Trailers {
+pub(crate) struct Trailers {
     is_offered: AtomicBool,
     offer: Mutex<Option<(Bytes, Waker)>>,
 }
 
 impl Trailers {
-    pub fn offer(&self, trailers: &HeaderMap, waker: &Waker) {
+    pub(crate) fn offer(&self, trailers: &HeaderMap, waker: &Waker) {
         *self.offer.lock() = Some((last_chunk_with(trailers).into(), waker.clone()));
         self.is_offered.store(true, Relaxed);
     }
 
     /// Ready when the body may end. The waker is the one that came with the offer.
-    pub fn poll_accepted(&self) -> Poll<()> {
+    pub(crate) fn poll_accepted(&self) -> Poll<()> {
         if self.is_offered.load(Relaxed) { Poll::Pending } else { Poll::Ready(()) }
     }
 
@@ -73,7 +73,7 @@ fn last_chunk_with(trailers: &HeaderMap) -> Vec<u8> {
     chunk
 }
 
-pub struct Spliced {
+pub(crate) struct Spliced {
     stream: Socket,
     trailers: Arc<Trailers>,
     /// What is still to be written in place of the last chunk.
@@ -81,7 +81,7 @@ pub struct Spliced {
 }
 
 impl Spliced {
-    pub fn new(stream: Socket, trailers: Arc<Trailers>) -> Self {
+    pub(crate) fn new(stream: Socket, trailers: Arc<Trailers>) -> Self {
         Self { stream, trailers, ending: None }
     }
 }

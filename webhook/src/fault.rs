@@ -6,7 +6,7 @@ use flaregate_shared::{DecodeError, Finding, Reference, Severity};
 use serde::{Serialize, Serializer};
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Fault {
+pub(crate) struct Fault {
     pub severity: Severity,
     /// The id of a built-in rule, `policy/NAME`, `schema` or `syntax`.
     pub rule: String,
@@ -28,16 +28,16 @@ fn as_manifest<S: Serializer>(grant: &Option<Box<Reference>>, serializer: S) -> 
 
 impl Fault {
     /// A refusal.
-    pub fn schema(field: &str, problem: String, fix: impl Into<String>) -> Self {
+    pub(crate) fn schema(field: &str, problem: String, fix: impl Into<String>) -> Self {
         Self { rule: "schema".to_owned(), field: field.to_owned(), problem, fix: fix.into(), ..Self::default() }
     }
 
-    pub fn refuses(&self) -> bool {
+    pub(crate) fn refuses(&self) -> bool {
         self.severity == Severity::Refuse
     }
 
     /// With the grant in flow style, as the API server drops a warning that has a line break.
-    pub fn one_line(&self) -> String {
+    pub(crate) fn one_line(&self) -> String {
         match &self.grant {
             Some(reference) => format!("{self}: {}", reference.grant_flow_yaml()),
             None => self.to_string(),

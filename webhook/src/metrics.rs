@@ -44,7 +44,7 @@ impl Metrics {
         metrics
     }
 
-    pub fn reviewed(&self, kind: Option<Kind>, operation: &'static str, verdict: &'static str, took: Duration) {
+    pub(crate) fn reviewed(&self, kind: Option<Kind>, operation: &'static str, verdict: &'static str, took: Duration) {
         let labels = [("kind", kind.map_or("other", Kind::name)), ("operation", operation), ("verdict", verdict)];
         self.reviews.get_or_create(&labels).inc();
         self.duration.observe(took.as_secs_f64());

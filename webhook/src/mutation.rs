@@ -7,7 +7,7 @@ use json_patch::{AddOperation, Patch, PatchOperation};
 use serde_json::{Value, json};
 
 /// Mutation comes before schema validation, so `manifest` may have any shape. What is misshapen is left alone.
-pub fn additions(kind: Kind, manifest: &Value) -> Patch {
+pub(crate) fn additions(kind: Kind, manifest: &Value) -> Patch {
     let finalizer = kind.finalizer().and_then(|finalizer| add_finalizer(manifest, finalizer));
     let defaults = omitted_defaults(kind).into_iter().filter_map(|(path, block)| add_block(manifest, path, block));
     Patch(finalizer.into_iter().chain(defaults).collect())

@@ -15,7 +15,7 @@ use crate::metrics::Reason;
 use crate::trailers::Trailers;
 use crate::upstream::{Checkout, Failure};
 
-pub struct Download {
+pub(crate) struct Download {
     source: Source,
     checkout: Option<Checkout>,
     deadline: Option<Pin<Box<Sleep>>>,

@@ -20,14 +20,14 @@ use crate::worker::WorkerTable;
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Forward<'a> {
+pub(crate) struct Forward<'a> {
     pub view: &'a WorkerTable,
     pub rule: &'a Rule,
     pub meter: &'a Meter,
 }
 
 impl Forward<'_> {
-    pub async fn request(
+    pub(crate) async fn request(
         &self,
         position: usize,
         head: &mut Head,
@@ -61,7 +61,7 @@ impl Forward<'_> {
         }
     }
 
-    pub async fn websocket(
+    pub(crate) async fn websocket(
         &self,
         position: usize,
         head: &mut Head,
@@ -119,7 +119,7 @@ fn receive(
 }
 
 /// Sends a copy in the background. Whatever becomes of it, the visitor's request does not notice.
-pub fn mirror(view: &Rc<WorkerTable>, position: usize, mut head: Head, upload: &Upload) {
+pub(crate) fn mirror(view: &Rc<WorkerTable>, position: usize, mut head: Head, upload: &Upload) {
     let (Some(mut upload), Some(permit)) = (upload.copy(), view.mirror_permit()) else { return };
     let view = view.clone();
     spawn_local(async move {

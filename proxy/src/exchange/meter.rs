@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::metrics::{Reason, Series};
 use crate::worker::Downstream;
 
-pub struct Meter {
+pub(crate) struct Meter {
     pub downstream: Rc<Downstream>,
     pub series: Arc<Series>,
     pub started: Instant,
@@ -18,7 +18,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn start(downstream: Rc<Downstream>) -> Self {
+    pub(crate) fn start(downstream: Rc<Downstream>) -> Self {
         let metrics = &downstream.worker.state.metrics;
         metrics.in_flight.fetch_add(1, Relaxed);
         downstream.begin_request();

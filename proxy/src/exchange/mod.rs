@@ -16,7 +16,7 @@ use http::{HeaderValue, Request, Response, StatusCode, Version};
 use hyper::body::{Body, Incoming};
 use hyper::upgrade::OnUpgrade;
 
-pub use download::Download;
+pub(crate) use download::Download;
 
 use self::forward::Forward;
 use self::meter::Meter;
@@ -33,7 +33,10 @@ struct Exchange {
     leaves_body_unread: bool,
 }
 
-pub async fn handle(downstream: Rc<Downstream>, request: Request<Incoming>) -> Result<Response<Download>, Infallible> {
+pub(crate) async fn handle(
+    downstream: Rc<Downstream>,
+    request: Request<Incoming>,
+) -> Result<Response<Download>, Infallible> {
     let (head, body) = request.into_parts();
     let is_http11 = head.version == Version::HTTP_11;
     let leaves_body_unread = is_http11 && !body.is_end_stream();

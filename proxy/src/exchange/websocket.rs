@@ -21,7 +21,7 @@ use crate::upstream::Failure;
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
 /// Turns the backend's 101 into the visitor's, and joins the two connections once both have switched.
-pub fn accept(
+pub(crate) fn accept(
     mut response: Response<Incoming>,
     visitor: OnUpgrade,
     meter: &Meter,

@@ -12,7 +12,7 @@ use crate::message::{Head, hop};
 
 const DEFAULT_MAX_AGE: u32 = 5;
 
-pub struct Cors {
+pub(crate) struct Cors {
     /// As [`canonical`] spells them.
     origins: Vec<String>,
     methods: List,
@@ -29,7 +29,7 @@ enum List {
 }
 
 impl Cors {
-    pub fn compile(cors: &wire::Cors) -> Result<Self, String> {
+    pub(crate) fn compile(cors: &wire::Cors) -> Result<Self, String> {
         Ok(Self {
             origins: cors.allow_origins.iter().map(|origin| canonical(origin)).collect(),
             methods: List::compile(&cors.allow_methods)?,
@@ -41,7 +41,7 @@ impl Cors {
     }
 
     /// The headers that only a preflight's answer has, if this is one. [`Self::share`] adds the rest.
-    pub fn preflight(&self, head: &Head) -> Option<HeaderMap> {
+    pub(crate) fn preflight(&self, head: &Head) -> Option<HeaderMap> {
         let origin = head.headers.get(ORIGIN).filter(|_| head.method == Method::OPTIONS)?;
         head.headers.get(ACCESS_CONTROL_REQUEST_METHOD)?;
         let vary = HeaderValue::from_static("Origin, Access-Control-Request-Method, Access-Control-Request-Headers");
@@ -57,7 +57,7 @@ impl Cors {
     }
 
     /// Says whether `origin` may read this response, in place of whatever the backend said.
-    pub fn share(&self, headers: &mut HeaderMap, origin: Option<&HeaderValue>) {
+    pub(crate) fn share(&self, headers: &mut HeaderMap, origin: Option<&HeaderValue>) {
         for name in [ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_EXPOSE_HEADERS] {
             headers.remove(name);
         }

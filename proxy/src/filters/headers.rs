@@ -6,27 +6,27 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::message::hop;
 
-pub struct HeaderChanges {
+pub(crate) struct HeaderChanges {
     remove: Vec<HeaderName>,
     set: Vec<(HeaderName, HeaderValue)>,
     add: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl HeaderChanges {
-    pub fn compile(changes: &wire::HeaderChanges) -> Result<Self, String> {
+    pub(crate) fn compile(changes: &wire::HeaderChanges) -> Result<Self, String> {
         let mut remove = changes.remove.iter().map(|name| parse_name(name)).collect::<Result<Vec<_>, _>>()?;
         remove.retain(|name| !hop::is_reserved(name));
         Ok(Self { remove, set: parse_pairs(&changes.set)?, add: parse_pairs(&changes.add)? })
     }
 
     /// Leaves Host alone from now on, and gives the value that it was to be set to. A request has exactly one.
-    pub fn take_host(&mut self) -> Option<HeaderValue> {
+    pub(crate) fn take_host(&mut self) -> Option<HeaderValue> {
         self.remove.retain(|name| name != HOST);
         self.add.retain(|(name, _)| name != HOST);
         self.set.extract_if(.., |(name, _)| *name == HOST).last().map(|(_, value)| value)
     }
 
-    pub fn apply(&self, headers: &mut HeaderMap) {
+    pub(crate) fn apply(&self, headers: &mut HeaderMap) {
         for name in &self.remove {
             headers.remove(name);
         }

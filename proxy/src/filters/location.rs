@@ -8,14 +8,14 @@ use super::{Context, LocalReply};
 use crate::message::{Head, parse_host, path, split_authority};
 
 /// The change with its path fit to send, and a prefix without a final slash.
-pub fn escaped(change: &PathChange) -> PathChange {
+pub(crate) fn escaped(change: &PathChange) -> PathChange {
     match change {
         PathChange::Full(written) => PathChange::Full(path::escape(written)),
         PathChange::Prefix(written) => PathChange::Prefix(path::escape(written).trim_end_matches('/').to_owned()),
     }
 }
 
-pub struct Redirect {
+pub(crate) struct Redirect {
     scheme: Option<Scheme>,
     hostname: Option<HeaderValue>,
     port: Option<u16>,
@@ -24,7 +24,7 @@ pub struct Redirect {
 }
 
 impl Redirect {
-    pub fn compile(redirect: &wire::Redirect) -> Result<Self, String> {
+    pub(crate) fn compile(redirect: &wire::Redirect) -> Result<Self, String> {
         let code = redirect.status.unwrap_or(302);
         let status = StatusCode::from_u16(code).ok().filter(StatusCode::is_redirection);
         Ok(Self {
@@ -36,7 +36,7 @@ impl Redirect {
         })
     }
 
-    pub fn answer(&self, head: &Head, context: &Context<'_>) -> LocalReply {
+    pub(crate) fn answer(&self, head: &Head, context: &Context<'_>) -> LocalReply {
         match self.location(head, context) {
             Some(location) => LocalReply(self.status, Some(Box::new(HeaderMap::from_iter([(LOCATION, location)])))),
             None => StatusCode::BAD_REQUEST.into(),

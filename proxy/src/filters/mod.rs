@@ -15,7 +15,7 @@ use crate::message::{Head, Received, check_host, parse_host, path};
 use crate::split::TrafficSplit;
 
 #[derive(Default)]
-pub struct Filters(Box<[Filter]>);
+pub(crate) struct Filters(Box<[Filter]>);
 
 enum Filter {
     RequestHeaders(HeaderChanges),
@@ -28,7 +28,7 @@ enum Filter {
 }
 
 /// What filters know of one request, and what they leave for later.
-pub struct Context<'a> {
+pub(crate) struct Context<'a> {
     received: &'a Received,
     listener: ListenerPort,
     /// The matched prefix is measured in this path, whatever an earlier filter made of it.
@@ -40,7 +40,7 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(received: &'a Received, listener: ListenerPort, prefix_length: usize) -> Self {
+    pub(crate) fn new(received: &'a Received, listener: ListenerPort, prefix_length: usize) -> Self {
         Self { received, listener, prefix_length, path_before_rewrite: None, origin: None, mirrors: Vec::new() }
     }
 
@@ -54,7 +54,7 @@ impl<'a> Context<'a> {
 }
 
 /// A response that the proxy gives itself.
-pub struct LocalReply(pub StatusCode, pub Option<Box<HeaderMap>>);
+pub(crate) struct LocalReply(pub StatusCode, pub Option<Box<HeaderMap>>);
 
 impl From<StatusCode> for LocalReply {
     fn from(status: StatusCode) -> Self {
@@ -63,7 +63,7 @@ impl From<StatusCode> for LocalReply {
 }
 
 impl Filters {
-    pub fn compile(written: &[wire::Filter]) -> Result<Self, String> {
+    pub(crate) fn compile(written: &[wire::Filter]) -> Result<Self, String> {
         let mut filters = Vec::new();
         for filter in written {
             match filter {
@@ -90,7 +90,7 @@ impl Filters {
     }
 
     /// An error is the answer of a filter that keeps the request from going further.
-    pub fn on_request(&self, head: &mut Head, context: &mut Context<'_>) -> Result<(), LocalReply> {
+    pub(crate) fn on_request(&self, head: &mut Head, context: &mut Context<'_>) -> Result<(), LocalReply> {
         for filter in &self.0 {
             match filter {
                 Filter::RequestHeaders(changes) => changes.apply(&mut head.headers),
@@ -119,7 +119,7 @@ impl Filters {
         Ok(())
     }
 
-    pub fn on_response(&self, headers: &mut HeaderMap, context: &Context<'_>) {
+    pub(crate) fn on_response(&self, headers: &mut HeaderMap, context: &Context<'_>) {
         for filter in &self.0 {
             match filter {
                 Filter::ResponseHeaders(changes) => changes.apply(headers),

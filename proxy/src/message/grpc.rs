@@ -3,17 +3,17 @@
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, DATE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-pub const STATUS: HeaderName = HeaderName::from_static("grpc-status");
-pub const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+pub(crate) const STATUS: HeaderName = HeaderName::from_static("grpc-status");
+pub(crate) const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");
 
 /// gRPC-Web is not: it has its status in the body, and its clients understand HTTP's.
-pub fn is_grpc(content_type: &HeaderValue) -> bool {
+pub(crate) fn is_grpc(content_type: &HeaderValue) -> bool {
     matches!(content_type.as_bytes().strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
 }
 
 /// The headers of a trailers-only response that stands for `status`.
-pub fn refusal(status: StatusCode) -> HeaderMap {
+pub(crate) fn refusal(status: StatusCode) -> HeaderMap {
     let code: u16 = match status.as_u16() {
         400 => 13,
         401 => 16,
@@ -32,7 +32,7 @@ pub fn refusal(status: StatusCode) -> HeaderMap {
 }
 
 /// The start of a percent-encoded message, in at most `room` bytes and without half an escape.
-pub fn cut(message: &[u8], room: usize) -> &[u8] {
+pub(crate) fn cut(message: &[u8], room: usize) -> &[u8] {
     let Some(start) = message.get(..room).filter(|_| room < message.len()) else { return message };
     let escape = start.iter().rposition(|byte| *byte == b'%').filter(|at| at + 3 > room);
     start.split_at(escape.unwrap_or(room)).0
@@ -40,7 +40,7 @@ pub fn cut(message: &[u8], room: usize) -> &[u8] {
 
 /// Takes the trailers out of a trailers-only response. cloudflared would send such a head without ending the stream,
 /// and the client would then miss the status.
-pub fn take_trailers(headers: &mut HeaderMap) -> Option<HeaderMap> {
+pub(crate) fn take_trailers(headers: &mut HeaderMap) -> Option<HeaderMap> {
     headers.get(STATUS)?;
     let mut trailers = headers.clone();
     for name in [CONTENT_TYPE, DATE] {

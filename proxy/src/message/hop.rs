@@ -5,9 +5,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 /// The message has a transfer coding besides `chunked`, which would be lost with its header.
 #[derive(Debug)]
-pub struct UnknownCoding;
+pub(crate) struct UnknownCoding;
 
-pub fn is_hop_by_hop(name: &HeaderName) -> bool {
+fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
         name.as_str(),
         "connection"
@@ -22,11 +22,11 @@ pub fn is_hop_by_hop(name: &HeaderName) -> bool {
 }
 
 /// Whether the header says where a message ends or how it travels, which is for the proxy alone to say.
-pub fn is_reserved(name: &HeaderName) -> bool {
+pub(crate) fn is_reserved(name: &HeaderName) -> bool {
     name == CONTENT_LENGTH || is_hop_by_hop(name)
 }
 
-pub fn strip(headers: &mut HeaderMap) -> Result<(), UnknownCoding> {
+pub(crate) fn strip(headers: &mut HeaderMap) -> Result<(), UnknownCoding> {
     while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
         if name == TRANSFER_ENCODING {
             let mut codings = tokens(headers, &name);
@@ -51,7 +51,7 @@ fn is_keep_alive(value: &HeaderValue) -> bool {
     value.as_bytes().eq_ignore_ascii_case(b"keep-alive")
 }
 
-pub fn has_token(headers: &HeaderMap, name: &HeaderName, wanted: &str) -> bool {
+pub(crate) fn has_token(headers: &HeaderMap, name: &HeaderName, wanted: &str) -> bool {
     tokens(headers, name).any(|token| token.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
@@ -61,13 +61,13 @@ fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item =
 }
 
 /// The values of a repeated header as one.
-pub fn joined(headers: &HeaderMap, name: &HeaderName) -> Vec<u8> {
+pub(crate) fn joined(headers: &HeaderMap, name: &HeaderName) -> Vec<u8> {
     let separator = if name == http::header::COOKIE { "; " } else { "," };
     headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(separator.as_bytes())
 }
 
 /// Writes a repeated header as one line.
-pub fn fold(headers: &mut HeaderMap, name: &HeaderName) {
+pub(crate) fn fold(headers: &mut HeaderMap, name: &HeaderName) {
     if headers.get_all(name).iter().nth(1).is_some()
         && let Ok(value) = HeaderValue::from_bytes(&joined(headers, name))
     {

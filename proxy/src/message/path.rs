@@ -9,10 +9,10 @@ const NOT_IN_A_PATH: &AsciiSet =
 
 /// Some servers would climb out of a directory here and others would not, as in `/a/..%2Fb` and `/a/..;/b`.
 #[derive(Debug, PartialEq)]
-pub struct Ambiguous;
+pub(crate) struct Ambiguous;
 
 /// Resolves `.` and `..`, plain or encoded. All else keeps its bytes.
-pub fn resolve(path: &str) -> Result<Cow<'_, str>, Ambiguous> {
+pub(crate) fn resolve(path: &str) -> Result<Cow<'_, str>, Ambiguous> {
     if !path.bytes().any(|byte| matches!(byte, b'.' | b'%')) || !has_dot_segment(&decode(path)) {
         return Ok(Cow::Borrowed(path));
     }
@@ -38,17 +38,17 @@ fn has_dot_segment(decoded: &str) -> bool {
 }
 
 /// As in Go, bytes that are not UTF-8 become U+FFFD.
-pub fn decode(path: &str) -> Cow<'_, str> {
+pub(crate) fn decode(path: &str) -> Cow<'_, str> {
     if path.as_bytes().contains(&b'%') { percent_decode_str(path).decode_utf8_lossy() } else { Cow::Borrowed(path) }
 }
 
 /// A path that a user wrote, fit to send: it starts with a slash, and escapes that it has stay as they are.
-pub fn escape(written: &str) -> String {
+pub(crate) fn escape(written: &str) -> String {
     format!("/{}", utf8_percent_encode(written.strip_prefix('/').unwrap_or(written), NOT_IN_A_PATH))
 }
 
 /// Puts `replacement`, which has no final slash, in place of what decodes to the first `prefix_length` bytes.
-pub fn replace_prefix(path: &str, prefix_length: usize, replacement: &str) -> String {
+pub(crate) fn replace_prefix(path: &str, prefix_length: usize, replacement: &str) -> String {
     let mut rest = path.as_bytes();
     for _ in 0..prefix_length {
         rest = match rest {

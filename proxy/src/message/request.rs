@@ -14,7 +14,7 @@ const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// What a request was when it arrived. Filters do not change it.
 #[derive(Debug)]
-pub struct Received {
+pub(crate) struct Received {
     /// The host and port as they were sent.
     pub authority: HeaderValue,
     /// What the edge says the visitor used.
@@ -24,7 +24,7 @@ pub struct Received {
 
 /// The request to send on, in no particular version of HTTP.
 #[derive(Clone, Debug)]
-pub struct Head {
+pub(crate) struct Head {
     pub method: Method,
     pub target: PathAndQuery,
     /// With exactly one Host.
@@ -34,7 +34,7 @@ pub struct Head {
 
 impl Received {
     /// `is_grpc` is set even if the request is refused, because it decides the form of the refusal.
-    pub fn begin(request: Parts, is_grpc: &mut bool) -> Result<(Self, Head), StatusCode> {
+    pub(crate) fn begin(request: Parts, is_grpc: &mut bool) -> Result<(Self, Head), StatusCode> {
         let Parts { method, uri, version, mut headers, .. } = request;
         let (mut host, mut hosts, mut scheme) = (None, 0, None);
         let (mut has_upgrade, mut has_te, mut has_unwanted) = (false, false, false);
@@ -100,19 +100,19 @@ impl Received {
 
 impl Head {
     /// Keeps the query.
-    pub fn set_path(&mut self, mut path: String) -> Result<(), StatusCode> {
+    pub(crate) fn set_path(&mut self, mut path: String) -> Result<(), StatusCode> {
         if let Some(query) = self.target.query() {
             path.extend(["?", query]);
         }
         self.set_target(path)
     }
 
-    pub fn set_target(&mut self, target: String) -> Result<(), StatusCode> {
+    pub(crate) fn set_target(&mut self, target: String) -> Result<(), StatusCode> {
         self.target = target.try_into().map_err(|_| StatusCode::URI_TOO_LONG)?;
         Ok(())
     }
 
-    pub fn set_host(&mut self, host: &HeaderValue) {
+    pub(crate) fn set_host(&mut self, host: &HeaderValue) {
         let original = self.headers.insert(HOST, host.clone());
         if let (Some(original), false) = (original, self.host_rewritten) {
             self.headers.entry(FORWARDED_HOST).or_insert(original);
@@ -133,7 +133,7 @@ fn names_a_host(forwarded: &HeaderValue) -> bool {
 }
 
 /// The host and the port, if `authority` is those and nothing more.
-pub fn split_authority(authority: &HeaderValue) -> Option<(&str, Option<u16>)> {
+pub(crate) fn split_authority(authority: &HeaderValue) -> Option<(&str, Option<u16>)> {
     let text = str::from_utf8(authority.as_bytes()).ok()?;
     let end = if let Some(address) = text.strip_prefix('[') {
         address.split_once(']').filter(|(address, _)| address.parse::<std::net::Ipv6Addr>().is_ok())?.0.len() + 2
@@ -147,10 +147,10 @@ pub fn split_authority(authority: &HeaderValue) -> Option<(&str, Option<u16>)> {
     }
 }
 
-pub fn parse_host(text: &str) -> Result<HeaderValue, String> {
+pub(crate) fn parse_host(text: &str) -> Result<HeaderValue, String> {
     check_host(text.parse().map_err(|_| format!("{text:?} is no host"))?)
 }
 
-pub fn check_host(value: HeaderValue) -> Result<HeaderValue, String> {
+pub(crate) fn check_host(value: HeaderValue) -> Result<HeaderValue, String> {
     if split_authority(&value).is_some() { Ok(value) } else { Err(format!("{value:?} is no host")) }
 }

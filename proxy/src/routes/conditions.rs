@@ -13,7 +13,7 @@ use url::form_urlencoded;
 use crate::message::hop;
 
 /// A request as matches see it.
-pub struct MatchInput<'a> {
+pub(crate) struct MatchInput<'a> {
     /// In lower case, with neither port nor final dot.
     pub hostname: &'a str,
     pub scheme: Scheme,
@@ -25,7 +25,7 @@ pub struct MatchInput<'a> {
     pub headers: &'a HeaderMap,
 }
 
-pub enum Pattern {
+pub(crate) enum Pattern {
     Exact(Box<str>),
     /// Of whole segments, and without a final slash.
     Prefix(Box<str>),
@@ -33,7 +33,7 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    pub fn matches(&self, text: &str) -> bool {
+    pub(crate) fn matches(&self, text: &str) -> bool {
         match self {
             Self::Exact(wanted) => text == &**wanted,
             Self::Prefix(prefix) => {
@@ -45,7 +45,7 @@ impl Pattern {
 }
 
 /// One condition besides the path.
-pub enum Predicate {
+pub(crate) enum Predicate {
     Method(Method),
     Scheme(Scheme),
     Port(u16),
@@ -55,7 +55,7 @@ pub enum Predicate {
 }
 
 impl Predicate {
-    pub fn holds(&self, input: &MatchInput<'_>) -> bool {
+    pub(crate) fn holds(&self, input: &MatchInput<'_>) -> bool {
         match self {
             Self::Method(method) => input.method == method,
             Self::Scheme(scheme) => input.scheme == *scheme,
@@ -78,10 +78,10 @@ impl Predicate {
 
 /// Compiles each expression of a table once, however many hostnames its route has.
 #[derive(Default)]
-pub struct Regexes(HashMap<String, Result<Arc<Regex>, String>>);
+pub(crate) struct Regexes(HashMap<String, Result<Arc<Regex>, String>>);
 
 impl Regexes {
-    pub fn path(&mut self, path: &PathMatch) -> Result<Pattern, String> {
+    pub(crate) fn path(&mut self, path: &PathMatch) -> Result<Pattern, String> {
         match path {
             PathMatch::Exact(path) => Ok(Pattern::Exact(path.as_str().into())),
             PathMatch::Prefix(prefix) => Ok(Pattern::Prefix(prefix.trim_end_matches('/').into())),
@@ -89,7 +89,7 @@ impl Regexes {
         }
     }
 
-    pub fn conditions(&mut self, matches: &Match) -> Result<Box<[Predicate]>, String> {
+    pub(crate) fn conditions(&mut self, matches: &Match) -> Result<Box<[Predicate]>, String> {
         let mut conditions = Vec::new();
         if let Some(method) = &matches.method {
             conditions.push(Predicate::Method(method.parse().map_err(|_| format!("{method:?} is no method"))?));

@@ -11,14 +11,14 @@ use crate::metrics::Series;
 /// Up to here, reading the entries in turn is as quick as an index, and takes no memory.
 const LONGEST_SCAN: usize = 8;
 
-pub struct Host {
+pub(crate) struct Host {
     pub isolated: bool,
     pub series: Arc<Series>,
     entries: Box<[Entry]>,
     index: Option<Box<PathIndex>>,
 }
 
-pub struct Entry {
+pub(crate) struct Entry {
     path: Pattern,
     conditions: Box<[Predicate]>,
     /// None if the entry only keeps requests from broader ones.
@@ -37,7 +37,7 @@ struct PathIndex {
 }
 
 impl Host {
-    pub fn compile(
+    pub(crate) fn compile(
         host: &wire::Host,
         rules: &[wire::Rule],
         series: Arc<Series>,
@@ -55,7 +55,7 @@ impl Host {
         Self { isolated: host.isolated, series, entries, index }
     }
 
-    pub fn find(&self, input: &MatchInput<'_>) -> Option<&Entry> {
+    pub(crate) fn find(&self, input: &MatchInput<'_>) -> Option<&Entry> {
         let Some(index) = &self.index else { return self.entries.iter().find(|entry| entry.takes(input)) };
         let path = input.path;
         let slashes = path.bytes().take(index.longest_literal + 1).enumerate().filter(|(_, byte)| *byte == b'/');
@@ -91,7 +91,7 @@ impl Entry {
     }
 
     /// How much of the decoded path a prefix replacement replaces.
-    pub fn prefix_length(&self) -> usize {
+    pub(crate) fn prefix_length(&self) -> usize {
         match &self.path {
             Pattern::Exact(literal) | Pattern::Prefix(literal) => literal.len(),
             Pattern::Regex(_) => 0,

@@ -4,14 +4,14 @@ mod conditions;
 mod host;
 mod rule;
 #[cfg(test)]
-pub mod tests;
+pub(crate) mod tests;
 
 use flaregate_shared::proxy::Table;
 use foldhash::{HashMap, HashSet};
 
-pub use conditions::MatchInput;
-pub use host::{Entry, Host};
-pub use rule::{Retry, Rule};
+pub(crate) use conditions::MatchInput;
+pub(crate) use host::{Entry, Host};
+pub(crate) use rule::{Retry, Rule};
 
 use crate::metrics::Metrics;
 use crate::upstream::{Upstream, compile_upstreams};
@@ -19,7 +19,7 @@ use crate::upstream::{Upstream, compile_upstreams};
 /// A status stays readable, and small, however broken the table is.
 const MOST_FAULTS: usize = 100;
 
-pub struct Routes {
+pub(crate) struct Routes {
     exact: HashMap<Box<str>, Host>,
     /// By what follows `*.`.
     wildcards: HashMap<Box<str>, Host>,
@@ -31,7 +31,7 @@ pub struct Routes {
 
 impl Routes {
     /// Also gives what cannot be used, and why.
-    pub fn compile(table: Table, metrics: &Metrics) -> (Self, Vec<String>) {
+    pub(crate) fn compile(table: Table, metrics: &Metrics) -> (Self, Vec<String>) {
         metrics.prune();
         let mut faults = Vec::new();
         let mut routes = Self {
@@ -58,7 +58,7 @@ impl Routes {
     }
 
     /// The entry that takes a request, and the host that has it.
-    pub fn find(&self, input: &MatchInput<'_>) -> Option<(&Host, &Entry)> {
+    pub(crate) fn find(&self, input: &MatchInput<'_>) -> Option<(&Host, &Entry)> {
         let name = input.hostname;
         let suffixes = name.match_indices('.').filter(|(dot, _)| *dot > 0).filter_map(|(dot, _)| name.get(dot + 1..));
         let wildcards = suffixes.filter_map(|suffix| self.wildcards.get(suffix));
@@ -73,7 +73,7 @@ impl Routes {
     }
 
     /// Whether cloudflared is known to check the JWT of requests for `hostname`.
-    pub fn is_access_host(&self, hostname: &str) -> bool {
+    pub(crate) fn is_access_host(&self, hostname: &str) -> bool {
         self.access_hosts.contains(hostname)
     }
 }

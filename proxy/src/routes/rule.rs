@@ -13,7 +13,7 @@ const MOST_RETRIES: u32 = 10;
 const DEFAULT_BACKOFF_MS: u64 = 25;
 
 #[derive(Default)]
-pub struct Rule {
+pub(crate) struct Rule {
     pub filters: Filters,
     backends: Box<[Backend]>,
     split: TrafficSplit,
@@ -22,7 +22,7 @@ pub struct Rule {
     pub retry: Option<Box<Retry>>,
 }
 
-pub struct Backend {
+pub(crate) struct Backend {
     /// The sum of the weights up to and including its own.
     below: u64,
     /// The position of its upstream, or the status that its share is answered with.
@@ -30,7 +30,7 @@ pub struct Backend {
     pub filters: Filters,
 }
 
-pub struct Retry {
+pub(crate) struct Retry {
     pub codes: Vec<u16>,
     pub retries: u32,
     pub backoff: Duration,
@@ -38,7 +38,7 @@ pub struct Retry {
 
 impl Rule {
     /// A filter that does not compile is never skipped: its rule, or its backend's share, answers 500.
-    pub fn compile(rule: &wire::Rule, faults: &mut Vec<String>) -> Self {
+    pub(crate) fn compile(rule: &wire::Rule, faults: &mut Vec<String>) -> Self {
         let mut compile_filters = |filters: &[wire::Filter]| {
             Filters::compile(filters).map_err(|fault| faults.push(format!("{}: {fault}", rule.name))).ok()
         };
@@ -70,7 +70,7 @@ impl Rule {
         }
     }
 
-    pub fn choose_backend(&self) -> Option<&Backend> {
+    pub(crate) fn choose_backend(&self) -> Option<&Backend> {
         match &*self.backends {
             [] | [_] => self.backends.first(),
             [.., last] => {

@@ -25,14 +25,14 @@ const DRAIN_POLL: Duration = Duration::from_millis(20);
 
 type Accepted = (net::TcpStream, Port);
 
-pub struct Workers {
+pub(crate) struct Workers {
     inboxes: Vec<mpsc::UnboundedSender<Accepted>>,
     /// Closes when the last worker has ended.
     running: mpsc::Receiver<()>,
 }
 
 impl Workers {
-    pub fn start(threads: usize, state: &Arc<State>) -> io::Result<Self> {
+    pub(crate) fn start(threads: usize, state: &Arc<State>) -> io::Result<Self> {
         let (alive, running) = mpsc::channel(1);
         let start = |number| {
             let (inbox, connections) = mpsc::unbounded_channel();
@@ -52,7 +52,7 @@ impl Workers {
     }
 
     /// Ends only if a worker has. Dropping the future closes the listeners.
-    pub async fn accept(&self, mut listeners: Vec<(TcpListener, Port)>) -> anyhow::Result<()> {
+    pub(crate) async fn accept(&self, mut listeners: Vec<(TcpListener, Port)>) -> anyhow::Result<()> {
         for inbox in self.inboxes.iter().cycle() {
             // So that a busy port cannot starve the other.
             listeners.reverse();
@@ -73,7 +73,7 @@ impl Workers {
         Ok(())
     }
 
-    pub async fn drain(mut self, limit: Duration) {
+    pub(crate) async fn drain(mut self, limit: Duration) {
         self.inboxes.clear();
         if tokio::time::timeout(limit, self.running.recv()).await.is_err() {
             warn!("--drain-timeout has passed; closing the connections that are still open");

@@ -8,7 +8,7 @@ use crate::message::path;
 
 const NOT_IN_A_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');
 
-pub struct Base {
+pub(crate) struct Base {
     /// Without a final slash.
     path: String,
     /// Each parameter's decoded key, and the parameter as it is sent.
@@ -16,7 +16,7 @@ pub struct Base {
 }
 
 impl Base {
-    pub fn new(written: &str) -> Self {
+    pub(crate) fn new(written: &str) -> Self {
         let (base, query) = written.split_once('?').unwrap_or((written, ""));
         let parameters = query.split('&').filter_map(|parameter| {
             let (key, _) = form_urlencoded::parse(parameter.as_bytes()).next()?;
@@ -26,7 +26,7 @@ impl Base {
     }
 
     /// The request's query keeps its bytes, and wins where both have a key.
-    pub fn join(&self, target: &PathAndQuery) -> String {
+    pub(crate) fn join(&self, target: &PathAndQuery) -> String {
         let own = target.query().unwrap_or_default();
         let lacks = |wanted: &str| form_urlencoded::parse(own.as_bytes()).all(|(key, _)| key != wanted);
         let added = self.parameters.iter().filter(|(key, _)| lacks(key)).map(|(_, parameter)| parameter.as_str());

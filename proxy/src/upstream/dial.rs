@@ -30,12 +30,12 @@ const SETTINGS_PATIENCE: Duration = Duration::from_millis(250);
 
 type Transport = Either<Socket, Box<TlsStream<Socket>>>;
 
-pub struct Http1 {
+pub(crate) struct Http1 {
     pub sender: http1::SendRequest<UploadBody>,
     pub task: AbortHandle,
 }
 
-pub struct Http2 {
+pub(crate) struct Http2 {
     pub sender: http2::SendRequest<UploadBody>,
     /// Its task owns it.
     connection: Weak<RefCell<http2::Connection<TokioIo<Transport>, UploadBody, LocalExecutor>>>,
@@ -43,14 +43,14 @@ pub struct Http2 {
 
 impl Http2 {
     /// How many requests it takes at once. Any more would wait for one of those to end, which a stream may never do.
-    pub fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         let allowed =
             self.connection.upgrade().and_then(|held| Some(held.try_borrow().ok()?.current_max_send_streams()));
         allowed.unwrap_or_default().min(STREAMS_PER_CONNECTION as usize)
     }
 }
 
-pub enum Connection {
+pub(crate) enum Connection {
     Http1(Http1),
     Http2(Http2),
 }

@@ -14,15 +14,15 @@ use flaregate_shared::proxy::{self as wire, Table};
 use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
-pub use pool::{Checkout, Pool, Pools, Slot};
-pub use send::{Endpoints, by, open_websocket, send};
-pub use upload::Upload;
+pub(crate) use pool::{Checkout, Pool, Pools, Slot};
+pub(crate) use send::{Endpoints, by, open_websocket, send};
+pub(crate) use upload::Upload;
 
 use self::base::Base;
 use crate::message::{Head, parse_host};
 use crate::metrics::Reason;
 
-pub struct Upstream {
+pub(crate) struct Upstream {
     identity: Arc<Identity>,
     /// None if the name is dialled.
     endpoints: Option<Box<[SocketAddr]>>,
@@ -41,7 +41,7 @@ struct Identity {
     allowed_ranges: Option<Vec<IpNet>>,
 }
 
-pub fn compile_upstreams(table: &Table, faults: &mut Vec<String>) -> Vec<Upstream> {
+pub(crate) fn compile_upstreams(table: &Table, faults: &mut Vec<String>) -> Vec<Upstream> {
     let mut configs = tls::Configs::default();
     let compile = |settings: &wire::Upstream| {
         let mut report = |fault: String| faults.push(format!("backend {}: {fault}", settings.authority()));
@@ -63,7 +63,7 @@ pub fn compile_upstreams(table: &Table, faults: &mut Vec<String>) -> Vec<Upstrea
 
 impl Upstream {
     /// Makes the changes that every request to this backend gets, after those of filters.
-    pub fn address(&self, head: &mut Head) -> Result<(), StatusCode> {
+    pub(crate) fn address(&self, head: &mut Head) -> Result<(), StatusCode> {
         if let (Some(host), false) = (&self.host_header, head.host_rewritten) {
             head.set_host(host);
         }
@@ -73,14 +73,14 @@ impl Upstream {
         }
     }
 
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         self.identity.settings.authority()
     }
 }
 
 /// Why an attempt gave no response.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub(crate) enum Failure {
     #[error("it has no ready endpoint")]
     NoEndpoint,
     #[error("connecting: {0}")]
@@ -104,7 +104,7 @@ impl From<hyper::Error> for Failure {
 }
 
 impl Failure {
-    pub fn status(&self) -> StatusCode {
+    pub(crate) fn status(&self) -> StatusCode {
         match self {
             Self::NoEndpoint => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
@@ -114,7 +114,7 @@ impl Failure {
     }
 
     /// None if no backend was tried.
-    pub fn reason(&self, websocket: bool) -> Option<Reason> {
+    pub(crate) fn reason(&self, websocket: bool) -> Option<Reason> {
         Some(match self {
             Self::NoEndpoint => return None,
             Self::Dial(_) | Self::Tls(_) if websocket => Reason::WebSocketDial,

@@ -28,7 +28,7 @@ const LONGEST_TAIL: Duration = Duration::from_secs(30);
 type Key = (Arc<Identity>, Option<SocketAddr>);
 
 #[derive(Default)]
-pub struct Pools(RefCell<HashMap<Key, Rc<Pool>>>);
+pub(crate) struct Pools(RefCell<HashMap<Key, Rc<Pool>>>);
 
 impl Pools {
     pub(super) fn get(&self, upstream: &Upstream, endpoint: Option<SocketAddr>) -> Rc<Pool> {
@@ -40,14 +40,14 @@ impl Pools {
     }
 
     /// Closes connections that have been idle for long, and forgets the empty pools that no table uses.
-    pub fn sweep(&self) {
+    pub(crate) fn sweep(&self) {
         self.0.borrow_mut().retain(|_, pool| pool.sweep() > 0 || Rc::strong_count(pool) > 1);
     }
 }
 
 /// The connections to one endpoint. Each is kept with the sweep in which it was last used.
 #[derive(Default)]
-pub struct Pool {
+pub(crate) struct Pool {
     pub(super) endpoint: Option<SocketAddr>,
     idle: RefCell<VecDeque<(Http1, u32)>>,
     /// Every request on one of these holds a reference to it.
@@ -124,7 +124,7 @@ impl Pool {
 }
 
 /// The use of a connection for one exchange. Dropping it before [`Checkout::release`] ends the exchange at the backend.
-pub struct Checkout(Option<Held>);
+pub(crate) struct Checkout(Option<Held>);
 
 enum Held {
     Connection(Http1, Rc<Pool>),
@@ -132,7 +132,7 @@ enum Held {
 }
 
 /// One of an HTTP/2 connection's streams, which stays open until both the response and the upload have ended.
-pub struct Slot(Rc<Http2>);
+pub(crate) struct Slot(Rc<Http2>);
 
 pub(super) type Unanswered = TrySendError<Request<UploadBody>>;
 
@@ -164,7 +164,7 @@ impl Checkout {
     }
 
     /// Hands the connection back, once the response has been read to its end.
-    pub fn release(mut self) {
+    pub(crate) fn release(mut self) {
         let Some(Held::Connection(mut connection, pool)) = self.0.take() else { return };
         if connection.sender.is_ready() {
             pool.keep(connection);

@@ -21,13 +21,13 @@ use crate::message::Head;
 const MOST_DIALS: usize = 3;
 
 /// One worker's pools for an upstream, taken in turn.
-pub struct Endpoints {
+pub(crate) struct Endpoints {
     pools: Box<[Rc<Pool>]>,
     turn: Cell<usize>,
 }
 
 impl Endpoints {
-    pub fn new(upstream: &Upstream, pools: &Pools) -> Self {
+    pub(crate) fn new(upstream: &Upstream, pools: &Pools) -> Self {
         let pools: Box<[Rc<Pool>]> = match &upstream.endpoints {
             Some(endpoints) => endpoints.iter().map(|&endpoint| pools.get(upstream, Some(endpoint))).collect(),
             None => [pools.get(upstream, None)].into(),
@@ -60,7 +60,7 @@ impl Endpoints {
     }
 }
 
-pub async fn send(
+pub(crate) async fn send(
     upstream: &Upstream,
     endpoints: &Endpoints,
     (head, upload): (&Head, &mut Upload),
@@ -135,7 +135,7 @@ impl Cause {
     }
 }
 
-pub async fn by<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Result<T, Failure> {
+pub(crate) async fn by<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Result<T, Failure> {
     match deadline {
         Some(deadline) => Box::pin(timeout_at(deadline, work)).await.map_err(|_| Failure::Timeout),
         None => Ok(work.await),
@@ -143,7 +143,7 @@ pub async fn by<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> 
 }
 
 /// Sends the handshake on a connection of its own, which ends with the response or the session.
-pub async fn open_websocket(
+pub(crate) async fn open_websocket(
     upstream: &Upstream,
     endpoints: &Endpoints,
     head: &Head,

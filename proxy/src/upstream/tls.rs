@@ -19,15 +19,19 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     Arc::new(roots)
 });
 
-pub struct Client {
+pub(crate) struct Client {
     pub config: Arc<ClientConfig>,
     pub server_name: ServerName<'static>,
 }
 
 /// Each distinct configuration of a table is built once.
-pub type Configs = HashMap<wire::Tls, Result<Arc<ClientConfig>, String>>;
+pub(crate) type Configs = HashMap<wire::Tls, Result<Arc<ClientConfig>, String>>;
 
-pub fn client(upstream: &wire::Upstream, table: &wire::Table, built: &mut Configs) -> Result<Option<Client>, String> {
+pub(crate) fn client(
+    upstream: &wire::Upstream,
+    table: &wire::Table,
+    built: &mut Configs,
+) -> Result<Option<Client>, String> {
     let Some(tls) = &upstream.tls else { return Ok(None) };
     let name = tls.server_name.as_deref().unwrap_or(upstream.host.trim_matches(['[', ']']));
     let server_name = name.to_owned().try_into().map_err(|_| format!("{name:?} is no TLS server name"))?;
@@ -35,7 +39,7 @@ pub fn client(upstream: &wire::Upstream, table: &wire::Table, built: &mut Config
     Ok(Some(Client { config, server_name }))
 }
 
-pub fn alpn(protocol: Protocol) -> Vec<Vec<u8>> {
+pub(crate) fn alpn(protocol: Protocol) -> Vec<Vec<u8>> {
     match protocol {
         Protocol::Http1 => vec![b"http/1.1".into()],
         Protocol::Http2 => vec![b"h2".into()],

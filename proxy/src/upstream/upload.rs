@@ -21,10 +21,10 @@ type Polled = Poll<Option<Result<Frame<Bytes>, Broken>>>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the request's body broke off, or is too long to send twice")]
-pub struct Broken;
+pub(crate) struct Broken;
 
 /// Gives each attempt its body.
-pub enum Upload {
+pub(crate) enum Upload {
     Empty,
     Once(Option<Stream>),
     /// Only the original may read on past the recording's limit.
@@ -35,7 +35,7 @@ pub enum Upload {
 }
 
 impl Upload {
-    pub fn new(body: Incoming, series: &Arc<Series>, is_needed_again: bool) -> Self {
+    pub(crate) fn new(body: Incoming, series: &Arc<Series>, is_needed_again: bool) -> Self {
         if body.is_end_stream() {
             return Self::Empty;
         }
@@ -57,7 +57,7 @@ impl Upload {
     }
 
     /// The body for a mirror, unless it is too long to have twice.
-    pub fn copy(&self) -> Option<Self> {
+    pub(crate) fn copy(&self) -> Option<Self> {
         match self {
             Self::Empty => Some(Self::Empty),
             Self::Once(_) => None,
@@ -67,7 +67,7 @@ impl Upload {
         }
     }
 
-    pub fn can_repeat(&self) -> bool {
+    pub(crate) fn can_repeat(&self) -> bool {
         match self {
             Self::Empty => true,
             Self::Once(stream) => stream.is_some(),
@@ -75,7 +75,7 @@ impl Upload {
         }
     }
 
-    pub fn next_attempt(&mut self) -> Option<UploadBody> {
+    pub(crate) fn next_attempt(&mut self) -> Option<UploadBody> {
         match self {
             Self::Empty => Some(UploadBody::Empty),
             Self::Once(stream) => stream.take().map(UploadBody::Stream),
@@ -92,21 +92,21 @@ impl Upload {
     }
 
     /// Keeps an attempt that is still uploading from reading past the recording, which the next one needs.
-    pub fn abandon_attempt(&mut self) {
+    pub(crate) fn abandon_attempt(&mut self) {
         if let Self::Recorded { recording, .. } = self {
             recording.borrow_mut().leader += 1;
         }
     }
 
     /// Takes back the body of a request that was never sent.
-    pub fn take_back(&mut self, body: UploadBody) {
+    pub(crate) fn take_back(&mut self, body: UploadBody) {
         if let UploadBody::Stream(stream) = body {
             *self = Self::Once(Some(Stream { _slot: None, ..stream }));
         }
     }
 }
 
-pub struct Stream {
+pub(crate) struct Stream {
     body: Incoming,
     series: Arc<Series>,
     _slot: Option<Rc<Slot>>,
@@ -122,7 +122,7 @@ impl Stream {
     }
 }
 
-pub struct Recording {
+pub(crate) struct Recording {
     stream: Stream,
     size: SizeHint,
     frames: Vec<Frame<Bytes>>,
@@ -172,7 +172,7 @@ impl Recording {
     }
 }
 
-pub struct Replay {
+pub(crate) struct Replay {
     recording: Rc<RefCell<Recording>>,
     position: usize,
     /// None for a mirror.
@@ -207,7 +207,7 @@ impl Drop for Replay {
     }
 }
 
-pub enum UploadBody {
+pub(crate) enum UploadBody {
     Empty,
     Stream(Stream),
     Replay(Replay),
@@ -215,7 +215,7 @@ pub enum UploadBody {
 
 impl UploadBody {
     /// Keeps the slot taken for as long as this is being sent.
-    pub fn occupy(&mut self, slot: Rc<Slot>) {
+    pub(crate) fn occupy(&mut self, slot: Rc<Slot>) {
         if let Self::Stream(Stream { _slot: held, .. }) | Self::Replay(Replay { _slot: held, .. }) = self {
             *held = Some(slot);
         }

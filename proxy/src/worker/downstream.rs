@@ -12,13 +12,13 @@ use crate::limits::IDLE_CLIENT_SWEEPS;
 use crate::trailers::Trailers;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Port {
+pub(crate) enum Port {
     Open,
     /// cloudflared sends here only what passed its JWT check.
     Access,
 }
 
-pub struct Downstream {
+pub(crate) struct Downstream {
     pub worker: Rc<Worker>,
     pub port: Port,
     pub trailers: Arc<Trailers>,
@@ -36,13 +36,17 @@ enum Order {
 }
 
 impl Downstream {
-    pub fn new(worker: Rc<Worker>, port: Port) -> Rc<Self> {
+    pub(crate) fn new(worker: Rc<Worker>, port: Port) -> Rc<Self> {
         let (requests, idle_sweeps, order, waker, trailers) = Default::default();
         Rc::new(Self { worker, port, trailers, requests, idle_sweeps, order, waker })
     }
 
     /// Runs `work` until it ends or is ordered to. `close` begins a graceful end, if it has one.
-    pub async fn obey<F: Future>(&self, mut work: Pin<&mut F>, close: Option<fn(Pin<&mut F>)>) -> Option<F::Output> {
+    pub(crate) async fn obey<F: Future>(
+        &self,
+        mut work: Pin<&mut F>,
+        close: Option<fn(Pin<&mut F>)>,
+    ) -> Option<F::Output> {
         poll_fn(|context| {
             self.waker.get_or_init(|| context.waker().clone());
             match (self.order.take(), close) {
@@ -55,17 +59,17 @@ impl Downstream {
         .await
     }
 
-    pub fn begin_request(&self) {
+    pub(crate) fn begin_request(&self) {
         self.requests.set(self.requests.get() + 1);
         self.idle_sweeps.set(0);
     }
 
-    pub fn end_request(&self) {
+    pub(crate) fn end_request(&self) {
         self.requests.set(self.requests.get().saturating_sub(1));
     }
 
     /// A head that never completes counts as idleness too.
-    pub fn sweep(&self) {
+    pub(crate) fn sweep(&self) {
         let idle = if self.requests.get() == 0 { self.idle_sweeps.get().saturating_add(1) } else { 0 };
         self.idle_sweeps.set(idle);
         if idle > IDLE_CLIENT_SWEEPS {
@@ -75,7 +79,7 @@ impl Downstream {
         }
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.give(Order::Close);
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 
-pub use downstream::{Downstream, Port};
+pub(crate) use downstream::{Downstream, Port};
 
 use crate::limits::MIRRORS_PER_WORKER;
 use crate::routes::Routes;
@@ -20,7 +20,7 @@ use crate::upstream::{Endpoints, Failure, Pools, Upstream};
 const FAILURE_LOG_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Worker {
+pub(crate) struct Worker {
     pub state: Arc<State>,
     view: RefCell<(u64, Option<Rc<WorkerTable>>)>,
     pools: Rc<Pools>,
@@ -30,7 +30,7 @@ pub struct Worker {
 }
 
 /// A table, with this worker's pools for the upstreams that it has used.
-pub struct WorkerTable {
+pub(crate) struct WorkerTable {
     pub routes: Arc<Routes>,
     endpoints: Box<[OnceCell<Endpoints>]>,
     pools: Rc<Pools>,
@@ -38,18 +38,18 @@ pub struct WorkerTable {
 }
 
 impl Worker {
-    pub fn new(state: Arc<State>) -> Self {
+    pub(crate) fn new(state: Arc<State>) -> Self {
         Self { state, ..Self::default() }
     }
 
-    pub fn sweep(&self) {
+    pub(crate) fn sweep(&self) {
         // An idle worker would hold on to an old table.
         self.view();
         self.pools.sweep();
     }
 
     /// None until there is a table.
-    pub fn view(&self) -> Option<Rc<WorkerTable>> {
+    pub(crate) fn view(&self) -> Option<Rc<WorkerTable>> {
         let generation = self.state.generation();
         let mut view = self.view.borrow_mut();
         if view.0 != generation {
@@ -64,7 +64,7 @@ impl Worker {
         view.1.clone()
     }
 
-    pub fn log_failure(&self, upstream: &Upstream, failure: &Failure) {
+    pub(crate) fn log_failure(&self, upstream: &Upstream, failure: &Failure) {
         if !matches!(failure, Failure::Upload) && self.last_logged.get().is_none_or(|at| at.elapsed() > FAILURE_LOG_GAP)
         {
             self.last_logged.set(Some(Instant::now()));
@@ -74,13 +74,13 @@ impl Worker {
 }
 
 impl WorkerTable {
-    pub fn upstream(&self, position: usize) -> Option<(&Upstream, &Endpoints)> {
+    pub(crate) fn upstream(&self, position: usize) -> Option<(&Upstream, &Endpoints)> {
         let upstream = self.routes.upstreams.get(position)?;
         Some((upstream, self.endpoints.get(position)?.get_or_init(|| Endpoints::new(upstream, &self.pools))))
     }
 
     /// None while too many copies are under way, as when a mirror is slow.
-    pub fn mirror_permit(&self) -> Option<Rc<()>> {
+    pub(crate) fn mirror_permit(&self) -> Option<Rc<()>> {
         self.mirrors.upgrade().filter(|permit| Rc::strong_count(permit) <= MIRRORS_PER_WORKER + 1)
     }
 }

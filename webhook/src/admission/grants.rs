@@ -18,7 +18,7 @@ pub enum MissingGrant {
 }
 
 /// Drops the faults whose grant exists after all, and makes warnings of those to which an exception applies.
-pub async fn settle(faults: &mut Vec<Fault>, object: &ObjectMeta, mode: MissingGrant, live: &LiveReader) {
+pub(crate) async fn settle(faults: &mut Vec<Fault>, object: &ObjectMeta, mode: MissingGrant, live: &LiveReader) {
     if is_applied_as_a_set(object) {
         faults.iter_mut().filter(|fault| fault.is_dependent).for_each(|fault| fault.severity = Severity::Warn);
     }

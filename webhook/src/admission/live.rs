@@ -13,26 +13,26 @@ use tracing::warn;
 const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_CONCURRENT_READS: usize = 32;
 
-pub struct LiveReader {
+pub(crate) struct LiveReader {
     client: Client,
     cache: Cache,
     slots: Semaphore,
 }
 
 impl LiveReader {
-    pub fn new(client: Client, cache: Cache) -> Self {
+    pub(crate) fn new(client: Client, cache: Cache) -> Self {
         Self { client, cache, slots: Semaphore::new(MAX_CONCURRENT_READS) }
     }
 
     /// Empty if the read fails, so that a failure never grants.
-    pub async fn grants(&self, namespace: &str) -> Vec<Object> {
+    pub(crate) async fn grants(&self, namespace: &str) -> Vec<Object> {
         let api = Api::namespaced_with(self.client.clone(), namespace, &Kind::ReferenceGrant.resource());
         let decode = |grant: DynamicObject| Object::from_parts(Kind::ReferenceGrant, grant.metadata, &grant.data).ok();
         self.list(api, ListParams::default()).await.into_iter().filter_map(decode).collect()
     }
 
     /// As it is cached if the read fails.
-    pub async fn namespace(&self, name: &str) -> ObjectMeta {
+    pub(crate) async fn namespace(&self, name: &str) -> ObjectMeta {
         let api = Api::all_with(self.client.clone(), &Kind::Namespace.resource());
         // A list, so that the permissions of the watch suffice.
         match self.list(api, ListParams::default().fields(&format!("metadata.name={name}"))).await.pop() {

@@ -44,7 +44,7 @@ struct GroupKind<'a> {
 #[derive(Clone, Copy, Deserialize, PartialEq, strum::IntoStaticStr)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "lowercase")]
-pub enum Operation {
+pub(crate) enum Operation {
     Create,
     Update,
     #[serde(other)]
@@ -53,7 +53,7 @@ pub enum Operation {
 
 impl Request<'_> {
     /// The kind of the object, if this is a write to one that we judge.
-    pub fn judged_kind(&self) -> Option<Kind> {
+    pub(crate) fn judged_kind(&self) -> Option<Kind> {
         let is_write = self.operation != Operation::Other && self.sub_resource.as_deref().is_none_or(str::is_empty);
         let kind = Kind::from_group_kind(&self.kind.group, &self.kind.kind)?;
         (is_write && crate::is_judged(kind)).then_some(kind)
@@ -61,7 +61,7 @@ impl Request<'_> {
 }
 
 #[derive(Deserialize)]
-pub struct ReviewedObject<'a> {
+pub(crate) struct ReviewedObject<'a> {
     #[serde(default, deserialize_with = "metadata")]
     metadata: Map<String, Value>,
     spec: Option<Value>,
@@ -70,7 +70,7 @@ pub struct ReviewedObject<'a> {
 }
 
 impl ReviewedObject<'_> {
-    pub fn into_json(self, kind: Kind) -> Value {
+    pub(crate) fn into_json(self, kind: Kind) -> Value {
         // Only our own kinds keep anything in their status that a rule needs.
         let status = self.status.filter(|_| kind.group() != GATEWAY_GROUP);
         let status = status.and_then(|status| serde_json::from_str(status.get()).ok());

@@ -38,18 +38,18 @@ struct Status {
 }
 
 impl<'a> AdmissionResponse<'a> {
-    pub fn judging(uid: &'a str, faults: &[Fault]) -> Self {
+    pub(crate) fn judging(uid: &'a str, faults: &[Fault]) -> Self {
         let (refusals, warnings): (Vec<_>, _) = faults.iter().partition(|fault| fault.refuses());
         let status = refusal(&refusals).map(|message| Status { code: 403, reason: "Forbidden", message });
         Self { uid, allowed: status.is_none(), status, warnings: warning_lines(warnings), ..Self::default() }
     }
 
-    pub fn patching(uid: &'a str, patch: &Patch) -> Self {
+    pub(crate) fn patching(uid: &'a str, patch: &Patch) -> Self {
         let patch = (!patch.is_empty()).then(|| STANDARD.encode(patch.to_string()));
         Self { uid, allowed: true, patch_type: patch.as_ref().map(|_| "JSONPatch"), patch, ..Self::default() }
     }
 
-    pub fn verdict(&self) -> &'static str {
+    pub(crate) fn verdict(&self) -> &'static str {
         match (self.allowed, self.warnings.is_empty()) {
             (true, true) => "allowed",
             (true, false) => "warned",

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::fault::Fault;
 
 /// None for a foreign document.
-pub fn identify(manifest: &Value) -> Result<Option<Kind>, Box<Fault>> {
+pub(crate) fn identify(manifest: &Value) -> Result<Option<Kind>, Box<Fault>> {
     let text = |field| manifest.get(field).and_then(Value::as_str).unwrap_or_default();
     let (api_version, name) = (text("apiVersion"), text("kind"));
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
@@ -43,7 +43,7 @@ fn is_served(kind: Kind, version: &str) -> bool {
 }
 
 /// The known name that `typed` is most likely a slip for.
-pub fn nearest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let distances = known.map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
     distances.min().filter(|(distance, name)| *distance <= (name.len() / 3).max(1)).map(|(_, name)| name)

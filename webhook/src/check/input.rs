@@ -22,7 +22,7 @@ const LONG_AGO: &str = "1970-01-01T00:00:00Z";
 type IsStored<'a> = dyn Fn(&(Kind, Key)) -> bool + 'a;
 
 /// A document that is not foreign.
-pub struct Item {
+pub(crate) struct Item {
     pub file: String,
     pub document: Document,
     /// None if the document is too broken for the rules.
@@ -32,22 +32,22 @@ pub struct Item {
 }
 
 /// An object after mutation and defaulting.
-pub struct Defaulted {
+pub(crate) struct Defaulted {
     pub object: Object,
     pub manifest: Value,
 }
 
-pub struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     schemas: Schemas,
     default_namespace: &'a str,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(default_namespace: &'a str) -> Result<Self> {
+    pub(crate) fn new(default_namespace: &'a str) -> Result<Self> {
         Ok(Self { schemas: Schemas::new()?, default_namespace })
     }
 
-    pub fn read(&mut self, paths: &[PathBuf], is_stored: &IsStored) -> Result<Vec<Item>> {
+    pub(crate) fn read(&mut self, paths: &[PathBuf], is_stored: &IsStored) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for path in paths {
             if path.as_os_str() == "-" {

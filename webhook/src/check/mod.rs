@@ -25,7 +25,7 @@ use input::{Defaulted, Item, Reader};
 use report::{Location, Report};
 
 #[derive(clap::Args)]
-pub struct Check {
+pub(crate) struct Check {
     /// Files, folders, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -54,7 +54,7 @@ enum Format {
 }
 
 impl Check {
-    pub fn run(self, settings: Settings, policy_file: Option<&Path>) -> Result<ExitCode> {
+    pub(crate) fn run(self, settings: Settings, policy_file: Option<&Path>) -> Result<ExitCode> {
         let mut reader = Reader::new(&self.namespace)?;
         let mut checker = Checker {
             policies: policy_file.map(load_policies).transpose()?.unwrap_or_default(),

@@ -24,11 +24,11 @@ const READS: [(Rule, &str, &str); 14] = [
     (Rule::RouteFeature, "backendRefs", "spec.rules.*.backendRefs.*.weight"),
 ];
 
-pub fn in_text(text: &str) -> bool {
+pub(crate) fn in_text(text: &str) -> bool {
     text.split_once("${").is_some_and(|(_, rest)| rest.contains('}'))
 }
 
-pub fn anywhere(value: &Value) -> bool {
+pub(crate) fn anywhere(value: &Value) -> bool {
     match value {
         Value::String(text) => in_text(text),
         Value::Array(items) => items.iter().any(anywhere),
@@ -48,7 +48,7 @@ fn hides(value: &Value, path: &str) -> bool {
 }
 
 /// Drops a fault that is about a placeholder, and makes a warning of one that filling them in may cure.
-pub fn excuse(mut fault: Fault, document: &Document, grants_have_placeholders: bool) -> Option<Fault> {
+pub(crate) fn excuse(mut fault: Fault, document: &Document, grants_have_placeholders: bool) -> Option<Fault> {
     let written = |field| document.locate(field).1;
     if written(&fault.field).as_str().is_some_and(in_text)
         || (!fault.refuses() && !fault.field.is_empty() && anywhere(written(&fault.field)))

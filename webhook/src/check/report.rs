@@ -9,7 +9,7 @@ use super::input::Item;
 use crate::fault::Fault;
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     /// How many objects the rules judged.
     pub checked: usize,
     /// The Gateways and routes that were not judged for want of their GatewayClass or Gateway.
@@ -18,7 +18,7 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
-pub struct Location {
+pub(crate) struct Location {
     file: String,
     line: u64,
     kind: Option<String>,
@@ -35,7 +35,7 @@ struct Entry {
 }
 
 impl Location {
-    pub fn of(item: &Item, field: &str) -> Self {
+    pub(crate) fn of(item: &Item, field: &str) -> Self {
         let manifest = item.defaulted.as_ref().map_or(&item.document.value, |defaulted| &defaulted.manifest);
         let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
         Self {
@@ -58,14 +58,14 @@ impl Location {
 }
 
 impl Report {
-    pub fn add(&mut self, item: &Item, faults: impl Iterator<Item = Fault>) {
+    pub(crate) fn add(&mut self, item: &Item, faults: impl Iterator<Item = Fault>) {
         let mut entries: Vec<_> =
             faults.map(|fault| Entry { location: Location::of(item, &fault.field), fault }).collect();
         entries.sort_by_key(|entry| entry.location.line);
         self.findings.extend(entries);
     }
 
-    pub fn refusals(&self) -> usize {
+    pub(crate) fn refusals(&self) -> usize {
         self.findings.iter().filter(|entry| entry.fault.refuses()).count()
     }
 }

@@ -24,13 +24,13 @@ use crate::fault::Fault;
 const EXPERIMENTAL: [&str; 6] =
     ["ExternalAuth", "defaultScope", "externalAuth", "retry", "sessionPersistence", "useDefaultGateways"];
 
-pub struct Schemas {
+pub(crate) struct Schemas {
     by_kind: HashMap<Kind, Schema>,
     patterns: HashMap<String, Option<Regex>>,
 }
 
 impl Schemas {
-    pub fn new() -> Result<Self, serde_json::Error> {
+    pub(crate) fn new() -> Result<Self, serde_json::Error> {
         let gateway_api = Kind::WATCHED.into_iter().filter_map(gateway_api_crd);
         let mut by_kind = HashMap::new();
         for CustomResourceDefinition { spec, .. } in api::crds().into_iter().chain(gateway_api) {
@@ -46,7 +46,7 @@ impl Schemas {
     }
 
     /// Brings `manifest` to the form in which it would be stored, and lists what would keep it out.
-    pub fn apply(&mut self, kind: Kind, manifest: &mut Value) -> Vec<Fault> {
+    pub(crate) fn apply(&mut self, kind: Kind, manifest: &mut Value) -> Vec<Fault> {
         let tolerated: &[&str] = if kind.group() == GATEWAY_GROUP { &EXPERIMENTAL } else { &[] };
         let mut validator = Validator { patterns: &mut self.patterns, tolerated, faults: Vec::new() };
         if let Some(schema) = self.by_kind.get(&kind) {

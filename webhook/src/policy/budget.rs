@@ -11,9 +11,9 @@ use cel_interpreter::common::value::{CowVal, Val};
 use cel_interpreter::{DeclarationError, Env, ExecutionError};
 
 /// Charges for an operand that is read once.
-pub const LINEAR: &str = "@linear";
+pub(crate) const LINEAR: &str = "@linear";
 /// Charges for an operand that may be read once for each of its elements.
-pub const QUADRATIC: &str = "@quadratic";
+pub(crate) const QUADRATIC: &str = "@quadratic";
 
 /// Roughly the bytes that one expression may read or build.
 const BUDGET: usize = 16 << 20;
@@ -33,19 +33,19 @@ thread_local! {
     static ALLOWANCE: Cell<Option<Allowance>> = const { Cell::new(None) };
 }
 
-pub fn extension(env: &mut Env) -> Result<(), DeclarationError> {
+pub(crate) fn extension(env: &mut Env) -> Result<(), DeclarationError> {
     env.add_overload(LINEAR, LINEAR, vec![DYN_TYPE], |operands| charge(operands, weight))?;
     env.add_overload(QUADRATIC, QUADRATIC, vec![DYN_TYPE], |operands| {
         charge(operands, |value| weight(value).saturating_mul(length(value).max(1)))
     })
 }
 
-pub fn deadline() -> Instant {
+pub(crate) fn deadline() -> Instant {
     Instant::now() + TIME_LIMIT
 }
 
 /// Runs `evaluate` with a full budget. Gives `None` if that ran out, even where the expression swallowed the error.
-pub fn within<T>(deadline: Instant, evaluate: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn within<T>(deadline: Instant, evaluate: impl FnOnce() -> T) -> Option<T> {
     ALLOWANCE.set(Some(Allowance { remaining: BUDGET, deadline }));
     let result = evaluate();
     ALLOWANCE.take().map(|_| result)

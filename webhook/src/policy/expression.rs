@@ -30,7 +30,7 @@ const FREE_OPERATORS: [&str; 6] = [
     operators::OPT_SELECT,
 ];
 
-pub fn environment() -> Result<Arc<Env>, DeclarationError> {
+pub(crate) fn environment() -> Result<Arc<Env>, DeclarationError> {
     let mut env = Env::stdlib();
     for extension in [extensions::strings, extensions::lists, extensions::math, budget::extension] {
         env.add_extension(extension)?;
@@ -39,7 +39,7 @@ pub fn environment() -> Result<Arc<Env>, DeclarationError> {
 }
 
 /// Runs `work` where neither deep recursion nor a panic in the interpreter can harm the process.
-pub fn isolated<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
+pub(crate) fn isolated<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("cel".to_owned()).stack_size(STACK_BYTES);
         let thread = thread.spawn_scoped(scope, work).map_err(|error| format!("no thread to run CEL on: {error}"))?;
@@ -48,10 +48,10 @@ pub fn isolated<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
 }
 
 /// A checked expression whose work is bounded.
-pub struct Expression(IdedExpr);
+pub(crate) struct Expression(IdedExpr);
 
 impl Expression {
-    pub fn compile(source: &str, env: &Arc<Env>) -> Result<Self, String> {
+    pub(crate) fn compile(source: &str, env: &Arc<Env>) -> Result<Self, String> {
         if source.len() > MAX_BYTES {
             return Err(format!("it is {} bytes long, and may be at most {MAX_BYTES}", source.len()));
         }
@@ -67,7 +67,7 @@ impl Expression {
     }
 
     /// Must be called from within [`isolated`].
-    pub fn evaluate(&self, context: &Context, deadline: Instant) -> Result<bool, String> {
+    pub(crate) fn evaluate(&self, context: &Context, deadline: Instant) -> Result<bool, String> {
         match budget::within(deadline, || context.resolve(&self.0)) {
             Some(Ok(Value::Bool(holds))) => Ok(holds),
             Some(Ok(other)) => Err(format!("its result is of type {}, not bool", other.type_of())),
@@ -165,7 +165,7 @@ impl Rewriter<'_> {
 }
 
 /// Converts by hand, as serde would make every whole number a `uint`, to which an `int` cannot be added.
-pub fn to_cel(json: &Json) -> Value {
+pub(crate) fn to_cel(json: &Json) -> Value {
     match json {
         Json::Null => Value::Null,
         Json::Bool(value) => Value::Bool(*value),

@@ -12,7 +12,7 @@ use super::Policies;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-pub struct PolicyFile {
+pub(crate) struct PolicyFile {
     path: PathBuf,
     /// What the last read gave, so that each version is compiled and reported once.
     seen: Option<Result<Vec<u8>, String>>,
@@ -22,17 +22,17 @@ pub struct PolicyFile {
 
 impl PolicyFile {
     /// A broken file does not stop the server, which would block every apply: it starts with the policies that compile.
-    pub fn open(path: PathBuf, broken: Gauge) -> Self {
+    pub(crate) fn open(path: PathBuf, broken: Gauge) -> Self {
         let mut file = Self { path, seen: None, in_force: watch::Sender::default(), broken };
         file.reload();
         file
     }
 
-    pub fn policies(&self) -> watch::Receiver<Arc<Policies>> {
+    pub(crate) fn policies(&self) -> watch::Receiver<Arc<Policies>> {
         self.in_force.subscribe()
     }
 
-    pub async fn follow_changes(mut self) {
+    pub(crate) async fn follow_changes(mut self) {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             tokio::task::block_in_place(|| self.reload());

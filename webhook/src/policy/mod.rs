@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::fault::Fault;
 use expression::{Expression, isolated, to_cel};
-pub use file::PolicyFile;
+pub(crate) use file::PolicyFile;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,19 +49,19 @@ pub struct Policies {
 }
 
 /// An object, with the hostnames that it comes to once annotations and listeners are applied.
-pub struct ObjectVersion {
+pub(crate) struct ObjectVersion {
     pub manifest: Value,
     pub hostnames: Vec<String>,
 }
 
 impl ObjectVersion {
-    pub fn new(manifest: Value, object: &Object, snapshot: &Snapshot) -> Self {
+    pub(crate) fn new(manifest: Value, object: &Object, snapshot: &Snapshot) -> Self {
         Self { manifest, hostnames: rules::hostnames(object, snapshot).iter().map(ToString::to_string).collect() }
     }
 }
 
 /// What the policies are asked about.
-pub struct PolicyInput {
+pub(crate) struct PolicyInput {
     pub kind: Kind,
     pub object: ObjectVersion,
     pub old: Option<ObjectVersion>,
@@ -71,7 +71,7 @@ pub struct PolicyInput {
 
 impl Policies {
     /// The policies of a YAML file that compile, and what is wrong with the others.
-    pub fn parse(yaml: &[u8]) -> (Self, Vec<String>) {
+    pub(crate) fn parse(yaml: &[u8]) -> (Self, Vec<String>) {
         let options = serde_saphyr::options! { with_snippet: false };
         let written =
             serde_saphyr::from_slice_with_options::<Option<Written>>(yaml, options).map_err(|it| it.to_string());
@@ -91,7 +91,7 @@ impl Policies {
         (Self { env, policies }, errors)
     }
 
-    pub fn cover(&self, kind: Kind) -> bool {
+    pub(crate) fn cover(&self, kind: Kind) -> bool {
         self.of(kind).next().is_some()
     }
 
@@ -100,7 +100,7 @@ impl Policies {
     }
 
     /// Blocks for a bounded time. A policy that cannot be evaluated counts as broken by the object.
-    pub fn judge(&self, input: &PolicyInput) -> Vec<Fault> {
+    pub(crate) fn judge(&self, input: &PolicyInput) -> Vec<Fault> {
         let judge = || {
             let deadline = budget::deadline();
             let context = self.context(input, &input.object);
@@ -121,7 +121,7 @@ impl Policies {
     }
 
     /// The faults to report when none of the policies for `kind` could be evaluated.
-    pub fn unanswered(&self, kind: Kind, reason: &str) -> Vec<Fault> {
+    pub(crate) fn unanswered(&self, kind: Kind, reason: &str) -> Vec<Fault> {
         self.of(kind).filter_map(|policy| policy.fault(Err(reason.to_owned()))).collect()
     }
 

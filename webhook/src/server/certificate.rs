@@ -45,11 +45,11 @@ impl Certificate {
         Ok(Self { chain_file: chain_file.into(), key_file: key_file.into(), served: RwLock::new(served), expiry })
     }
 
-    pub fn acceptor(&self) -> TlsAcceptor {
+    pub(crate) fn acceptor(&self) -> TlsAcceptor {
         TlsAcceptor::from(self.served.read().config.clone())
     }
 
-    pub async fn follow_renewals(self: Arc<Self>) {
+    pub(crate) async fn follow_renewals(self: Arc<Self>) {
         let mut reported = None;
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -134,7 +134,7 @@ pub(super) mod tests {
     use super::*;
 
     /// A self-signed certificate for `localhost` and its key, in PEM.
-    pub fn pair(last_year: i32) -> (String, String) {
+    pub(crate) fn pair(last_year: i32) -> (String, String) {
         flaregate_shared::runtime::install_crypto_provider();
         let key = rcgen::KeyPair::generate().unwrap();
         let mut params = rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap();
@@ -142,7 +142,7 @@ pub(super) mod tests {
         (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
     }
 
-    pub fn load(folder: &Path, (chain, key): &(String, String)) -> Result<Certificate> {
+    pub(crate) fn load(folder: &Path, (chain, key): &(String, String)) -> Result<Certificate> {
         fs::write(folder.join("tls.crt"), chain).unwrap();
         fs::write(folder.join("tls.key"), key).unwrap();
         Certificate::load(&folder.join("tls.crt"), &folder.join("tls.key"), Gauge::default())
