@@ -12,7 +12,8 @@ async fn assert_shows_in_order(command: Command, parts: &[&str]) -> String {
     let output = Output::of(command, "").await.unwrap();
     let mut rest = output.ok().stdout.as_str();
     for part in parts {
-        rest = rest.split_once(part).unwrap_or_else(|| panic!("{part:?} is missing or out of order in {output}")).1;
+        assert!(rest.contains(part), "{part:?} is missing or out of order in {output}");
+        rest = rest.split_once(part).unwrap().1;
     }
     output.stdout
 }
