@@ -170,17 +170,17 @@ spec:
                     description: "Deprecated and ignored: the owner is status.ownerId."
                     type: string
                   txtRecord:
-                    description: The TXT record that claims each hostname.
+                    description: The TXT record that names the owner of each hostname.
                     properties:
                       enabled:
                         default: true
                         description: >-
-                          Whether claims are created. Existing claims are honoured and cleaned up either
-                          way.
+                          Whether ownership records are created. Existing ownership records are honoured
+                          and cleaned up either way.
                         type: boolean
                       prefix:
                         default: _cfgate
-                        description: A claim is named PREFIX.HOSTNAME. The prefix cannot change.
+                        description: An ownership record is named PREFIX.HOSTNAME. The prefix cannot change.
                         maxLength: 63
                         type: string
                     type: object
@@ -380,7 +380,7 @@ spec:
                 description: "The identity in ownership markers: the UID of the installation's namespace, a slash, and this object's UID."
                 type: string
               ownershipPrefix:
-                description: The TXT prefix that claims were written with.
+                description: The TXT prefix that ownership records were written with.
                 type: string
               pendingRecords:
                 description: Records that are waiting or were skipped.

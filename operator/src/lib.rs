@@ -1,31 +1,31 @@
 //! The flaregate operator: it makes Cloudflare match what the cluster asks for.
 //!
-//! [`control`] runs passes. Each of [`tunnel`], [`dns`], [`access`], [`planes`] and [`gateway`] works out what is
-//! desired, observes, plans with a pure function and applies the plan. Their I/O goes through [`cloudflare`] and
-//! [`cluster`], but for the tables that are pushed to the proxy.
+//! This crate is not published, and nothing in it is meant for other programs.
+//!
+//! A module imports only from the rows below its own:
+//!
+//! | Layer | Holds |
+//! |---|---|
+//! | `app` | The command line, which controller takes which kind, and what wakes what. |
+//! | `inspect` | `plan` and `explain`. |
+//! | `owners`, `dns`, `access`, `gateway` | The controllers. |
+//! | `connectors`, `document`, `delivery` | The steps of the tunnel pipeline: pods, document and proxy table. |
+//! | `plane` | What the objects of a tunnel's pods are called. |
+//! | `control` | Queues, passes, finalizers and leadership. |
+//! | `cloudflare`, `cluster` | The two clients. |
+//! | `base` | Failures, the fence, caches and metrics. |
 
-pub mod access;
-pub mod cli;
+mod access;
+pub mod app;
+pub mod base;
 pub mod cloudflare;
 pub mod cluster;
+mod connectors;
 pub mod control;
-pub mod dns;
-pub mod gateway;
+mod delivery;
+mod dns;
+pub mod document;
+mod gateway;
 pub mod inspect;
-pub mod planes;
-pub mod serve;
-pub mod tunnel;
-
-use sha2::{Digest, Sha256};
-
-/// SHA-256 in lower-case hexadecimal, which is what generated names and markers are cut from.
-pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
-
-/// The first `digits` characters of [`sha256_hex`].
-pub fn short_hash(bytes: impl AsRef<[u8]>, digits: usize) -> String {
-    let mut hash = sha256_hex(bytes);
-    hash.truncate(digits);
-    hash
-}
+mod owners;
+pub mod plane;

@@ -38,6 +38,21 @@ tests:
               summary: CloudflareTunnel edge/main is not ready.
               description: Its conditions give the cause.
 
+  - name: a connector that catches up is quiet, and one that stays behind is not
+    interval: 1m
+    input_series:
+      - series: flaregate_tunnel_stale_connectors{namespace="flaregate-system", kind="CloudflareTunnel", resource_namespace="edge", name="main"}
+        values: 1x2 0x7 2x20
+    alert_rule_test:
+      - {alertname: FlaregateConnectorsBehind, eval_time: 12m}
+      - alertname: FlaregateConnectorsBehind
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: flaregate-system, kind: CloudflareTunnel, resource_namespace: edge, name: main}
+            exp_annotations:
+              summary: 2 connectors of CloudflareTunnel edge/main serve an old configuration.
+              description: Deleted routes may still be served. The connectors' logs say why they reject the new one.
+
   - name: failed records count, and pending ones do not
     interval: 1m
     input_series:

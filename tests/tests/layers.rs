@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-/// A crate's top-level modules, the lowest row first. A module imports from its own row and from those before it.
+/// A crate's top-level modules, the lowest row first. A module imports from the rows before its own.
 type Layers = &'static [&'static [&'static str]];
 
 /// Each crate's folder. One without layers only has to be free of circles; one with layers must list every module.
@@ -22,6 +22,19 @@ const CRATES: &[(&str, Layers)] = &[
             &["manifest", "runtime", "watch"],
         ],
     ),
+    (
+        "operator",
+        &[
+            &["base"],
+            &["cloudflare", "cluster"],
+            &["control"],
+            &["plane"],
+            &["connectors", "document", "delivery"],
+            &["owners", "dns", "access", "gateway"],
+            &["inspect"],
+            &["app"],
+        ],
+    ),
     ("proxy", &[]),
     ("webhook", &[]),
 ];
@@ -34,7 +47,7 @@ fn imports_between_top_level_modules_go_one_way() {
     for (name, layers) in CRATES {
         let imports = imports(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src"));
         assert!(imports.values().any(|used| !used.is_empty()), "no imports were found in {name}");
-        let faults = faults(&imports, layers);
+        let faults = faults(&imports, layers, *name != "operator");
         assert!(faults.is_empty(), "in {name}:\n{}", faults.join("\n"));
     }
 }
@@ -53,7 +66,7 @@ fn every_way_of_naming_a_module_is_seen() {
         ] {
             std::fs::write(folder.path().join(file), text).unwrap();
         }
-        !faults(&imports(folder.path()), &[]).is_empty()
+        !faults(&imports(folder.path()), &[], true).is_empty()
     };
     for (a, inner) in [
         ("use crate::b::X;", ""),
@@ -81,12 +94,15 @@ fn every_way_of_naming_a_module_is_seen() {
 #[test]
 fn an_import_from_a_higher_layer_is_a_fault_even_without_a_circle() {
     let imports = Imports::from([("a".into(), [("b".into(), "a.rs".into())].into()), ("b".into(), BTreeMap::new())]);
-    assert_eq!(faults(&imports, &[&["b"], &["a"]]), [""; 0]);
-    assert_eq!(faults(&imports, &[&["a"], &["b"]]), ["a.rs imports b, which is in a layer above a"]);
-    assert_eq!(faults(&imports, &[&["b"]]), ["a is in no layer"]);
+    assert_eq!(faults(&imports, &[&["b"], &["a"]], false), [""; 0]);
+    assert_eq!(faults(&imports, &[&["a", "b"]], true), [""; 0]);
+    assert_eq!(faults(&imports, &[&["a", "b"]], false), ["a.rs imports b, which is not in a layer below a"]);
+    assert_eq!(faults(&imports, &[&["a"], &["b"]], true), ["a.rs imports b, which is not in a layer below a"]);
+    assert_eq!(faults(&imports, &[&["b"]], true), ["a is in no layer"]);
 }
 
-fn faults(imports: &Imports, layers: Layers) -> Vec<String> {
+/// In `shared` the modules of one row may use each other, still one way. The operator's controllers may not.
+fn faults(imports: &Imports, layers: Layers, may_use_own_row: bool) -> Vec<String> {
     let layer = |module: &str| layers.iter().position(|row| row.contains(&module));
     let mut faults = Vec::new();
     for (module, used) in imports {
@@ -95,8 +111,8 @@ fn faults(imports: &Imports, layers: Layers) -> Vec<String> {
             continue;
         }
         for (other, file) in used {
-            if layer(other) > layer(module) {
-                faults.push(format!("{} imports {other}, which is in a layer above {module}", file.display()));
+            if layer(other) > layer(module) || (layer(other) == layer(module) && !may_use_own_row) {
+                faults.push(format!("{} imports {other}, which is not in a layer below {module}", file.display()));
             } else if leads_to(imports, other, module, &mut BTreeSet::new()) {
                 faults.push(format!("{} imports {other}, which leads back to {module}", file.display()));
             }

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::base::Memo;
 use crate::cloudflare::{AccessObject, Api, Error, Priority, RemoteApplication, RemotePolicy, RemoteTag, RemoteToken};
-use crate::control::Memo;
 
 /// How long a list is shared.
 pub const SHARED_FOR: Duration = Duration::from_secs(10);
@@ -80,10 +80,10 @@ macro_rules! listed {
 listed!(RemoteApplication in applications, RemotePolicy in policies, RemoteTag in tags, RemoteToken in tokens);
 
 /// One pass's view of an account.
-pub struct Account<'a> {
+pub struct Account {
     pub id: String,
     pub api: Api,
-    inventory: &'a Inventory,
+    inventory: Arc<Inventory>,
     max_age: Duration,
     pub opened: Instant,
     /// When the oldest list that this pass has used was asked for.
@@ -91,16 +91,10 @@ pub struct Account<'a> {
 }
 
 impl Inventory {
-    pub fn open(&self, api: &Api, account: &str, max_age: Duration) -> Account<'_> {
+    pub fn open(self: &Arc<Self>, api: &Api, account: &str, max_age: Duration) -> Account {
         let opened = Instant::now();
-        Account {
-            id: account.to_owned(),
-            api: api.clone(),
-            inventory: self,
-            max_age,
-            opened,
-            oldest_list: opened.into(),
-        }
+        let (id, api, inventory) = (account.to_owned(), api.clone(), self.clone());
+        Account { id, api, inventory, max_age, opened, oldest_list: opened.into() }
     }
 
     fn next_serial(&self) -> u64 {
@@ -108,13 +102,13 @@ impl Inventory {
     }
 }
 
-impl Account<'_> {
+impl Account {
     pub fn oldest_list(&self) -> Instant {
         *self.oldest_list.lock()
     }
 
     pub async fn list<T: Listed>(&self) -> Result<Vec<Arc<T>>, Error> {
-        let collection = T::collection(self.inventory);
+        let collection = T::collection(&self.inventory);
         let fetch = async {
             let (began, serial) = (Instant::now(), self.inventory.next_serial());
             let items = self.urgently().list_access::<T>(&self.id).await;
@@ -182,7 +176,7 @@ impl Account<'_> {
 
     /// Has every token's next reader list this collection anew.
     pub fn discard<T: Listed>(&self) {
-        T::collection(self.inventory).lists.forget_where(|(_, account)| *account == self.id);
+        T::collection(&self.inventory).lists.forget_where(|(_, account)| *account == self.id);
     }
 
     /// None if the token may not read it.
@@ -212,7 +206,7 @@ impl Account<'_> {
     }
 
     fn learn<T: Listed>(&self, id: &str, object: Option<Arc<T>>) {
-        let mut learnt = T::collection(self.inventory).learnt.lock();
+        let mut learnt = T::collection(&self.inventory).learnt.lock();
         learnt.retain(|_, earlier| earlier.at.elapsed() < KEEP_WRITES_FOR);
         let latest = Learnt { at: Instant::now(), serial: self.inventory.next_serial(), object };
         learnt.insert((self.id.clone(), id.to_owned()), latest);
@@ -220,7 +214,7 @@ impl Account<'_> {
 }
 
 /// Acts when dropped, so that a pass which is cut off in the middle of a write is covered too.
-struct Doubt<'a>(Option<&'a Account<'a>>);
+struct Doubt<'a>(Option<&'a Account>);
 
 impl Drop for Doubt<'_> {
     fn drop(&mut self) {

@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
 type Lock = RwLock<()>;
-pub type Shared = OwnedRwLockReadGuard<()>;
 pub type Exclusive = OwnedRwLockWriteGuard<()>;
 
 #[derive(Default)]
@@ -16,7 +15,7 @@ pub struct Locks(Mutex<HashMap<(Kind, Key), Weak<Lock>>>);
 
 impl Locks {
     /// None while the object is being changed, or about to be.
-    pub fn try_share(&self, kind: Kind, key: &Key) -> Option<Shared> {
+    pub fn try_share(&self, kind: Kind, key: &Key) -> Option<OwnedRwLockReadGuard<()>> {
         self.lock_of(kind, key).try_read_owned().ok()
     }
 

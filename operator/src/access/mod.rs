@@ -7,7 +7,7 @@
 //! writes to Cloudflare and reads the other's from the API server, so neither a crash nor a stale cache lets them pass
 //! each other.
 //!
-//! A tunnel's pass ([`guard`], [`receipts`]):
+//! A tunnel's pass ([`guard`]):
 //! 1. Takes a shared lock on each application and policy that its routes require, in sorted order. It never waits for
 //!    one: the holder is not Ready, so those routes are denied and the rest of the document goes ahead.
 //! 2. Checks that they are Ready and that Cloudflare agrees. What no receipt covers yet is read live.
@@ -29,65 +29,22 @@
 
 pub mod application;
 mod comparison;
-pub mod guard;
+mod guard;
 mod inventory;
 mod locks;
 mod owner;
-pub mod policy;
+mod policy;
 mod quota;
 pub mod reach;
-pub mod receipts;
 mod schedule;
 mod scope;
 mod withdrawal;
 
-use serde::Serialize;
-use serde_json::Value;
-
 /// What the Access passes share. All of it can be lost.
 #[derive(Default)]
 pub struct Memory {
-    inventory: inventory::Inventory,
+    inventory: std::sync::Arc<inventory::Inventory>,
     locks: locks::Locks,
     schedule: schedule::Schedule,
     living_tunnels: withdrawal::LivingTunnels,
-    pub verdicts: guard::Published,
-}
-
-/// One step of a plan, for people to read. It holds no secret.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Change {
-    pub action: Action,
-    /// `application`, `policy`, `token` or `tag`.
-    pub kind: &'static str,
-    /// An application's domain, or else the name.
-    pub name: String,
-    pub id: Option<String>,
-    /// Both in the form in which they are compared.
-    pub before: Option<Value>,
-    pub after: Option<Value>,
-    /// Access-required routes that rely on the object answer 503 while this is done.
-    pub needs_withdrawal: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    Create,
-    Update,
-    /// A token gets a longer life, and keeps its secret.
-    Renew,
-    /// A token gets a new secret.
-    Rotate,
-    Delete,
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::test_runner::{Config, RngSeed};
-
-    pub fn seeded() -> Config {
-        Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
-    }
 }

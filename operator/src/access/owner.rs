@@ -6,9 +6,9 @@ use flaregate_shared::finding::quoted;
 use flaregate_shared::model::annotations::ADOPT_EXISTING;
 use kube::api::ObjectMeta;
 
+use crate::base::Failure;
+use crate::base::short_hash;
 use crate::cloudflare::RemoteApplication;
-use crate::control::Failure;
-use crate::short_hash;
 
 /// On every managed application, beside its owner's tag.
 pub const SHARED_TAG: &str = "cfgate";
@@ -27,7 +27,7 @@ pub struct Owner {
 
 /// What an object's marker says.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum Ownership {
     Ours,
     /// It has no owner's marker, and can be adopted.
     Unmarked,
@@ -53,35 +53,35 @@ impl Owner {
         format!("{stem}-{}{NAME_MARKER}{}]", short_hash(name, 12), self.id)
     }
 
-    pub fn of_name(&self, name: &str) -> Standing {
+    pub fn of_name(&self, name: &str) -> Ownership {
         match name.strip_suffix(']').and_then(|name| name.rsplit_once(NAME_MARKER)) {
-            Some((_, id)) if id == self.id => Standing::Ours,
-            Some(_) => Standing::Foreign,
-            None => Standing::Unmarked,
+            Some((_, id)) if id == self.id => Ownership::Ours,
+            Some(_) => Ownership::Foreign,
+            None => Ownership::Unmarked,
         }
     }
 
-    pub fn of_application(&self, application: &RemoteApplication) -> Standing {
+    pub fn of_application(&self, application: &RemoteApplication) -> Ownership {
         let tags = application.fields.texts("tags").filter(|tag| *tag != self.old_tag);
         let owners: Vec<&str> = tags.filter_map(|tag| tag.strip_prefix(TAG_PREFIX)).collect();
         match owners.as_slice() {
-            [] => Standing::Unmarked,
-            owners if owners.contains(&self.id.as_str()) => Standing::Ours,
-            _ => Standing::Foreign,
+            [] => Ownership::Unmarked,
+            owners if owners.contains(&self.id.as_str()) => Ownership::Ours,
+            _ => Ownership::Foreign,
         }
     }
 
     /// Passes if an object that looks like the one that is wanted may be written to.
-    pub fn may_take(&self, standing: Standing, kind: &str, name: &str, id: &str) -> Result<(), Failure> {
+    pub fn may_take(&self, ownership: Ownership, kind: &str, name: &str, id: &str) -> Result<(), Failure> {
         let subject = format!("the Access {kind} {} ({id})", quoted(name));
-        match standing {
-            Standing::Ours => Ok(()),
-            Standing::Unmarked if self.may_adopt => Ok(()),
-            Standing::Unmarked => Err(Failure::new(format!(
+        match ownership {
+            Ownership::Ours => Ok(()),
+            Ownership::Unmarked if self.may_adopt => Ok(()),
+            Ownership::Unmarked => Err(Failure::new(format!(
                 "{subject} lacks this object's marker. Fix: set {}: \"true\" to take it over, or delete it at Cloudflare",
                 ADOPT_EXISTING.key
             ))),
-            Standing::Foreign => Err(Failure::new(format!(
+            Ownership::Foreign => Err(Failure::new(format!(
                 "{subject} has another owner's cfgate marker. Fix: if that owner is gone for good, remove the marker at \
                  Cloudflare and set {}: \"true\"",
                 ADOPT_EXISTING.key
@@ -120,8 +120,8 @@ pub mod tests {
     #[test]
     fn a_marker_typed_into_a_name_does_not_pass_for_that_owners() {
         let (victim, tenant) = (owner(), Owner { id: "f".repeat(28), ..owner() });
-        assert_eq!(victim.of_name(&tenant.marked(&victim.marked("x"))), Standing::Foreign);
-        assert_eq!(victim.of_name(&victim.marked("x")), Standing::Ours);
-        assert_eq!(victim.of_name("x"), Standing::Unmarked);
+        assert_eq!(victim.of_name(&tenant.marked(&victim.marked("x"))), Ownership::Foreign);
+        assert_eq!(victim.of_name(&victim.marked("x")), Ownership::Ours);
+        assert_eq!(victim.of_name("x"), Ownership::Unmarked);
     }
 }

@@ -6,8 +6,8 @@
 use std::marker::PhantomData;
 
 use super::inventory::{Account, Listed};
+use crate::base::Failure;
 use crate::cloudflare::{Error, RemoteApplication, RemotePolicy, RemoteToken};
-use crate::control::Failure;
 
 /// The reason of the condition.
 pub const QUOTA_EXCEEDED: &str = "QuotaExceeded";
@@ -23,7 +23,7 @@ pub struct Quota<T> {
 }
 
 pub async fn within_quota<T: Listed, Created>(
-    account: &Account<'_>,
+    account: &Account,
     Quota { most, noun, .. }: Quota<T>,
     creation: impl Future<Output = Result<Created, Error>>,
 ) -> Result<Created, Failure> {

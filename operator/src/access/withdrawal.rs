@@ -16,11 +16,13 @@ use serde_json::Value;
 
 use super::locks::Exclusive;
 use super::reach;
+use super::scope::AccessKind;
+use crate::base::{Failure, Memo};
 use crate::cloudflare::Fields;
 use crate::cluster::Verb;
-use crate::cluster::claims::{Claim, Holder};
+use crate::cluster::claims::{Claim, Claimant};
+use crate::control::ManagedPass;
 use crate::control::conditions::{self, READY, Verdict};
-use crate::control::{Failure, Managed, Memo, Pass};
 
 const REASON: &str = "WithdrawingRoutes";
 /// A dropped receipt wakes the waiting object, so this is only for a tunnel that cannot drop its own.
@@ -72,14 +74,14 @@ impl Disruption {
 }
 
 /// Succeeds once the disruption may go ahead, which it must do while it holds the returned lock.
-pub async fn withdraw<K: Managed>(pass: &mut Pass<'_, K>, disruption: &Disruption) -> Result<Exclusive, Failure> {
+pub async fn withdraw<K: AccessKind>(pass: &mut ManagedPass<K>, disruption: &Disruption) -> Result<Exclusive, Failure> {
     let metadata = pass.object.meta();
     let (generation, is_deleted) = (metadata.generation, metadata.deletion_timestamp.is_some());
     if !is_deleted && conditions::is_current(K::conditions(&mut pass.status), READY, generation) {
         pass.set(Verdict::fails(READY, REASON, "Access-required routes answer 503 while Cloudflare is changed"));
         pass.checkpoint().await?;
     }
-    let lock = pass.context.access.locks.exclusive(K::KIND, &pass.key).await;
+    let lock = pass.memory.locks.exclusive(K::KIND, &pass.key).await;
 
     let tunnels =
         pass.context.cluster.call(&Kind::Tunnel.resource(), &Key::default(), Verb::List(String::new())).await?;
@@ -148,8 +150,8 @@ fn are_paired(route: &Route, (key, application): (&Key, &CloudflareAccessApplica
         })
 }
 
-async fn require_release<K: Managed>(
-    pass: &Pass<'_, K>,
+async fn require_release<K: AccessKind>(
+    pass: &ManagedPass<K>,
     disruption: &Disruption,
     tunnel: &Value,
     dependence: &Dependence,
@@ -165,12 +167,12 @@ async fn require_release<K: Managed>(
     let candidates = [Credentials::of_tunnel(&tunnel)].into_iter().chain(Credentials::tunnel_fallback(&tunnel));
     let api = pass.connect_any(candidates.collect(), Some(account)).await?.api;
     let claim = Claim::tunnel(&pass.context.installation_namespace(), &tunnel.metadata, account, id);
-    if claim.holder(&pass.context.cluster).await? != Holder::Us {
+    if claim.claimant(&pass.context.cluster).await? != Claimant::Us {
         return Err(Failure::waiting(format!("it does not hold the claim on tunnel {id}"), POLL));
     }
     let is_alive = async |id: &str| {
         let look = async { api.tunnel(account, id).await.map(|found| found.is_some()) };
-        pass.context.access.living_tunnels.get_or_fetch(format!("{account}/{id}"), POLL, look).await
+        pass.memory.living_tunnels.get_or_fetch(format!("{account}/{id}"), POLL, look).await
     };
 
     for id in &dependence.receipts {

@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::{Api, Call, Error, Identified};
-use crate::control::Memo;
+use crate::base::Memo;
 
 /// Hundreds of objects may share a token, and each would otherwise verify it on every pass.
 const TRUST_FOR: Duration = Duration::from_secs(30 * 60);

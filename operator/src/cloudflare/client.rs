@@ -18,8 +18,7 @@ use super::account::Knowledge;
 use super::budget::{Budget, Window};
 use super::envelope::{self, PageInfo};
 use super::{Error, Priority, Transport};
-use crate::control::{Fence, Metrics};
-use crate::sha256_hex;
+use crate::base::{Fence, Metrics, sha256_hex};
 
 const READ_RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 /// A wait for the budget beyond this ends the pass, which frees its worker and its locks.

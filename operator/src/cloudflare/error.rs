@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use crate::base::Failure;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// Cloudflare said no, so nothing changed.
@@ -45,6 +47,14 @@ impl Error {
         const UNKNOWN_PATH: [i64; 2] = [7000, 7003];
         matches!(self, Self::Refused { status: StatusCode::NOT_FOUND, codes, .. }
             if !codes.is_empty() && !codes.iter().any(|code| UNKNOWN_PATH.contains(code)))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let retry_after = if let Error::Throttled { wait } = error { Some(wait) } else { None };
+        let is_transient = matches!(error, Error::Throttled { .. } | Error::Unanswered { .. });
+        Self { retry_after, is_transient, ..Self::new(error.to_string()) }
     }
 }
 

@@ -34,6 +34,7 @@ impl Error {
 
 impl Api {
     /// The tunnel's CIDR routes, and then its hostname routes, each sorted. This takes two calls.
+    /// A list that Cloudflare refuses, as it does to a token without the permission, counts as empty.
     pub async fn private_routes(&self, account: &str, tunnel_id: &str) -> Result<Vec<PrivateRoute>, Error> {
         let mut routes = Vec::new();
         for (resource, path) in [
@@ -41,7 +42,10 @@ impl Api {
             ("hostname_routes", &["accounts", account, "zerotrust", "routes", "hostname"]),
         ] {
             let call = Call::get(resource, path).query("tunnel_id", tunnel_id).query("is_deleted", false);
-            let mut listed: Vec<PrivateRoute> = self.list(call, 1000).await?;
+            let mut listed: Vec<PrivateRoute> = match self.list(call, 1000).await {
+                Err(Error::Refused { .. }) => continue,
+                listed => listed?,
+            };
             listed.retain(|route| {
                 route.deleted_at.is_none()
                     && route.tunnel_id.as_ref().is_some_and(|id| id.eq_ignore_ascii_case(tunnel_id))

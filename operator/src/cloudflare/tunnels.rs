@@ -14,6 +14,15 @@ use super::{Api, Call, Error, Identified, OptionalResult};
 /// Stands for "never configured" and for "deleted" alike.
 const NO_CONFIGURATION: i64 = 1055;
 
+/// A tunnel, and the means to reach it.
+#[derive(Clone)]
+pub struct TunnelApi {
+    pub api: Api,
+    pub account: String,
+    /// Empty while the tunnel is yet to be created.
+    pub id: String,
+}
+
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 pub struct RemoteTunnel {
     pub id: String,

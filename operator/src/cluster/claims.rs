@@ -10,8 +10,7 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::{Cluster, StoreError, Verb};
-use crate::control::Failure;
-use crate::short_hash;
+use crate::base::{Failure, short_hash};
 
 /// The claim that one object would hold on one thing.
 #[derive(Clone, Debug)]
@@ -25,7 +24,7 @@ pub struct Claim {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Holder {
+pub enum Claimant {
     Nobody,
     Us,
     /// The `namespace/name` that the claim gives.
@@ -65,16 +64,16 @@ impl Claim {
         }
     }
 
-    pub async fn holder(&self, cluster: &Cluster) -> Result<Holder, Failure> {
-        Ok(cluster.get(&self.key).await?.map_or(Holder::Nobody, |stored| self.holder_of(&stored)))
+    pub async fn claimant(&self, cluster: &Cluster) -> Result<Claimant, Failure> {
+        Ok(cluster.get(&self.key).await?.map_or(Claimant::Nobody, |stored| self.claimant_of(&stored)))
     }
 
     /// Takes the claim if nobody has it, and fails if another object does.
     pub async fn acquire(&self, cluster: &Cluster) -> Result<(), Failure> {
-        match self.holder(cluster).await? {
-            Holder::Us => return Ok(()),
-            Holder::Other(holder) => return Err(self.conflict(&holder)),
-            Holder::Nobody => {}
+        match self.claimant(cluster).await? {
+            Claimant::Us => return Ok(()),
+            Claimant::Other(other) => return Err(self.conflict(&other)),
+            Claimant::Nobody => {}
         }
         let data: BTreeMap<_, _> = self.informative.iter().chain(&self.decisive).collect();
         let claim = json!({
@@ -93,25 +92,25 @@ impl Claim {
     /// Deletes the claim if it is ours.
     pub async fn release(&self, cluster: &Cluster) -> Result<(), Failure> {
         match cluster.get::<ConfigMap>(&self.key).await? {
-            Some(stored) if self.holder_of(&stored) == Holder::Us => Ok(cluster.delete(&stored).await?),
+            Some(stored) if self.claimant_of(&stored) == Claimant::Us => Ok(cluster.delete(&stored).await?),
             _ => Ok(()),
         }
     }
 
-    pub fn conflict(&self, holder: &str) -> Failure {
+    pub fn conflict(&self, claimant: &str) -> Failure {
         let Self { key, subject, .. } = self;
         Failure::new(format!(
-            "{subject} is already claimed by {holder}, in ConfigMap {key}. If that object is gone for good, delete the \
+            "{subject} is already claimed by {claimant}, in ConfigMap {key}. If that object is gone for good, delete the \
              ConfigMap and set cfgate.io/adopt-existing: \"true\" on this one"
         ))
     }
 
-    fn holder_of(&self, stored: &ConfigMap) -> Holder {
+    fn claimant_of(&self, stored: &ConfigMap) -> Claimant {
         let value = |name: &str| stored.data.as_ref().and_then(|data| data.get(name)).map_or("", String::as_str);
         if self.decisive.iter().all(|(name, expected)| value(name) == expected) {
-            Holder::Us
+            Claimant::Us
         } else {
-            Holder::Other(Key::new(value("ownerNamespace"), value("ownerName")).to_string())
+            Claimant::Other(Key::new(value("ownerNamespace"), value("ownerName")).to_string())
         }
     }
 }

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::{Cluster, Typed, Verb};
-use crate::short_hash;
+use crate::base::short_hash;
 
 /// The API server drops an event after an hour.
 const REPEAT_AFTER: Duration = Duration::from_secs(55 * 60);

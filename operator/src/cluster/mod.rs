@@ -2,7 +2,6 @@
 
 pub mod claims;
 mod events;
-pub mod owned;
 pub mod preflight;
 mod store;
 
@@ -16,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use store::{FIELD_MANAGER, Store, StoreError, Verb};
 
-use crate::control::Fence;
+use crate::base::{Failure, Fence};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {verb} {kind} {key}: {cause}")]
@@ -27,9 +26,10 @@ pub struct Error {
     pub cause: StoreError,
 }
 
-impl Error {
-    pub fn is_unanswered(&self) -> bool {
-        matches!(self.cause, StoreError::Other(_)) && store::is_addressable(&self.key)
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let is_transient = matches!(error.cause, StoreError::Other(_)) && store::is_addressable(&error.key);
+        Self { is_transient, ..Self::new(error.to_string()) }
     }
 }
 
@@ -100,6 +100,23 @@ impl Cluster {
         optional(self.call(&K::resource(), &Key::of(metadata), verb).await).map(drop)
     }
 
+    /// Adds or removes a finalizer, unless this version of the object is already as wanted.
+    pub async fn set_finalizer(
+        &self,
+        kind: Kind,
+        metadata: &ObjectMeta,
+        finalizer: Option<&str>,
+        is_wanted: bool,
+    ) -> Result<(), Error> {
+        if has_finalizer(metadata, finalizer) == is_wanted {
+            return Ok(());
+        }
+        let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|name| Some(*name) != finalizer);
+        let finalizers: Vec<&str> = others.chain(finalizer.filter(|_| is_wanted)).collect();
+        let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}});
+        self.call(&kind.resource(), &Key::of(metadata), Verb::Merge(patch)).await.map(drop)
+    }
+
     /// Writes a status that others write too. If the object has moved on, its watch brings another pass.
     pub async fn share_status(&self, kind: Kind, metadata: &ObjectMeta, status: Value) -> Result<(), Error> {
         let uid = metadata.uid.clone().unwrap_or_default();
@@ -109,6 +126,10 @@ impl Cluster {
             _ => Ok(()),
         }
     }
+}
+
+pub fn has_finalizer(metadata: &ObjectMeta, finalizer: Option<&str>) -> bool {
+    metadata.finalizers.iter().flatten().any(|name| Some(name.as_str()) == finalizer)
 }
 
 /// Turns "it does not exist" into `None`.

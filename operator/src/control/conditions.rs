@@ -1,9 +1,12 @@
 //! Status conditions, kept so that a pass which finds nothing new changes nothing.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 pub const READY: &str = "Ready";
+pub const PROGRAMMED: &str = "Programmed";
 const LONGEST_MESSAGE: usize = 4096;
 
 /// A condition of one of our kinds, with its usual reasons.
@@ -26,17 +29,17 @@ impl ConditionType {
 pub struct Verdict {
     pub name: &'static str,
     pub holds: bool,
-    pub reason: &'static str,
+    pub reason: Cow<'static, str>,
     pub message: String,
 }
 
 impl Verdict {
     pub fn holds(name: &'static str, reason: &'static str) -> Self {
-        Self { name, holds: true, reason, message: String::new() }
+        Self { name, holds: true, reason: reason.into(), message: String::new() }
     }
 
     pub fn fails(name: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { name, holds: false, reason, message: message.into() }
+        Self { name, holds: false, reason: reason.into(), message: message.into() }
     }
 
     pub fn saying(self, message: impl Into<String>) -> Self {
@@ -51,7 +54,7 @@ pub fn set(conditions: &mut Vec<Condition>, verdict: Verdict, generation: Option
     let mut next = Condition {
         type_: name.to_owned(),
         status: if holds { "True" } else { "False" }.to_owned(),
-        reason: reason.to_owned(),
+        reason: reason.into_owned(),
         message,
         observed_generation: generation,
         last_transition_time: stored_time(now),
@@ -64,6 +67,15 @@ pub fn set(conditions: &mut Vec<Condition>, verdict: Verdict, generation: Option
             *current = next;
         }
         None => conditions.push(next),
+    }
+}
+
+/// [`set`] for a condition that is there only while it is false.
+pub fn set_while_false(conditions: &mut Vec<Condition>, verdict: Verdict, generation: Option<i64>, now: Timestamp) {
+    if verdict.holds {
+        conditions.retain(|condition| condition.type_ != verdict.name);
+    } else {
+        set(conditions, verdict, generation, now);
     }
 }
 

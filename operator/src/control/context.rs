@@ -1,5 +1,6 @@
-//! What every pass can reach.
+//! What every pass can reach. What a controller remembers is its own, and is not here.
 
+use std::any::Any;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +9,13 @@ use flaregate_shared::watch::Cache;
 use flaregate_shared::{Key, Kind};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use url::Url;
 
-use super::{Failure, Fence, Metrics, Queues};
+use super::Controllers;
+use crate::base::{Failure, Fence, Metrics};
 use crate::cloudflare::{Cloudflare, Transport};
 use crate::cluster::{Cluster, Events, Store};
-use crate::{access, dns, planes, tunnel};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Intervals {
@@ -25,7 +27,7 @@ pub struct Intervals {
 /// The outside world of an operator.
 pub struct Wiring {
     pub cache: Cache,
-    pub queues: Arc<Queues>,
+    pub controllers: Arc<Controllers>,
     pub store: Arc<dyn Store>,
     pub transport: Arc<dyn Transport>,
     pub api_url: Url,
@@ -33,6 +35,8 @@ pub struct Wiring {
     pub intervals: Intervals,
     pub fence: Fence,
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
+    /// Gets what a pass panicked with, before its worker goes on.
+    pub on_panic: fn(Box<dyn Any + Send>),
 }
 
 /// An object outside the snapshot, by the name of its kind.
@@ -40,52 +44,47 @@ type Watched = (String, Key);
 
 pub struct Context {
     pub cache: Cache,
-    pub queues: Arc<Queues>,
+    pub controllers: Arc<Controllers>,
     pub cluster: Cluster,
     pub cloudflare: Arc<Cloudflare>,
     pub events: Events,
     pub metrics: Metrics,
     pub intervals: Intervals,
-    pub tunnels: tunnel::Memory,
-    pub planes: planes::Memory,
-    pub dns: dns::Memory,
-    pub access: access::Memory,
+    pub started: Instant,
+    pub(super) on_panic: fn(Box<dyn Any + Send>),
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     /// Whose last pass read each object that the snapshot does not hold.
     readers: Mutex<HashMap<Watched, HashSet<(Kind, Key)>>>,
 }
 
 impl Context {
-    pub fn new(wiring: Wiring) -> Self {
-        let Wiring { cache, queues, store, transport, api_url, request_timeout, intervals, fence, clock } = wiring;
-        let metrics = Metrics::default();
-        let cluster = Cluster::new(store, fence.clone());
-        Self {
-            cache,
-            queues,
+    pub fn new(wiring: Wiring) -> Arc<Self> {
+        let Wiring { transport, api_url, request_timeout, fence, .. } = wiring;
+        let (metrics, cluster) = (Metrics::default(), Cluster::new(wiring.store, fence.clone()));
+        Arc::new(Self {
+            cache: wiring.cache,
+            controllers: wiring.controllers,
             cloudflare: Cloudflare::new(transport, api_url, request_timeout, fence, metrics.clone()),
             events: Events::new(cluster.clone()),
             cluster,
             metrics,
-            intervals,
-            tunnels: tunnel::Memory::default(),
-            planes: planes::Memory::default(),
-            dns: dns::Memory::default(),
-            access: access::Memory::default(),
-            clock,
+            intervals: wiring.intervals,
+            started: Instant::now(),
+            on_panic: wiring.on_panic,
+            clock: wiring.clock,
             readers: Mutex::default(),
-        }
+        })
     }
 
     pub fn now(&self) -> Timestamp {
         (self.clock)()
     }
 
-    /// Makes the next passes read from Cloudflare what they would otherwise remember.
-    pub fn distrust_memory(&self) {
-        self.tunnels.distrust_all();
-        self.dns.distrust_all();
-        self.planes.distrust_all();
+    /// The time until the next beat. Objects that resync on the beat do so together, and so share their reads.
+    pub fn until_beat(&self) -> Option<Duration> {
+        let resync = self.intervals.resync?;
+        let past = self.started.elapsed().as_nanos().checked_rem(resync.as_nanos()).unwrap_or_default();
+        Some(resync.saturating_sub(Duration::from_nanos(past.try_into().unwrap_or_default())))
     }
 
     /// The namespace that holds the claims.
@@ -102,7 +101,7 @@ impl Context {
     }
 
     /// Has `reader` woken by the next change to an object. Call it before reading, or a change could slip between.
-    pub fn note_read(&self, kind: &str, key: &Key, reader: (Kind, Key)) {
+    pub(super) fn note_read(&self, kind: &str, key: &Key, reader: (Kind, Key)) {
         self.readers.lock().entry((kind.to_owned(), key.clone())).or_default().insert(reader);
     }
 
@@ -117,6 +116,6 @@ impl Context {
                 .collect(),
             None => readers.extract_if(|(read, _), _| read == kind).map(|(_, woken)| woken).collect(),
         };
-        woken.iter().flatten().for_each(|(kind, key)| self.queues.wake(*kind, key));
+        woken.iter().flatten().for_each(|(kind, key)| self.controllers.wake(*kind, key));
     }
 }

@@ -6,8 +6,10 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
 use secrecy::SecretString;
 
-use super::{ConditionType, Failure, Managed, Pass};
-use crate::cloudflare::{Api, Error, Priority};
+use super::secrets::{token_at, value};
+use super::{ConditionType, Pass};
+use crate::base::Failure;
+use crate::cloudflare::{Api, Error, Priority, TunnelApi};
 
 pub const CREDENTIALS_VALID: ConditionType = ConditionType::new("CredentialsValid", "CredentialsInvalid");
 
@@ -19,7 +21,13 @@ pub struct Session {
     pub secret: ObjectMeta,
 }
 
-impl<K: Managed> Pass<'_, K> {
+impl Session {
+    pub fn tunnel(&self, id: &str) -> TunnelApi {
+        TunnelApi { api: self.api.clone(), account: self.account_id.clone(), id: id.to_owned() }
+    }
+}
+
+impl Pass {
     /// Checks the grants, reads the token, resolves the account and verifies the token.
     pub async fn connect(&self, credentials: &Credentials) -> Result<Session, Failure> {
         credentials.authorize(&self.context.cache.read())?;
@@ -72,22 +80,15 @@ impl<K: Managed> Pass<'_, K> {
     }
 }
 
-fn token_in(secret: &Secret, credentials: &Credentials) -> Result<SecretString, Failure> {
-    let place = format!("key {} of Secret {}", quoted(&credentials.token_key), credentials.secret);
-    let Some(bytes) = secret.data.as_ref().and_then(|data| data.get(&credentials.token_key)) else {
-        return Err(Failure::new(format!(
-            "{place} is missing. Fix: add it, or name the right one in secretKeys.apiToken"
-        )));
-    };
-    trimmed_token(&bytes.0).map(SecretString::from).ok_or_else(|| {
-        Failure::new(format!(
-            "{place} is empty, or holds spaces or other characters that no token has. Fix: store the token alone"
-        ))
+fn token_in(
+    secret: &Secret,
+    Credentials { secret: name, token_key, .. }: &Credentials,
+) -> Result<SecretString, Failure> {
+    token_at(secret, token_key).map(SecretString::from).ok_or_else(|| {
+        let problem = match value(secret, token_key) {
+            None => "is missing. Fix: add it, or name the right one in secretKeys.apiToken",
+            Some(_) => "is empty, or holds spaces or other characters that no token has. Fix: store the token alone",
+        };
+        Failure::new(format!("key {} of Secret {name} {problem}", quoted(token_key)))
     })
-}
-
-/// None if the bytes hold no token. `echo` and editors leave a line break after one.
-pub fn trimmed_token(bytes: &[u8]) -> Option<&str> {
-    let token = std::str::from_utf8(bytes).map(str::trim).ok();
-    token.filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use super::Fence;
+use crate::base::Fence;
 use crate::cluster::{self, Cluster, Verb};
 
 const LEASE_NAME: &str = "cfgate.io";

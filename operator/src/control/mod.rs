@@ -1,28 +1,23 @@
-//! Runs passes: what wakes them, when they run, who may run them, and what every pass has in common.
+//! Runs passes: when they run, who may run them, and what every pass has in common. It knows no controller by name.
 
-pub mod cftunnel;
 pub mod conditions;
 mod context;
+mod controller;
 mod credentials;
-mod failure;
-mod fence;
 pub mod leader;
 mod lifecycle;
-mod memo;
-mod metrics;
+pub mod owned;
 mod pass;
 mod queue;
-mod triggers;
+pub mod secrets;
+mod summary;
 pub mod workers;
 
 pub use conditions::ConditionType;
 pub use context::{Context, Intervals, Wiring};
-pub use credentials::{CREDENTIALS_VALID, Session, trimmed_token};
-pub use failure::Failure;
-pub use fence::Fence;
+pub use controller::{Controller, Controllers, Next, Registration};
+pub use credentials::{CREDENTIALS_VALID, Session};
 pub(crate) use lifecycle::stored_as;
-pub use lifecycle::{Managed, Next};
-pub use memo::Memo;
-pub use metrics::Metrics;
-pub use pass::Pass;
-pub use queue::{Queue, Queues};
+pub use lifecycle::{Lifecycle, Managed, sync};
+pub use pass::{ManagedPass, Pass};
+pub use summary::{Action, Change, Summary};

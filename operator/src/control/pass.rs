@@ -1,29 +1,101 @@
-//! One pass over one of our objects: the object as just read, and the status that the pass builds.
+//! One pass over one object.
 
+use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
-use flaregate_shared::Key;
 use flaregate_shared::api::to_compact_json;
+use flaregate_shared::{Key, Kind, Object};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::conditions::{self, Verdict};
-use super::{ConditionType, Context, Failure, Managed};
+use super::queue::Queue;
+use super::{ConditionType, Context, Managed};
+use crate::base::Failure;
 use crate::cluster::{EventType, Typed, Verb};
 
-pub struct Pass<'a, K: Managed> {
-    pub context: &'a Context,
+#[derive(Clone)]
+pub struct Pass {
+    pub context: Arc<Context>,
+    pub kind: Kind,
     pub key: Key,
-    /// Read from the API server and not from the cache, whose status may lack our own last write.
+    /// The object when the pass began. None if it is gone.
+    pub subject: Option<Object>,
+    pub(super) queue: Arc<Queue>,
+}
+
+impl Pass {
+    pub fn new(context: &Arc<Context>, kind: Kind, key: &Key) -> Self {
+        let subject = context.cache.read().get(kind, key).cloned();
+        Self { context: context.clone(), kind, key: key.clone(), subject, queue: Arc::default() }
+    }
+
+    /// The key under which to remember something about the object.
+    pub fn id(&self) -> (Kind, Key) {
+        (self.kind, self.key.clone())
+    }
+
+    /// Asks for another pass within `delay`, whatever becomes of this one.
+    pub fn look_again(&self, delay: Duration) {
+        self.queue.schedule(&self.key, delay);
+    }
+
+    /// Reads an object that the snapshot does not hold. Its next change brings another pass.
+    pub async fn read<T: Typed>(&self, key: &Key) -> Result<Option<T>, Failure> {
+        self.context.note_read(&T::kind(&()), key, self.id());
+        Ok(self.context.cluster.get(key).await?)
+    }
+
+    /// Like [`Self::read`], for the objects in a namespace that match a label selector, and for those yet to come.
+    pub async fn read_all<T: Typed>(&self, namespace: &str, selector: &str) -> Result<Vec<T>, Failure> {
+        self.context.note_read(&T::kind(&()), &Key::new(namespace, ""), self.id());
+        Ok(self.context.cluster.list(namespace, selector).await?)
+    }
+
+    /// The present, for a field of the status.
+    pub fn time(&self) -> Time {
+        conditions::stored_time(self.context.now())
+    }
+
+    pub async fn inform(&self, reason: &str, note: &str) {
+        self.emit(EventType::Normal, reason, note).await;
+    }
+
+    pub async fn warn(&self, reason: &str, note: &str) {
+        self.emit(EventType::Warning, reason, note).await;
+    }
+
+    pub async fn emit(&self, event_type: EventType, reason: &str, note: &str) {
+        if let Some(subject) = &self.subject {
+            self.context.events.emit((self.kind, subject.metadata()), event_type, reason, note).await;
+        }
+    }
+}
+
+/// A pass over an object whose status is ours alone.
+pub struct ManagedPass<K: Managed> {
+    pass: Pass,
+    pub memory: Arc<K::Memory>,
     pub object: Arc<K>,
     /// Saved when the pass ends, and at each checkpoint.
     pub status: K::Status,
     saved: K::Status,
 }
 
-impl<'a, K: Managed> Pass<'a, K> {
-    pub fn new(context: &'a Context, object: Arc<K>) -> Self {
+impl<K: Managed> Deref for ManagedPass<K> {
+    type Target = Pass;
+
+    fn deref(&self) -> &Pass {
+        &self.pass
+    }
+}
+
+impl<K: Managed> ManagedPass<K> {
+    /// None if the object is gone.
+    pub fn new(pass: Pass, memory: &Arc<K::Memory>) -> Option<Self> {
+        let object = K::from_object(pass.subject.as_ref()?)?.clone();
         let status = object.stored_status().cloned().unwrap_or_default();
-        Self { context, key: Key::of(object.meta()), object, saved: status.clone(), status }
+        Some(Self { pass, memory: memory.clone(), object, saved: status.clone(), status })
     }
 
     /// Saves the status if it changed. A write that must be recoverable may start only once this has succeeded.
@@ -51,31 +123,7 @@ impl<'a, K: Managed> Pass<'a, K> {
     }
 
     pub fn set(&mut self, verdict: Verdict) {
-        conditions::set(K::conditions(&mut self.status), verdict, self.object.meta().generation, self.context.now());
-    }
-
-    /// The present, for a field of the status.
-    pub fn time(&self) -> Time {
-        conditions::stored_time(self.context.now())
-    }
-
-    /// Reads an object that the snapshot does not hold. Its next change brings another pass.
-    pub async fn read<T: Typed>(&self, key: &Key) -> Result<Option<T>, Failure> {
-        self.context.note_read(&T::kind(&()), key, (K::KIND, self.key.clone()));
-        Ok(self.context.cluster.get(key).await?)
-    }
-
-    /// Like [`Self::read`], for all objects of a kind in this object's namespace, and for those yet to come.
-    pub async fn read_all<T: Typed>(&self) -> Result<Vec<T>, Failure> {
-        self.context.note_read(&T::kind(&()), &self.key.resolve(None, ""), (K::KIND, self.key.clone()));
-        Ok(self.context.cluster.list(&self.key.namespace, "").await?)
-    }
-
-    pub async fn inform(&self, reason: &str, note: &str) {
-        self.context.events.emit((K::KIND, self.object.meta()), EventType::Normal, reason, note).await;
-    }
-
-    pub async fn warn(&self, reason: &str, note: &str) {
-        self.context.events.emit((K::KIND, self.object.meta()), EventType::Warning, reason, note).await;
+        let (generation, now) = (self.object.meta().generation, self.context.now());
+        conditions::set(K::conditions(&mut self.status), verdict, generation, now);
     }
 }

@@ -1,21 +1,13 @@
 //! When each object's next pass is due. An object is never in two passes at once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use flaregate_shared::watch::Change;
-use flaregate_shared::{Key, Kind, Snapshot};
+use flaregate_shared::Key;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::triggers;
-use super::workers::{CONTROLLERS, PLANE_OWNERS};
-use crate::planes;
-
-/// Lets the objects of one `kubectl apply`, which arrive on separate watches, land before a pass looks at them.
-const SETTLE: Duration = Duration::from_millis(50);
 /// How long a burst of changes must pause before it counts as over, at its start. This grows as the burst goes on.
 const LULL: Duration = Duration::from_millis(200);
 const LONGEST_BURST: Duration = Duration::from_secs(10);
@@ -102,66 +94,6 @@ impl Queue {
             return 0;
         }
         *state.failures.entry(key.clone()).and_modify(|count| *count = count.saturating_add(1)).or_insert(1)
-    }
-}
-
-/// A queue for each controller.
-pub struct Queues {
-    by_kind: BTreeMap<Kind, Queue>,
-    deliveries: BTreeMap<Kind, Queue>,
-    is_active: AtomicBool,
-}
-
-impl Default for Queues {
-    fn default() -> Self {
-        Self {
-            by_kind: CONTROLLERS.iter().map(|kind| (*kind, Queue::default())).collect(),
-            deliveries: PLANE_OWNERS.iter().map(|kind| (*kind, Queue::default())).collect(),
-            is_active: AtomicBool::new(false),
-        }
-    }
-}
-
-impl Queues {
-    pub fn of(&self, kind: Kind) -> Option<&Queue> {
-        self.by_kind.get(&kind)
-    }
-
-    pub fn deliveries_of(&self, kind: Kind) -> Option<&Queue> {
-        self.deliveries.get(&kind)
-    }
-
-    /// Asks for a first pass over everything. From here on, changes are followed.
-    pub fn activate(&self, snapshot: &Snapshot) {
-        self.is_active.store(true, Ordering::SeqCst);
-        triggers::everything(snapshot).iter().for_each(|(kind, key)| self.wake(*kind, key));
-    }
-
-    /// Wakes what a change affects. `snapshot` already holds the change.
-    pub fn notice(&self, change: &Change, snapshot: &Snapshot) {
-        // The first passes cover all earlier changes, but for objects that the snapshot could not take.
-        if self.is_active.load(Ordering::SeqCst) || change.undecodable.is_some() {
-            let woken = triggers::affected_by(change, snapshot);
-            woken.iter().for_each(|(kind, key)| self.wake(*kind, key));
-            let planes = planes::triggers::affected_by(change, &woken, snapshot);
-            planes.iter().filter_map(planes::owner_of).for_each(|(kind, key)| self.wake_delivery(kind, key));
-        }
-    }
-
-    pub fn wake(&self, kind: Kind, key: &Key) {
-        match self.of(kind) {
-            // Each of these passes reads whole zones.
-            Some(queue) if kind == Kind::Dns => queue.schedule_after_burst(key),
-            Some(queue) => queue.schedule(key, SETTLE),
-            None => {}
-        }
-        self.wake_delivery(kind, key);
-    }
-
-    fn wake_delivery(&self, kind: Kind, key: &Key) {
-        if let Some(queue) = self.deliveries_of(kind) {
-            queue.schedule(key, SETTLE);
-        }
     }
 }
 

@@ -1,119 +1,75 @@
 //! Takes due objects from the queues, runs their passes and schedules the next.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flaregate_shared::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
-use flaregate_shared::model::kind::GATEWAY_GROUP;
-use flaregate_shared::{Key, Kind};
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tracing::{Instrument, debug, info_span};
+use tracing::{Instrument, debug, error, info_span};
 
-use super::{Context, Failure, Next, Queue, lifecycle};
-use crate::{gateway, planes};
+use super::{Context, Next, Pass, Registration};
+use crate::base::Failure;
 
-pub const CONTROLLERS: &[Kind] = &[
-    Kind::Tunnel,
-    Kind::Dns,
-    Kind::AccessPolicy,
-    Kind::AccessApplication,
-    Kind::ClassConfig,
-    Kind::GatewayClass,
-    Kind::Gateway,
-    Kind::ListenerSet,
-    Kind::HttpRoute,
-    Kind::GrpcRoute,
-    Kind::BackendTlsPolicy,
-];
-/// The kinds that may own a plane, whose table is delivered from a second queue.
-pub const PLANE_OWNERS: [Kind; 3] = [Kind::Tunnel, Kind::ClassConfig, Kind::Gateway];
-const WORKERS_PER_CONTROLLER: usize = 8;
-/// Only passes that are under way together share a read of their zone, and most of their time goes on waiting for it.
-const DNS_WORKERS: usize = 32;
+pub(super) const PASS_DEADLINE: Duration = Duration::from_secs(120);
+/// How much longer a pass may take to say in its object's status that it missed the deadline.
+const TIME_TO_REPORT: Duration = Duration::from_secs(30);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-
-fn reconcile<'a>(context: &'a Context, kind: Kind, key: &'a Key) -> BoxFuture<'a, Result<Next, Failure>> {
-    match kind {
-        Kind::Tunnel => lifecycle::reconcile::<CloudflareTunnel>(context, key).boxed(),
-        Kind::Dns => lifecycle::reconcile::<CloudflareDns>(context, key).boxed(),
-        Kind::AccessPolicy => lifecycle::reconcile::<CloudflareAccessPolicy>(context, key).boxed(),
-        Kind::AccessApplication => lifecycle::reconcile::<CloudflareAccessApplication>(context, key).boxed(),
-        Kind::ClassConfig => lifecycle::within_deadline(planes::shared::reconcile(context, key)).boxed(),
-        _ if kind.group() == GATEWAY_GROUP => {
-            lifecycle::within_deadline(gateway::reconcile(context, kind, key)).boxed()
-        }
-        _ => async { Ok(Next::OnChange) }.boxed(),
-    }
-}
 
 /// Starts every controller's workers. They end after their current pass once `stop` is cancelled.
 pub fn spawn(context: &Arc<Context>, stop: &CancellationToken) -> TaskTracker {
     let tracker = TaskTracker::new();
-    let workers = |kind: &Kind| vec![*kind; if *kind == Kind::Dns { DNS_WORKERS } else { WORKERS_PER_CONTROLLER }];
-    for kind in CONTROLLERS.iter().flat_map(workers) {
-        let (context, stop) = (context.clone(), stop.clone());
-        tracker.spawn(async move {
-            let Some(queue) = context.queues.of(kind) else { return };
-            while let Some(key) = stop.run_until_cancelled(queue.start()).await {
-                run_pass(&context, kind, queue, &key).await;
-            }
-        });
-    }
-    for kind in PLANE_OWNERS.iter().flat_map(|kind| [*kind; WORKERS_PER_CONTROLLER]) {
-        let (context, stop) = (context.clone(), stop.clone());
-        tracker.spawn(async move {
-            let Some(queue) = context.queues.deliveries_of(kind) else { return };
-            while let Some(key) = stop.run_until_cancelled(queue.start()).await {
-                run_delivery(&context, kind, queue, &key).await;
-            }
-        });
+    for registration in &context.controllers.all {
+        for _ in 0..registration.workers {
+            tracker.spawn(work(context.clone(), registration.clone(), stop.clone()));
+        }
     }
     tracker.close();
     tracker
 }
 
-/// Runs the pass that `queue` has just started.
-pub async fn run_pass(context: &Context, kind: Kind, queue: &Queue, key: &Key) {
-    let started = Instant::now();
-    let outcome = reconcile(context, kind, key).instrument(info_span!("pass", %kind, object = %key)).await;
-    context.metrics.pass_ended(kind, went_well(&outcome), started.elapsed());
-    debug!(%kind, object = %key, ?outcome, "pass ended");
-    reschedule(context, queue, key, outcome);
+/// One worker. Every pass of every controller runs here.
+pub async fn work(context: Arc<Context>, registration: Arc<Registration>, stop: CancellationToken) {
+    let Registration { kind, name, controller, queue, .. } = &*registration;
+    while let Some(key) = stop.run_until_cancelled(queue.start()).await {
+        let (started, span) = (Instant::now(), info_span!("pass", controller = name, %kind, object = %key));
+        let pass = Pass { queue: queue.clone(), ..Pass::new(&context, *kind, &key) };
+        // A panic drops the pass just as the deadline does, and must not take the worker and the object with it.
+        let run = AssertUnwindSafe(within(PASS_DEADLINE + TIME_TO_REPORT, controller.reconcile(pass))).catch_unwind();
+        let outcome = run.instrument(span.clone()).await.unwrap_or_else(|panic| {
+            (context.on_panic)(panic);
+            error!(parent: &span, "the pass panicked, which is a bug; it will be tried again");
+            Err(Failure::new("the pass panicked"))
+        });
+        debug!(parent: &span, ?outcome, "pass ended");
+
+        // Waiting is not failing: a slow rollout must not lengthen the back-off of a later failure.
+        let went_well = outcome.as_ref().err().is_none_or(|failure| failure.is_wait);
+        context.metrics.pass_ended(name, went_well, started.elapsed());
+        let failures = queue.finish(&key, went_well);
+        if let Some(delay) = delay(outcome, failures, context.intervals.resync) {
+            queue.schedule(&key, delay);
+        }
+    }
 }
 
-/// Runs the delivery that `queue` has just started.
-pub async fn run_delivery(context: &Context, kind: Kind, queue: &Queue, key: &Key) {
-    let delivery = planes::delivery::reconcile(context, kind, key);
-    let outcome = delivery.instrument(info_span!("delivery", %kind, object = %key)).await;
-    debug!(%kind, object = %key, ?outcome, "delivery ended");
-    reschedule(context, queue, key, outcome);
+/// A pass that is cut off is like one that crashed, which every controller survives.
+pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let late = |_| Failure::new(format!("the pass did not finish within {limit:?}"));
+    tokio::time::timeout(limit, work).await.map_err(late)?
 }
 
-/// Waiting is not failing: a slow rollout must not lengthen the back-off of a later failure.
-fn went_well(outcome: &Result<Next, Failure>) -> bool {
-    outcome.as_ref().err().is_none_or(|failure| failure.is_wait)
-}
-
-fn reschedule(context: &Context, queue: &Queue, key: &Key, outcome: Result<Next, Failure>) {
-    let failures = queue.finish(key, went_well(&outcome));
-    let resync = context.intervals.resync;
-    let delay = match outcome {
+/// The time until the next pass, after `failures` in a row.
+fn delay(outcome: Result<Next, Failure>, failures: u32, resync: Option<Duration>) -> Option<Duration> {
+    let backoff = Duration::from_millis(500).saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_BACKOFF);
+    match outcome {
         Ok(Next::OnChange) => None,
         Ok(Next::Resync) => resync,
         Ok(Next::Within(limit)) | Err(Failure { is_wait: true, retry_after: Some(limit), .. }) => {
             Some(resync.map_or(limit, |resync| resync.min(limit)))
         }
-        Err(failure) => Some(failure.retry_after.unwrap_or_else(|| backoff(failures))),
-    };
-    if let Some(delay) = delay {
-        queue.schedule(key, delay);
+        Err(failure) => Some(failure.retry_after.unwrap_or(backoff)),
     }
-}
-
-fn backoff(failures: u32) -> Duration {
-    Duration::from_millis(500).saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_BACKOFF)
 }

@@ -11,8 +11,8 @@ use super::observe::Destination;
 use super::plan::{Edit, Item, Plan};
 use super::search::Search;
 use super::{DnsPass, status};
+use crate::base::Failure;
 use crate::cloudflare::{Api, Batch, Deletion, DnsRecord, Error, Priority, SMALL_BATCH};
-use crate::control::Failure;
 
 /// How many hostnames a pass has changed.
 #[derive(Default)]
@@ -23,7 +23,7 @@ struct Tally {
 
 /// Updates the plan's items with what became of them, and the status with the plan, even if this fails.
 pub async fn apply(
-    pass: &mut DnsPass<'_>,
+    pass: &mut DnsPass,
     api: &Api,
     destinations: &BTreeMap<String, Destination>,
     plan: &mut Plan,
@@ -54,7 +54,7 @@ pub async fn apply(
 }
 
 async fn write_phase(
-    pass: &DnsPass<'_>,
+    pass: &DnsPass,
     api: &Api,
     destinations: &BTreeMap<String, Destination>,
     plan: &mut Plan,
@@ -68,7 +68,7 @@ async fn write_phase(
         if due.is_empty() {
             continue;
         }
-        let mut writes = pass.context.dns.turn_to_write(zone_id).await;
+        let mut writes = pass.memory.turn_to_write(zone_id).await;
         // Our read does not show what another object has published since. Cloudflare would let both have an A record.
         due.retain(|item| writes.published.get(&item.hostname).is_none_or(|ended| *ended < destination.read_at));
         let published: Vec<String> = due.iter().filter(|_| !is_removal).map(|item| item.hostname.clone()).collect();
@@ -83,7 +83,7 @@ async fn write_phase(
         if outcome.is_ok() {
             outcome = writer.write(retried, Search::wary()).await;
         }
-        pass.context.dns.note_write(&pass.key, outcome.is_ok());
+        pass.memory.note_write(&pass.key, outcome.is_ok());
         writes.published.extend(published.into_iter().map(|hostname| (hostname, Instant::now())));
         outcome?;
     }
@@ -171,7 +171,7 @@ fn blame_first(queue: &mut VecDeque<&mut Item>, error: &Error) {
         return culprit.fail(&error.to_string());
     }
     let message = format!(
-        "the zone's record quota is used up, and TXT claims count toward it: {error}. Fix: delete records, or have \
+        "the zone's record quota is used up, and ownership records count toward it: {error}. Fix: delete records, or have \
          the quota raised"
     );
     let growth = culprit.growth().max(1);

@@ -2,56 +2,45 @@
 
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::dns::tunnel_reference;
-use tokio::time::Instant;
 
 use super::desired::{self, Desired};
 use super::memory::Freshness;
-use super::observe::{Observer, Survey};
-use super::plan::{Plan, plan};
-use super::{DnsPass, apply, report_ceded, status};
-use crate::control::{Failure, Session};
+use super::{DnsPass, Planned, apply, observe_and_plan, report_ceded, status};
+use crate::base::Failure;
+use crate::cloudflare::Priority;
+use crate::control::Session;
 
-pub(super) async fn run(pass: &mut DnsPass<'_>) -> Result<(), Failure> {
-    let Some((desired, mut session)) = prepare(pass).await? else { return Ok(()) };
+pub(super) async fn run(pass: &mut DnsPass, mut planned: Planned) -> Result<(), Failure> {
     let mut fallback = Credentials::dns_fallback(&pass.object);
     loop {
-        let (survey, mut plan) = survey(pass, &desired, &session).await?;
+        let Planned { desired, session, survey, mut plan } = planned;
         let unreadable = survey.observed.listings.values().find_map(|listing| listing.as_ref().err());
         // A token may be valid and still have lost its zone.
-        if (unreadable.is_some() || survey.observed.zone_failure().is_some())
-            && let Some(spare) = fallback.take()
-            && let Ok(spare) = pass.connect_any(vec![spare], None).await
-        {
-            // The spare may in turn lack a zone that this one has, so what can be deleted now is.
+        let spare = match fallback.take_if(|_| unreadable.is_some() || survey.observed.zone_failure().is_some()) {
+            Some(spare) => pass.connect_any(vec![spare], None).await.ok(),
+            None => None,
+        };
+        let blocker = unreadable.filter(|_| spare.is_none() && has_obligations(pass));
+        if spare.is_some() || blocker.is_some() {
+            // What can be deleted now is, since the spare may in turn lack a zone that this token has. What the status
+            // never heard of waits until every zone is read.
             plan.items.retain(|item| item.is_recorded);
             apply::apply(pass, &session.api, &survey.destinations, &mut plan).await?;
-            session = spare;
-            continue;
-        }
-        if let Some(cause) = unreadable.filter(|_| has_obligations(pass)) {
-            // The other zones are cleaned up, but what the status never heard of waits until every zone is read.
-            plan.items.retain(|item| item.is_recorded);
+            blocker.map_or(Ok(()), |cause| Err(Failure::new(cause)))?;
+        } else {
+            report_ceded(pass, &plan).await;
+            if plan.items.is_empty() {
+                return Ok(());
+            }
             apply::apply(pass, &session.api, &survey.destinations, &mut plan).await?;
-            return Err(Failure::new(cause));
+            status::completion(&plan)?;
         }
-        report_ceded(pass, &plan).await;
-        if plan.items.is_empty() {
-            return Ok(());
-        }
-        apply::apply(pass, &session.api, &survey.destinations, &mut plan).await?;
-        status::completion(&plan)?;
-    }
-}
-
-pub(super) async fn preview(pass: &DnsPass<'_>) -> Result<Plan, Failure> {
-    match prepare(pass).await? {
-        Some((desired, session)) => survey(pass, &desired, &session).await.map(|(_, plan)| plan),
-        None => Ok(Plan::default()),
+        planned = survey_anew(pass, desired, spare.unwrap_or(session)).await?;
     }
 }
 
 /// None if there is nothing to do.
-async fn prepare(pass: &DnsPass<'_>) -> Result<Option<(Desired, Session)>, Failure> {
+pub(super) async fn plan(pass: &DnsPass) -> Result<Option<Planned>, Failure> {
     if !desired::deletes_on_removal(&pass.object) {
         return Ok(None);
     }
@@ -64,11 +53,12 @@ async fn prepare(pass: &DnsPass<'_>) -> Result<Option<(Desired, Session)>, Failu
         // Every write is announced in the status first. With none there, the look at the zones is only a precaution,
         // which is worth waiting out an outage for, but not someone's repair.
         Err(Failure { is_transient: false, .. }) if !has_obligations(pass) => Ok(None),
-        prepared => prepared.map(Some),
+        Err(failure) => Err(failure),
+        Ok((desired, session)) => survey_anew(pass, desired, session).await.map(Some),
     }
 }
 
-async fn connect(pass: &DnsPass<'_>) -> Result<Session, Failure> {
+async fn connect(pass: &DnsPass) -> Result<Session, Failure> {
     let mut candidates = desired::credentials(&pass.object, &pass.context.cache.read());
     candidates.extend(Credentials::dns_fallback(&pass.object));
     if candidates.is_empty() {
@@ -80,15 +70,10 @@ async fn connect(pass: &DnsPass<'_>) -> Result<Session, Failure> {
     pass.connect_any(candidates, None).await
 }
 
-async fn survey(pass: &DnsPass<'_>, desired: &Desired, session: &Session) -> Result<(Survey, Plan), Failure> {
-    let (memory, account_id) = (&pass.context.dns, &session.account_id);
-    let observer = Observer { memory, object: &pass.key, api: session.api.clone(), account_id, asked: Instant::now() };
-    let mut survey = observer.survey(desired, &pass.status, Freshness::Fresh).await?;
-    let plan = plan(desired, &survey.observed, &pass.status);
-    observer.learn_batch_limits(&mut survey, &plan).await?;
-    Ok((survey, plan))
+async fn survey_anew(pass: &DnsPass, desired: Desired, session: Session) -> Result<Planned, Failure> {
+    observe_and_plan(pass, desired, session, Priority::Withdrawal, Freshness::Fresh).await
 }
 
-fn has_obligations(pass: &DnsPass<'_>) -> bool {
+fn has_obligations(pass: &DnsPass) -> bool {
     status::obligations(&pass.status).next().is_some()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flaregate_shared::api::{CloudflareDns, CloudflareTunnel, DnsPolicy, given};
+use flaregate_shared::api::{CloudflareDns, DnsPolicy, given};
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::dns::{self, Content, Publication, Wanted, Zone};
 use flaregate_shared::finding::quoted;
@@ -10,7 +10,7 @@ use flaregate_shared::model::annotations::{ADOPT_EXISTING, ADOPT_FROM};
 use flaregate_shared::{Key, Kind, Rule, Snapshot};
 
 use super::ownership::Owner;
-use crate::control::Failure;
+use crate::base::Failure;
 
 const TARGET_UNRESOLVED: &str = "TargetResolutionFailed";
 pub const INVALID_SPEC: &str = "InvalidSpec";
@@ -31,7 +31,7 @@ pub struct Desired {
 
 #[derive(Clone, Debug, Default)]
 pub struct Permits {
-    pub claims: bool,
+    pub txt_records: bool,
     pub updates: bool,
     pub deletions: bool,
     pub adoption_of_unmarked: bool,
@@ -40,10 +40,8 @@ pub struct Permits {
 }
 
 impl Desired {
-    /// While the tunnel has no id, the records point at a placeholder: see [`require_target`].
     pub fn of(object: &CloudflareDns, snapshot: &Snapshot, installation: &str) -> Result<Self, Failure> {
-        let domain = tunnel(object, snapshot)?.and_then(CloudflareTunnel::tunnel_domain);
-        let publication = Publication::new(object, domain).map_err(|faults| {
+        let publication = Publication::new(object, tunnel_domain(object, snapshot)?).map_err(|faults| {
             let is_target = faults.iter().any(|fault| matches!(fault.rule, Rule::DnsTarget | Rule::RecordValue));
             Failure::from(faults).with_reason(if is_target { TARGET_UNRESOLVED } else { INVALID_SPEC })
         })?;
@@ -51,14 +49,14 @@ impl Desired {
         let owner = owner(object, installation, adoption_from.as_deref())?;
         if owner.prefix != publication.prefix {
             let message = format!(
-                "spec.ownership.txtRecord.prefix: it is immutable, and the claims were written with {}. Fix: set it back",
+                "spec.ownership.txtRecord.prefix: it is immutable, and the ownership records were written with {}. Fix: set it back",
                 quoted(&owner.prefix)
             );
             return Err(Failure::new(message).with_reason(INVALID_SPEC));
         }
         let spec = &object.spec;
         let permits = Permits {
-            claims: spec.creates_claims(),
+            txt_records: spec.creates_claims(),
             updates: spec.policy != DnsPolicy::CreateOnly,
             deletions: spec.policy == DnsPolicy::Sync
                 && spec.cleanup_policy.unwrap_or_default().delete_on_route_removal,
@@ -87,17 +85,6 @@ pub fn deletes_on_removal(object: &CloudflareDns) -> bool {
     object.spec.policy == DnsPolicy::Sync && object.spec.cleanup_policy.unwrap_or_default().delete_on_resource_removal
 }
 
-/// Passes once there is something to point at.
-pub fn require_target(object: &CloudflareDns, snapshot: &Snapshot) -> Result<(), Failure> {
-    match tunnel(object, snapshot)?.filter(|tunnel| tunnel.tunnel_domain().is_none()) {
-        Some(tunnel) => {
-            let message = format!("waiting for CloudflareTunnel {} to get an id", Key::of(&tunnel.metadata));
-            Err(Failure::waiting(message, TUNNEL_POLL).with_reason(TARGET_UNRESOLVED))
-        }
-        None => Ok(()),
-    }
-}
-
 /// The tunnel's credentials, then the object's own. Publication uses only the first.
 pub fn credentials(object: &CloudflareDns, snapshot: &Snapshot) -> Vec<Credentials> {
     let inherited = dns::tunnel_reference(object).and_then(|reference| {
@@ -107,11 +94,15 @@ pub fn credentials(object: &CloudflareDns, snapshot: &Snapshot) -> Vec<Credentia
     inherited.into_iter().chain(Credentials::of_dns(object)).collect()
 }
 
-fn tunnel<'a>(object: &CloudflareDns, snapshot: &'a Snapshot) -> Result<Option<&'a CloudflareTunnel>, Failure> {
+/// None if the object names no tunnel. It fails, as a wait, until the tunnel has an id.
+fn tunnel_domain<'a>(object: &CloudflareDns, snapshot: &'a Snapshot) -> Result<Option<&'a str>, Failure> {
     let Some(reference) = dns::tunnel_reference(object) else { return Ok(None) };
     let allowed = reference.authorize(snapshot);
     let found = allowed.and_then(|()| snapshot.tunnel(&reference.target).ok_or_else(|| reference.not_found()));
-    found.map(|tunnel| Some(&**tunnel)).map_err(|fault| Failure::from(fault).with_reason(TARGET_UNRESOLVED))
+    let waiting =
+        || Failure::waiting(format!("waiting for CloudflareTunnel {} to get an id", reference.target), TUNNEL_POLL);
+    let domain = found.map_err(Failure::from).and_then(|tunnel| tunnel.tunnel_domain().ok_or_else(waiting));
+    domain.map(Some).map_err(|failure| failure.with_reason(TARGET_UNRESOLVED))
 }
 
 fn owner(object: &CloudflareDns, installation: &str, adoption_from: Option<&str>) -> Result<Owner, Failure> {

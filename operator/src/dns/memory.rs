@@ -10,8 +10,9 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
 
 use super::listing::Listing;
+use crate::base::Memo;
 use crate::cloudflare::{self, Api, LONGEST_FLIGHT, RemoteZone};
-use crate::control::Memo;
+use crate::control::Pass;
 
 /// After a read a zone is left alone for a time that grows with its size. The passes that come meanwhile share the
 /// next read, so reading takes a fixed share of the time however large the zone is and however many objects use it.
@@ -24,8 +25,8 @@ const WRITES_MATTER_FOR: Duration = Duration::from_secs(180);
 /// A token's fingerprint and what was asked with it.
 type Question = (Arc<str>, String);
 
+#[derive(Default)]
 pub struct Memory {
-    started: Instant,
     /// By name or by pinned id. None if the token may not read a pinned zone's description.
     pub(super) zones: Memo<Question, Option<RemoteZone>>,
     reads: Mutex<HashMap<Question, Arc<AsyncMutex<Option<Read>>>>>,
@@ -60,13 +61,6 @@ pub struct Writes {
     pub published: HashMap<String, Instant>,
     /// Counts the passes that wrote, so that what is retried can take turns.
     pub passes: u64,
-}
-
-impl Default for Memory {
-    fn default() -> Self {
-        let (zones, reads, writes, last_writes, unanswered) = Default::default();
-        Self { started: Instant::now(), zones, reads, writes, last_writes, unanswered }
-    }
 }
 
 impl Memory {
@@ -120,8 +114,8 @@ impl Memory {
     }
 
     /// Whether a write of the object's, by this process or by the one before, may still land.
-    pub(super) fn is_in_doubt(&self, object: &Key) -> bool {
-        self.unanswered.lock().get(object).unwrap_or(&self.started).elapsed() < LONGEST_FLIGHT
+    pub(super) fn is_in_doubt(&self, pass: &Pass) -> bool {
+        self.unanswered.lock().get(&pass.key).unwrap_or(&pass.context.started).elapsed() < LONGEST_FLIGHT
     }
 
     /// Makes the next passes read their zones anew.
@@ -136,11 +130,5 @@ impl Memory {
         writes.published.retain(|_, ended| ended.elapsed() < WRITES_MATTER_FOR);
         writes.passes = writes.passes.wrapping_add(1);
         writes
-    }
-
-    /// The time until the next periodic pass. All objects have theirs at once, which lets them share reads.
-    pub(super) fn until_resync(&self, interval: Duration) -> Duration {
-        let past = self.started.elapsed().as_millis().checked_rem(interval.as_millis()).unwrap_or_default();
-        interval.saturating_sub(Duration::from_millis(past.try_into().unwrap_or_default()))
     }
 }

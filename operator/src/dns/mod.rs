@@ -1,4 +1,4 @@
-//! CloudflareDNS: a record and a TXT claim for each hostname.
+//! CloudflareDNS: a record and an ownership record for each hostname.
 //!
 //! A pass works out what is [`desired`], reads each zone once ([`observe`]), makes a pure [`plan`], and writes it in
 //! batches ([`apply`]). A publication is announced in the status before it is sent, so a pass may be cut off anywhere.
@@ -18,51 +18,73 @@ mod testing;
 
 use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
 use flaregate_shared::dns::{Zone, adopts_from, deep_subdomain};
-pub use memory::Memory;
-pub use plan::{Change, Edit, Item, Plan};
 use tokio::time::Instant;
 
 use self::desired::{Desired, INVALID_SPEC};
-use self::memory::Freshness;
+use self::memory::{Freshness, Memory};
 use self::observe::{Observer, Survey};
+use self::plan::Plan;
+use crate::base::Failure;
 use crate::cloudflare::{DnsRecord, Priority};
-use crate::control::{CREDENTIALS_VALID, ConditionType, Failure, Managed, Next, Pass, Session, stored_as};
+use crate::control::{CREDENTIALS_VALID, ConditionType, Managed, ManagedPass, Next, Pass, Session, Summary, stored_as};
 
 const ZONES_RESOLVED: ConditionType = ConditionType::new("ZonesResolved", "ZoneResolutionFailed");
 const RECORDS_SYNCED: ConditionType = ConditionType::new("RecordsSynced", "RecordSyncFailed");
 /// Each event is a call to the API server, so 1,000 hostnames do not get one each.
 const MOST_EVENTS_OF_A_KIND: usize = 10;
 
-type DnsPass<'a> = Pass<'a, CloudflareDns>;
+type DnsPass = ManagedPass<CloudflareDns>;
+
+/// A plan, and what it was made from.
+pub struct Planned {
+    desired: Desired,
+    session: Session,
+    survey: Survey,
+    plan: Plan,
+}
+
+impl From<Planned> for Summary {
+    fn from(planned: Planned) -> Self {
+        planned.plan.summary()
+    }
+}
 
 impl Managed for CloudflareDns {
     stored_as!(Dns, CloudflareDnsStatus);
 
-    async fn sync(pass: &mut DnsPass<'_>) -> Result<Next, Failure> {
+    type Memory = Memory;
+    type Plan = Planned;
+    type Removal = Planned;
+
+    async fn plan(pass: &mut DnsPass) -> Result<Planned, Failure> {
         let installation = pass.context.installation_uid()?;
-        let (desired, adoption) = {
-            let (object, snapshot) = (&*pass.object, pass.context.cache.read());
-            desired::require_target(object, &snapshot)?;
-            (Desired::of(object, &snapshot, &installation)?, adopts_from(object, &snapshot))
-        };
+        let desired = Desired::of(&pass.object, &pass.context.cache.read(), &installation)?;
         pass.status.owner_id = Some(desired.owner.id.clone());
         pass.status.ownership_prefix = Some(desired.owner.prefix.clone());
         pass.status.resolved_target = desired.target.as_ref().map(ToString::to_string);
 
-        let session = connect(pass).await;
+        let session = connect(pass, &pass.object).await;
         let session = pass.record(CREDENTIALS_VALID, session)?;
-        let recent = pass.context.dns.recent_for(&pass.key);
-        let (survey, mut plan) = match observe_and_plan(pass, &session, &desired, recent).await {
-            Ok(planned) => planned,
-            Err(failure) => return pass.record(RECORDS_SYNCED, Err(failure)),
-        };
+        // A removal needs its read as much as its write.
+        let is_unwanted =
+            |hostname: &str| hostname.parse().is_ok_and(|name| !desired.wanted.records.contains_key(&name));
+        let withdraws = desired.permits.deletions && status::obligations(&pass.status).any(is_unwanted);
+        let priority = if withdraws { Priority::Withdrawal } else { Priority::Routine };
+        let planned = observe_and_plan(pass, desired, session, priority, pass.memory.recent_for(&pass.key)).await;
+        planned.or_else(|failure| pass.record(RECORDS_SYNCED, Err(failure)))
+    }
+
+    async fn apply(
+        pass: &mut DnsPass,
+        Planned { desired, session, survey, mut plan }: Planned,
+    ) -> Result<Next, Failure> {
         let Survey { observed, destinations, .. } = survey;
         let resolved = pass.record(ZONES_RESOLVED, observed.zone_failure().map(Failure::new).map_or(Ok(()), Err));
         drop(observed);
 
         let applied = apply::apply(pass, &session.api, &destinations, &mut plan).await;
         let synced = pass.record(RECORDS_SYNCED, applied.and_then(|()| status::completion(&plan)));
-        pass.set(status::ownership(&plan, desired.permits.claims, resolved.is_ok()));
+        pass.set(status::ownership(&plan, desired.permits.txt_records, resolved.is_ok()));
         if synced.is_ok() && pass.status.last_sync_time.is_none() {
             pass.status.last_sync_time = Some(pass.time());
         }
@@ -70,33 +92,27 @@ impl Managed for CloudflareDns {
         report_deep_subdomains(pass, &desired).await;
 
         // A refused adoption explains the conflicts that it was meant to end, so it comes first.
+        let adoption = adopts_from(&pass.object, &pass.context.cache.read());
         adoption.map_err(|refusal| Failure::from(refusal).with_reason(INVALID_SPEC))?;
-        resolved.and(synced)?;
-        let context = pass.context;
-        Ok(context.intervals.resync.map_or(Next::Resync, |interval| Next::Within(context.dns.until_resync(interval))))
+        resolved.and(synced).map(|()| pass.context.until_beat().map_or(Next::OnChange, Next::Within))
     }
 
-    async fn clean_up(pass: &mut DnsPass<'_>) -> Result<(), Failure> {
-        cleanup::run(pass).await
+    async fn plan_removal(pass: &DnsPass) -> Result<Option<Planned>, Failure> {
+        cleanup::plan(pass).await
     }
-}
 
-/// The plan that a pass would apply now. This writes nothing.
-///
-/// The object need not be stored. While its tunnel has no id, records point at `tunnel-id.cfargotunnel.com`.
-pub async fn preview(pass: &DnsPass<'_>) -> Result<Plan, Failure> {
-    if pass.object.metadata.deletion_timestamp.is_some() {
-        return cleanup::preview(pass).await;
+    async fn remove(pass: &mut DnsPass, planned: Planned) -> Result<(), Failure> {
+        cleanup::run(pass, planned).await
     }
-    let installation = pass.context.installation_uid()?;
-    let desired = Desired::of(&pass.object, &pass.context.cache.read(), &installation)?;
-    let session = connect(pass).await?;
-    observe_and_plan(pass, &session, &desired, Freshness::Fresh).await.map(|(_, plan)| plan)
+
+    fn distrust(memory: &Memory) {
+        memory.distrust_all();
+    }
 }
 
 /// Every record in one of the object's zones, whoever owns it.
-pub async fn zone_records(pass: &DnsPass<'_>, zone: &Zone) -> Result<Vec<DnsRecord>, Failure> {
-    let Session { api, account_id, .. } = connect(pass).await?;
+pub async fn zone_records(pass: &Pass, object: &CloudflareDns, zone: &Zone) -> Result<Vec<DnsRecord>, Failure> {
+    let Session { api, account_id, .. } = connect(pass, object).await?;
     let id = match &zone.id {
         Some(pinned) => pinned.clone(),
         None => observe::choose(api.zones_named(&zone.name).await?, &account_id)?.id,
@@ -104,47 +120,39 @@ pub async fn zone_records(pass: &DnsPass<'_>, zone: &Zone) -> Result<Vec<DnsReco
     Ok(api.dns_records(&id).await?)
 }
 
-async fn connect(pass: &DnsPass<'_>) -> Result<Session, Failure> {
-    let credentials = desired::credentials(&pass.object, &pass.context.cache.read()).into_iter().next();
+async fn connect(pass: &Pass, object: &CloudflareDns) -> Result<Session, Failure> {
+    let credentials = desired::credentials(object, &pass.context.cache.read()).into_iter().next();
     pass.connect(&credentials.ok_or_else(|| Failure::new("the object has no credentials"))?).await
 }
 
 /// A recent read may confirm that all is as the status says. Whatever else it suggests is planned from a fresh one.
 async fn observe_and_plan(
-    pass: &DnsPass<'_>,
-    session: &Session,
-    desired: &Desired,
+    pass: &DnsPass,
+    desired: Desired,
+    session: Session,
+    priority: Priority,
     mut freshness: Freshness,
-) -> Result<(Survey, Plan), Failure> {
-    // A removal needs its read as much as its write.
-    let is_unwanted = |hostname: &str| hostname.parse().is_ok_and(|name| !desired.wanted.records.contains_key(&name));
-    let withdraws = desired.permits.deletions && status::obligations(&pass.status).any(is_unwanted);
-    let api = session.api.with_priority(if withdraws { Priority::Withdrawal } else { Priority::Routine });
-    let observer = Observer {
-        memory: &pass.context.dns,
-        object: &pass.key,
-        api,
-        account_id: &session.account_id,
-        asked: Instant::now(),
-    };
+) -> Result<Planned, Failure> {
+    let (api, account_id) = (session.api.with_priority(priority), &session.account_id);
+    let observer = Observer { memory: &pass.memory, pass, api, account_id, asked: Instant::now() };
     loop {
-        let mut survey = observer.survey(desired, &pass.status, freshness).await?;
-        let plan = plan::plan(desired, &survey.observed, &pass.status);
+        let mut survey = observer.survey(&desired, &pass.status, freshness).await?;
+        let plan = plan::plan(&desired, &survey.observed, &pass.status);
         if !survey.is_stale || status::is_settled(&plan, &pass.status) {
             observer.learn_batch_limits(&mut survey, &plan).await?;
-            return Ok((survey, plan));
+            return Ok(Planned { desired, session, survey, plan });
         }
         freshness = Freshness::Fresh;
     }
 }
 
-async fn report_ceded(pass: &DnsPass<'_>, plan: &Plan) {
+async fn report_ceded(pass: &DnsPass, plan: &Plan) {
     for hostname in plan.ceded.iter().take(MOST_EVENTS_OF_A_KIND) {
         pass.warn("RecordReplaced", &format!("someone else's record has replaced ours at {hostname}, and stays")).await;
     }
 }
 
-async fn report_deep_subdomains(pass: &DnsPass<'_>, desired: &Desired) {
+async fn report_deep_subdomains(pass: &DnsPass, desired: &Desired) {
     let records =
         desired.wanted.records.iter().filter_map(|(hostname, record)| Some((hostname, record.as_ref().ok()?)));
     let deep = records.filter_map(|(hostname, record)| deep_subdomain(&pass.object, hostname, record, "spec.source"));

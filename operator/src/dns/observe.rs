@@ -5,18 +5,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use flaregate_shared::Hostname;
 use flaregate_shared::api::{CloudflareDnsStatus, given};
 use flaregate_shared::dns::Zone;
 use flaregate_shared::finding::quoted;
-use flaregate_shared::{Hostname, Key};
 use tokio::time::Instant;
 
 use super::desired::Desired;
 use super::listing::Listing;
 use super::memory::{Freshness, Memory, Read};
 use super::plan::{Observed, Plan};
+use crate::base::Failure;
 use crate::cloudflare::{Api, Error, RemoteZone, SMALL_BATCH};
-use crate::control::Failure;
+use crate::control::Pass;
 
 const TRUST_ZONES_FOR: Duration = Duration::from_secs(30 * 60);
 
@@ -39,7 +40,7 @@ pub struct Destination {
 
 pub struct Observer<'a> {
     pub memory: &'a Memory,
-    pub object: &'a Key,
+    pub pass: &'a Pass,
     pub api: Api,
     /// Empty if the credentials name none.
     pub account_id: &'a str,
@@ -54,7 +55,7 @@ impl Observer<'_> {
         freshness: Freshness,
     ) -> Result<Survey, Failure> {
         let mut survey = Survey::default();
-        survey.observed.may_lack_writes = self.memory.is_in_doubt(self.object);
+        survey.observed.may_lack_writes = self.memory.is_in_doubt(self.pass);
         for zone in &desired.zones {
             let id = self.read_configured(&mut survey, zone, desired, freshness).await?;
             survey.observed.zone_ids.insert(zone.name.clone(), id);

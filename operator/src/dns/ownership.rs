@@ -1,4 +1,4 @@
-//! The two markers that say whose a record is: its comment, and a TXT claim beside it. The formats are cfgate's.
+//! The two markers that say whose a record is: its comment, and an ownership record beside it. The formats are cfgate's.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -12,7 +12,7 @@ pub const TXT: &str = "TXT";
 const OWNER: &str = "cfgate/owner=";
 const RESOURCE: &str = "cfgate/resource=CloudflareDNS/";
 const HERITAGE: &str = "heritage=cfgate,";
-const CLAIM_COMMENT: &str = "cfgate ownership record";
+const TXT_COMMENT: &str = "cfgate ownership record";
 const OPERATION_BYTES: usize = 7;
 const OPERATION_LENGTH: usize = 10;
 
@@ -22,7 +22,7 @@ pub struct Owner {
     /// The UID of the installation's namespace, a slash, and the object's UID.
     pub id: String,
     pub key: Key,
-    /// What the names of its claims start with.
+    /// What the names of its ownership records start with.
     pub prefix: String,
 }
 
@@ -35,7 +35,7 @@ pub enum Marker {
         id: String,
         /// Of the write that created a data record.
         operation: Option<String>,
-        /// The `namespace/name` in a claim.
+        /// The `namespace/name` in an ownership record.
         resource: Option<String>,
     },
 }
@@ -49,25 +49,25 @@ impl Owner {
         }
     }
 
-    pub fn claim_name(&self, hostname: &str) -> String {
+    pub fn txt_name(&self, hostname: &str) -> String {
         format!("{}.{hostname}", self.prefix)
     }
 
-    /// The hostname that a TXT record of this name would claim.
-    pub fn claimed_by<'a>(&self, name: &'a str) -> Option<&'a str> {
+    /// The hostname that a TXT record of this name would be the ownership record of.
+    pub fn hostname_of_txt<'a>(&self, name: &'a str) -> Option<&'a str> {
         name.strip_prefix(&self.prefix)?.strip_prefix('.')
     }
 
-    pub fn claim(&self, hostname: &str) -> DnsRecord {
+    pub fn txt_record(&self, hostname: &str) -> DnsRecord {
         DnsRecord {
             id: String::new(),
-            name: self.claim_name(hostname),
+            name: self.txt_name(hostname),
             kind: TXT.to_owned(),
             // Without quotes, or cfgate could not read it after a return to it.
             content: format!("{HERITAGE}{OWNER}{},{RESOURCE}{}", self.id, self.key),
             ttl: AUTO_TTL,
             proxied: false,
-            comment: Some(CLAIM_COMMENT.to_owned()),
+            comment: Some(TXT_COMMENT.to_owned()),
         }
     }
 
@@ -150,9 +150,12 @@ mod tests {
         assert_eq!((comment.len(), us().comment(None).len()), (100, 86));
         assert_eq!(Marker::of(&commented(&comment)).operation(), Some(operation.as_str()));
 
-        let claim = us().claim("*.example.com");
-        assert_eq!(claim.name, "_cfgate.*.example.com");
-        assert_eq!(claim.content, format!("heritage=cfgate,cfgate/owner={US},cfgate/resource=CloudflareDNS/default/d"));
+        let txt_record = us().txt_record("*.example.com");
+        assert_eq!(txt_record.name, "_cfgate.*.example.com");
+        assert_eq!(
+            txt_record.content,
+            format!("heritage=cfgate,cfgate/owner={US},cfgate/resource=CloudflareDNS/default/d")
+        );
     }
 
     #[test]
@@ -177,11 +180,11 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_claim_is_recognised_however_it_is_split(length in 1_usize..200) {
-            let claim = us().claim("app.example.com");
-            let strings = claim.content.as_bytes().chunks(length).map(|part| format!("\"{}\"", part.escape_ascii()));
-            let split = DnsRecord { content: strings.collect::<Vec<_>>().join(" "), ..claim.clone() };
-            prop_assert_eq!(Marker::of(&split), Marker::of(&claim));
+        fn an_ownership_record_is_recognised_however_it_is_split(length in 1_usize..200) {
+            let txt_record = us().txt_record("app.example.com");
+            let strings = txt_record.content.as_bytes().chunks(length).map(|part| format!("\"{}\"", part.escape_ascii()));
+            let split = DnsRecord { content: strings.collect::<Vec<_>>().join(" "), ..txt_record.clone() };
+            prop_assert_eq!(Marker::of(&split), Marker::of(&txt_record));
         }
 
         #[test]

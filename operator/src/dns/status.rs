@@ -7,7 +7,7 @@ use flaregate_shared::dns::MOST_RECORDS;
 
 use super::DnsPass;
 use super::plan::{Item, Plan};
-use crate::control::Failure;
+use crate::base::Failure;
 use crate::control::conditions::Verdict;
 
 const OWNERSHIP_VERIFIED: &str = "OwnershipVerified";
@@ -49,7 +49,7 @@ pub fn obligations(status: &CloudflareDnsStatus) -> impl Iterator<Item = &str> {
     held.map(|entry| &*entry.hostname).chain(status.pending_writes.iter().map(|intent| &*intent.hostname))
 }
 
-pub fn note_inventory(pass: &mut DnsPass<'_>, plan: &Plan) {
+pub fn note_inventory(pass: &mut DnsPass, plan: &Plan) {
     let counts = [&[RecordState::Synced][..], &[RecordState::Pending, RecordState::Skipped], &[RecordState::Failed]]
         .map(|states| entries(plan).filter(|entry| states.contains(&entry.status)).count());
     pass.context.metrics.dns_records(&pass.key, counts);
@@ -81,12 +81,12 @@ pub fn completion(plan: &Plan) -> Result<(), Failure> {
     }
 }
 
-pub fn ownership(plan: &Plan, creates_claims: bool, has_read_all_zones: bool) -> Verdict {
+pub fn ownership(plan: &Plan, writes_txt: bool, has_read_all_zones: bool) -> Verdict {
     let contested: Vec<&Item> = plan.items.iter().filter(|item| item.is_contested).collect();
-    let disabled = || (!creates_claims).then(|| "TXT claims are off, so only comments are checked".to_owned());
+    let disabled = || (!writes_txt).then(|| "ownership records are off, so only comments are checked".to_owned());
     let unread = || (!has_read_all_zones).then(|| "some zones could not be read".to_owned());
     let is_unwritten = plan.items.iter().any(|item| item.holds_records() && !item.intents.is_empty());
-    let unwritten = || is_unwritten.then(|| "some records or claims are not written yet".to_owned());
+    let unwritten = || is_unwritten.then(|| "some records or ownership records are not written yet".to_owned());
     match summary(&contested).or_else(unread).or_else(disabled).or_else(unwritten) {
         Some(message) => Verdict::fails(OWNERSHIP_VERIFIED, "OwnershipFailed", message),
         None => Verdict::holds(OWNERSHIP_VERIFIED, OWNERSHIP_VERIFIED),

@@ -11,7 +11,7 @@ use flaregate_shared::snapshot::Topic;
 use flaregate_shared::{Kind, Snapshot};
 use jiff::Timestamp;
 
-use super::{ACCEPTED, Entry, RESOLVED_REFS, Report, with_entries};
+use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, with_entries};
 use crate::control::conditions::Verdict;
 
 /// The schema's limit.
@@ -36,7 +36,7 @@ pub(super) fn report(policy: &BackendTlsPolicy, snapshot: &Snapshot, now: Timest
             port: None,
         };
         let controller = &snapshot.class(&gateway.class)?.controller_name;
-        Some(Entry { reference, controller, verdicts: verdicts(policy, is_proxied, snapshot), withdrawn: None })
+        Some(ParentStatus { reference, controller, verdicts: verdicts(policy, is_proxied, snapshot), withdrawn: None })
     });
     let version = (policy.metadata.generation, now);
     Report {

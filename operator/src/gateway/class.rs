@@ -3,14 +3,14 @@
 use flaregate_shared::finding::quoted;
 use flaregate_shared::model::gateway::GatewayClass;
 use flaregate_shared::routing::plane::class_config;
-use flaregate_shared::{ApiGroup, Key, Kind, Snapshot};
+use flaregate_shared::{ApiGroup, Snapshot};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::{ACCEPTED, Report, changed, merged_conditions};
-use crate::cluster::Verb;
+use crate::base::Failure;
+use crate::control::Pass;
 use crate::control::conditions::Verdict;
-use crate::control::{Context, Failure};
 
 const IN_USE_FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
 const SUPPORTED_RELEASES: [&str; 2] = ["v1.5", "v1.6"];
@@ -96,23 +96,14 @@ fn version_verdict(found: &str) -> Verdict {
 }
 
 /// Deleting a class that takes parameters would stop its shared plane, so it stays until its Gateways are gone.
-pub(super) async fn hold_while_in_use(context: &Context, class: &GatewayClass) -> Result<(), Failure> {
-    let (key, metadata) = (Key::of(&class.metadata), &class.metadata);
-    let in_use = {
-        let snapshot = context.cache.read();
-        if snapshot.settings().api_of(class) != Some(ApiGroup::TunnelGateway) {
-            return Ok(());
-        }
-        snapshot.gateways().any(|(_, gateway)| gateway.class == key)
-    };
-    let names = || metadata.finalizers.iter().flatten().map(String::as_str);
-    if in_use == names().any(|name| name == IN_USE_FINALIZER) || (in_use && metadata.deletion_timestamp.is_some()) {
-        return Ok(());
+pub(super) async fn hold_while_in_use(pass: &Pass, class: &GatewayClass) -> Result<(), Failure> {
+    let (context, metadata) = (&pass.context, &class.metadata);
+    let in_use = context.cache.read().gateways().any(|(_, gateway)| gateway.class == pass.key);
+    let takes_parameters = context.cache.read().settings().api_of(class) == Some(ApiGroup::TunnelGateway);
+    if takes_parameters && !(in_use && metadata.deletion_timestamp.is_some()) {
+        context.cluster.set_finalizer(pass.kind, metadata, Some(IN_USE_FINALIZER), in_use).await?;
     }
-    let finalizers: Vec<&str> =
-        names().filter(|name| *name != IN_USE_FINALIZER).chain(in_use.then_some(IN_USE_FINALIZER)).collect();
-    let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}});
-    Ok(context.cluster.call(&Kind::GatewayClass.resource(), &key, Verb::Merge(patch)).await.map(drop)?)
+    Ok(())
 }
 
 #[cfg(test)]

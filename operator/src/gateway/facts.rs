@@ -8,17 +8,18 @@ use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
+use crate::base::Failure;
 use crate::cluster::{Typed, Verb};
 use crate::control::conditions::Verdict;
-use crate::control::{Context, Failure};
-use crate::planes::dedicated::{self, Standing};
-use crate::planes::secrets::key_pair;
-use crate::planes::{Reader, delivery};
+use crate::control::secrets::key_pair;
+use crate::control::{Context, Pass};
+use crate::delivery::Deliveries;
+use crate::plane::DedicatedStatus;
 
 #[derive(Default)]
 pub(super) struct Facts {
     /// Of a Gateway that asks for a dedicated plane.
-    pub plane: Option<Standing>,
+    pub plane: Option<DedicatedStatus>,
     /// How the table of a Gateway's plane is faring.
     pub delivery: Vec<Verdict>,
     /// The named Secrets that hold no certificate and key.
@@ -28,12 +29,12 @@ pub(super) struct Facts {
 }
 
 impl Facts {
-    pub async fn gather(context: &Context, object: &Object) -> Result<Self, Failure> {
-        let mut facts = Self::default();
+    /// All but the plane. This only reads.
+    pub async fn gather(pass: &Pass, object: &Object, deliveries: &Deliveries) -> Result<Self, Failure> {
+        let (context, mut facts) = (&pass.context, Self::default());
         if let Object::Gateway(gateway) = object {
-            facts.plane = dedicated::sync(context, gateway).await?;
             let plane = PlaneId::asked_by(gateway, &context.cache.read());
-            facts.delivery = plane.map(|plane| delivery::verdicts(context, &plane)).unwrap_or_default();
+            facts.delivery = plane.map(|plane| deliveries.verdicts(&plane)).unwrap_or_default();
         }
         if let Object::GatewayClass(class) = object
             && context.cache.read().settings().api_of(class) == Some(ApiGroup::TunnelGateway)
@@ -42,7 +43,7 @@ impl Facts {
         }
         let secrets = certificate_secrets(object, &context.cache.read());
         for secret in secrets {
-            if key_pair(Reader { context, owner: (object.kind(), &object.key()) }, &secret).await?.is_none() {
+            if key_pair(pass, &secret).await?.is_none() {
                 facts.bad_certificates.insert(secret);
             }
         }

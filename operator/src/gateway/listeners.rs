@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use flaregate_shared::model::gateway::{AllowedNamespaces, Listener};
+use flaregate_shared::routing::plane::route_kinds;
 use flaregate_shared::routing::{Binding, Holder, Plane, Reason};
 use flaregate_shared::snapshot::Topic;
 use flaregate_shared::{ApiGroup, Key, Kind, Snapshot};
@@ -69,8 +70,8 @@ impl Listeners<'_> {
     }
 
     fn served_kinds(&self) -> &'static [Kind] {
-        let by_class: &[Kind] = if self.takes_parameters() { &Kind::ROUTES } else { &[Kind::HttpRoute] };
-        Plane::of(self.holder.gateway, self.snapshot).map_or(by_class, Plane::route_kinds)
+        let plane = Plane::of(self.holder.gateway, self.snapshot);
+        route_kinds(plane.map_or(self.takes_parameters(), Plane::is_proxied))
     }
 
     fn fault(&self, listener: &Listener) -> Option<Verdict> {
@@ -104,7 +105,7 @@ impl Listeners<'_> {
         let accepted = self.fault(listener).unwrap_or_else(|| Verdict::holds(ACCEPTED, ACCEPTED));
         let certificate = self.certificate_fault(listener);
         let programmed = match &certificate {
-            _ if conflict.is_some() => Verdict::fails(PROGRAMMED, accepted.reason, &accepted.message),
+            _ if conflict.is_some() => Verdict { name: PROGRAMMED, ..accepted.clone() },
             _ if !accepted.holds => Verdict::fails(PROGRAMMED, "Invalid", &accepted.message),
             Some(fault) => Verdict::fails(
                 PROGRAMMED,

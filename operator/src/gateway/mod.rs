@@ -9,9 +9,12 @@ mod listeners;
 mod parents;
 mod route;
 
+use std::sync::Arc;
+
 use flaregate_shared::model::gateway::{Gateway, TUNNEL_CONFIRMED};
 use flaregate_shared::model::route::ParentRef;
-use flaregate_shared::{Key, Kind, Object, Snapshot};
+use flaregate_shared::{Kind, Object, Snapshot};
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
@@ -19,13 +22,15 @@ use serde_json::{Value, json};
 
 use self::facts::Facts;
 pub use self::route::SHADOWED;
+use crate::base::Failure;
 use crate::cluster::EventType;
-use crate::control::conditions::{self, Verdict};
-use crate::control::{Context, Failure, Next};
-use crate::planes::dedicated;
+use crate::control::conditions::{self, PROGRAMMED, Verdict};
+use crate::control::{Controller, Next, Pass};
+use crate::delivery::Deliveries;
+use crate::document::Published;
+use crate::plane::DedicatedStatus;
 
 const ACCEPTED: &str = "Accepted";
-const PROGRAMMED: &str = "Programmed";
 const RESOLVED_REFS: &str = "ResolvedRefs";
 /// Conditions that we set only on some objects, and so must take away again.
 const OCCASIONAL_CONDITIONS: &[&str] = &[
@@ -35,6 +40,7 @@ const OCCASIONAL_CONDITIONS: &[&str] = &[
     listeners::CONFLICTED,
     listeners::PERMISSIVE_HOSTNAME,
     parents::TUNNEL_SHARED,
+    parents::APPLIED,
     TUNNEL_CONFIRMED,
     RESOLVED_REFS,
 ];
@@ -49,46 +55,59 @@ struct Report {
     readiness: Option<bool>,
 }
 
-pub async fn reconcile(context: &Context, kind: Kind, key: &Key) -> Result<Next, Failure> {
-    let Some(object) = context.cache.read().get(kind, key).cloned() else {
-        if kind == Kind::Gateway {
-            dedicated::forget(context, key);
+pub struct Statuses {
+    pub published: Arc<Published>,
+    pub deliveries: Arc<Deliveries>,
+}
+
+impl Controller for Statuses {
+    fn reconcile(&self, pass: Pass) -> BoxFuture<'_, Result<Next, Failure>> {
+        Box::pin(async move { self.write(&pass, None).await })
+    }
+}
+
+impl Statuses {
+    /// `plane` is for a Gateway that asks for a dedicated one.
+    pub async fn write(&self, pass: &Pass, plane: Option<DedicatedStatus>) -> Result<Next, Failure> {
+        let (context, kind, key) = (&pass.context, pass.kind, &pass.key);
+        let Some(object) = &pass.subject else {
             context.metrics.forget(kind, key);
+            return Ok(Next::OnChange);
+        };
+        let facts = Facts { plane, ..Facts::gather(pass, object, &self.deliveries).await? };
+        let report = self.report(object, &facts, &context.cache.read(), context.now());
+        match report.readiness {
+            Some(is_ready) => context.metrics.readiness(kind, key, is_ready),
+            None if kind == Kind::Gateway => context.metrics.forget(kind, key),
+            None => {}
         }
-        return Ok(Next::OnChange);
-    };
-    let facts = Facts::gather(context, &object).await?;
-    let report = {
-        let (snapshot, now) = (context.cache.read(), context.now());
-        match &object {
-            Object::Route(route) => route::report(route, &snapshot, &context.access.verdicts, now),
-            Object::BackendTlsPolicy(policy) => backend_tls::report(policy, &snapshot, now),
+        if let Some(status) = report.status {
+            context.cluster.share_status(kind, object.metadata(), status).await?;
+        } else if let Object::GatewayClass(class) = object {
+            class::hold_while_in_use(pass, class).await?;
+        }
+        for (event_type, reason, note) in report.events {
+            pass.emit(event_type, reason, &note).await;
+        }
+        // CRDs are not watched.
+        let next = if facts.bundle_version.is_some() { Next::Resync } else { Next::OnChange };
+        facts.plane.map_or(Ok(next), |plane| plane.outcome.map(|_| Next::Resync))
+    }
+
+    fn report(&self, object: &Object, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
+        match object {
+            Object::Route(route) => route::report(route, snapshot, &self.published, now),
+            Object::BackendTlsPolicy(policy) => backend_tls::report(policy, snapshot, now),
             Object::Gateway(gateway) if snapshot.class(&gateway.class).is_none() => {
-                parents::classless_report(gateway, &snapshot, now)
+                parents::classless_report(gateway, snapshot, now)
             }
-            _ if !snapshot.is_ours(&object) => Report::default(),
-            Object::GatewayClass(class) => class::report(class, facts.bundle_version.as_deref(), &snapshot, now),
-            Object::Gateway(gateway) => parents::gateway_report(gateway, &facts, &snapshot, now),
-            Object::ListenerSet(set) => parents::set_report(set, &facts, &snapshot, now),
+            _ if !snapshot.is_ours(object) => Report::default(),
+            Object::GatewayClass(class) => class::report(class, facts.bundle_version.as_deref(), snapshot, now),
+            Object::Gateway(gateway) => parents::gateway_report(gateway, facts, snapshot, now),
+            Object::ListenerSet(set) => parents::set_report(set, facts, snapshot, now),
             _ => Report::default(),
         }
-    };
-    match report.readiness {
-        Some(is_ready) => context.metrics.readiness(kind, key, is_ready),
-        None if kind == Kind::Gateway => context.metrics.forget(kind, key),
-        None => {}
     }
-    if let Some(status) = report.status {
-        context.cluster.share_status(kind, object.metadata(), status).await?;
-    } else if let Object::GatewayClass(class) = &object {
-        class::hold_while_in_use(context, class).await?;
-    }
-    for (event_type, reason, note) in report.events {
-        context.events.emit((kind, object.metadata()), event_type, reason, &note).await;
-    }
-    // CRDs are not watched.
-    let next = if facts.bundle_version.is_some() { Next::Resync } else { Next::OnChange };
-    facts.plane.map_or(Ok(next), |standing| standing.outcome.map(|_| Next::Resync))
 }
 
 pub fn is_programmed(gateway: &Gateway) -> bool {
@@ -116,7 +135,7 @@ fn stored_conditions(holder: &Value) -> Vec<Condition> {
 }
 
 /// What we have to say to one parent of a route, or to one ancestor of a policy.
-struct Entry<'a> {
+struct ParentStatus<'a> {
     reference: ParentRef,
     controller: &'a str,
     verdicts: Vec<Verdict>,
@@ -129,7 +148,7 @@ struct Entry<'a> {
 fn with_entries(
     stored: &Value,
     (list, field): (&str, &str),
-    mut entries: Vec<Entry<'_>>,
+    mut entries: Vec<ParentStatus<'_>>,
     (generation, now): (Option<i64>, Timestamp),
     snapshot: &Snapshot,
 ) -> Option<Value> {
@@ -139,7 +158,7 @@ fn with_entries(
     if entries.is_empty() && !items(stored, list).any(is_ours) {
         return None;
     }
-    let render = |entry: Entry<'_>, earlier: &Value| {
+    let render = |entry: ParentStatus<'_>, earlier: &Value| {
         let mut conditions = merged_conditions(earlier, entry.verdicts, generation, now);
         conditions.retain(|condition| Some(condition.type_.as_str()) != entry.withdrawn);
         json!({field: entry.reference, "controllerName": entry.controller, "conditions": conditions})

@@ -1,7 +1,7 @@
 //! The status of a Gateway and of a ListenerSet.
 
 use flaregate_shared::api::{CloudflareTunnel, GatewayClassConfig};
-use flaregate_shared::model::gateway::{Gateway, ListenerSet, TUNNEL_CONFIRMED, confirmation};
+use flaregate_shared::model::gateway::{Gateway, ListenerSet, TUNNEL_CONFIRMED, hold_reason, tunnel_domain};
 use flaregate_shared::routing::plane::has_foreign_plane;
 use flaregate_shared::routing::{Holder, Plane, Reason, client_certificate};
 use flaregate_shared::{ApiGroup, Key, Rule, Snapshot};
@@ -12,22 +12,21 @@ use super::facts::{Facts, checks_certificates};
 use super::listeners::Listeners;
 use super::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, Report, changed, merged_conditions, stored_conditions};
 use crate::control::conditions::{self, Verdict};
-use crate::planes::dedicated::Standing;
-use crate::planes::delivery::{PUSHED, STORED};
-use crate::planes::shared::VALID;
-use crate::tunnel::identity::domain;
+use crate::delivery::{PUSHED, STORED};
+use crate::plane::{DedicatedStatus, VALID};
 
 pub(super) const TUNNEL_SHARED: &str = "cf.k8s.lex.la/TunnelShared";
+pub(super) const APPLIED: &str = "cf.k8s.lex.la/ConfigurationApplied";
 const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
 
 /// What a Gateway's plane decides of its status.
-struct Footing {
+struct Acceptance {
     accepted: Verdict,
     programmed: Verdict,
     address: Option<String>,
 }
 
-impl Footing {
+impl Acceptance {
     fn refused(reason: &'static str, message: String) -> Self {
         Self {
             accepted: Verdict::fails(ACCEPTED, reason, &message),
@@ -42,7 +41,7 @@ impl Footing {
 
     fn of(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot) -> Self {
         match (Plane::of(gateway, snapshot), &facts.plane) {
-            (_, Some(standing)) => Self::of_dedicated(gateway, standing),
+            (_, Some(plane)) => Self::of_dedicated(gateway, plane),
             (Ok(Plane::Tunnel(key, tunnel)), _) => Self::of_tunnel(key, tunnel),
             (Ok(Plane::Shared(key, config)), _) => Self::of_shared(key, config, gateway.held_tunnel()),
             (Ok(_), _) => Self::accepted(Verdict::fails(PROGRAMMED, "Pending", "its plane comes next"), None),
@@ -54,7 +53,7 @@ impl Footing {
                 };
                 // A shared plane runs on while its class is broken, and so must the records that follow its address.
                 let held = gateway.held_tunnel().filter(|_| snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway));
-                Self { address: held.map(domain), ..Self::refused(reason, rejection.finding.to_string()) }
+                Self { address: held.map(tunnel_domain), ..Self::refused(reason, rejection.finding.to_string()) }
             }
         }
     }
@@ -86,16 +85,16 @@ impl Footing {
         };
         // The pods outlast a broken token or a mistyped id, and so must the DNS records that follow this address.
         let is_valid = conditions::is_current(stored, VALID, config.metadata.generation);
-        let address = if is_valid { Some(config.spec.tunnel_id.as_str()) } else { held }.map(domain);
+        let address = if is_valid { Some(config.spec.tunnel_id.as_str()) } else { held }.map(tunnel_domain);
         match holds(VALID) {
             Some(false) => Self { address, ..Self::refused(Reason::InvalidParameters.as_str(), why(VALID)) },
             _ => Self::accepted(programmed, address),
         }
     }
 
-    fn of_dedicated(gateway: &Gateway, standing: &Standing) -> Self {
-        let address = standing.tunnel_id.as_deref().map(domain);
-        match &standing.outcome {
+    fn of_dedicated(gateway: &Gateway, plane: &DedicatedStatus) -> Self {
+        let address = plane.tunnel_id.as_deref().map(tunnel_domain);
+        match &plane.outcome {
             Ok(programmed) => Self::accepted(programmed.clone(), address),
             Err(failure) => match failure.reason {
                 Some(reason) => Self { address, ..Self::refused(reason, failure.message.clone()) },
@@ -125,13 +124,13 @@ impl Footing {
 pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
     let generation = gateway.metadata.generation;
     let listeners = Listeners { holder: Holder { gateway, set: None }, facts, snapshot };
-    let Footing { mut accepted, programmed, mut address } = Footing::of(gateway, facts, snapshot).with(listeners);
+    let Acceptance { mut accepted, programmed, mut address } = Acceptance::of(gateway, facts, snapshot).with(listeners);
     if gateway.requests_addresses && accepted.holds && accepted.message.is_empty() {
         accepted.message = "spec.addresses is ignored, as the tunnel's name is the only address".to_owned();
     }
-    if let Some(standing) = &facts.plane {
+    if let Some(plane) = &facts.plane {
         // The address is how a dedicated plane holds its tunnel, whatever becomes of the listeners.
-        address = standing.tunnel_id.as_deref().map(domain);
+        address = plane.tunnel_id.as_deref().map(tunnel_domain);
     }
     let sets = Holder::all(gateway, snapshot).filter(|holder| holder.set.is_some() && accepted.holds);
     let sets =
@@ -139,11 +138,13 @@ pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapsh
     let has_sets = snapshot.sets_naming(&gateway.key).next().is_some();
 
     let statuses = listeners.statuses(&gateway.status, &programmed, generation, now);
+    let behind = facts.plane.as_ref().and_then(|plane| plane.uptake.clone()).filter(|verdict| !verdict.holds);
     let verdicts = [accepted, programmed]
         .into_iter()
         .chain(backend_certificate(listeners))
-        .chain(tenure(gateway, facts, address.is_some(), snapshot))
-        .chain(sharing(gateway, facts, snapshot));
+        .chain(hold(gateway, facts, address.is_some(), snapshot))
+        .chain(sharing(gateway, facts, snapshot))
+        .chain(behind.map(|verdict| Verdict { name: APPLIED, ..verdict }));
     let mut conditions =
         merged_conditions(&gateway.status, verdicts.chain(facts.delivery.clone()).collect(), generation, now);
     // After a restart the delivery's conditions stay as they are until it has run again.
@@ -171,7 +172,7 @@ pub(super) fn classless_report(gateway: &Gateway, snapshot: &Snapshot, now: Time
         return Report::default();
     }
     let message = format!("GatewayClass {} does not exist. Fix: create it, or correct the name", gateway.class);
-    let Footing { accepted, programmed, .. } = Footing::refused("GatewayClassNotFound", message);
+    let Acceptance { accepted, programmed, .. } = Acceptance::refused("GatewayClassNotFound", message);
     let conditions = merged_conditions(&gateway.status, vec![accepted, programmed], gateway.metadata.generation, now);
     let fields = json!({"listeners": null, "addresses": null, "conditions": conditions});
     Report { status: changed(&gateway.status, fields), ..Report::default() }
@@ -186,23 +187,23 @@ pub(super) fn set_report(set: &ListenerSet, facts: &Facts, snapshot: &Snapshot, 
         |name, status: &str| conditions::find(&parent, name).is_some_and(|condition| condition.status == status);
 
     let allowed = holder.check_allowed(snapshot);
-    let footing = match &allowed {
-        Err(fault) => Footing::refused("NotAllowed", fault.to_string()),
+    let acceptance = match &allowed {
+        Err(fault) => Acceptance::refused("NotAllowed", fault.to_string()),
         Ok(()) if parent_has(ACCEPTED, "False") => {
-            Footing::refused("ParentNotAccepted", format!("Gateway {} is not accepted", gateway.key))
+            Acceptance::refused("ParentNotAccepted", format!("Gateway {} is not accepted", gateway.key))
         }
-        Ok(()) if parent_has(PROGRAMMED, "True") => Footing::accepted(Verdict::holds(PROGRAMMED, PROGRAMMED), None),
-        Ok(()) => Footing::accepted(
+        Ok(()) if parent_has(PROGRAMMED, "True") => Acceptance::accepted(Verdict::holds(PROGRAMMED, PROGRAMMED), None),
+        Ok(()) => Acceptance::accepted(
             Verdict::fails(PROGRAMMED, "Pending", format!("Gateway {} is not programmed yet", gateway.key)),
             None,
         ),
     };
-    let Footing { mut accepted, mut programmed, .. } = footing.with(listeners);
+    let Acceptance { mut accepted, mut programmed, .. } = acceptance.with(listeners);
     if accepted.holds {
-        accepted.reason = ACCEPTED;
+        accepted.reason = ACCEPTED.into();
     } else {
         programmed.reason =
-            if accepted.reason == "ParentNotAccepted" { "ParentNotProgrammed" } else { accepted.reason };
+            if accepted.reason == "ParentNotAccepted" { "ParentNotProgrammed".into() } else { accepted.reason.clone() };
     }
     let fields = json!({
         "listeners": allowed.ok().map(|()| listeners.statuses(&set.status, &programmed, generation, now)),
@@ -223,10 +224,11 @@ fn backend_certificate(Listeners { holder, facts, snapshot }: Listeners<'_>) -> 
 }
 
 /// A Gateway of the shared plane gets the condition too, so that its address never passes for a tunnel of its own.
-fn tenure(gateway: &Gateway, facts: &Facts, has_address: bool, snapshot: &Snapshot) -> Option<Verdict> {
+fn hold(gateway: &Gateway, facts: &Facts, has_address: bool, snapshot: &Snapshot) -> Option<Verdict> {
     (snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway)).then(|| match &facts.plane {
-        Some(Standing { tunnel_id: Some(id), is_confirmed: true, .. }) => {
-            Verdict::holds(TUNNEL_CONFIRMED, "ConnectorToken").saying(confirmation(id))
+        Some(DedicatedStatus { tunnel_id: Some(id), is_confirmed: true, .. }) => {
+            let confirmed = Verdict { reason: hold_reason(id).into(), ..Verdict::holds(TUNNEL_CONFIRMED, "") };
+            confirmed.saying(format!("Cloudflare has confirmed the Gateway's token for tunnel {id}"))
         }
         None if has_address => Verdict::holds(TUNNEL_CONFIRMED, "SharedPlane").saying("the tunnel is the class's"),
         _ => Verdict::fails(TUNNEL_CONFIRMED, "NotConfirmed", "the other conditions say why"),
@@ -234,8 +236,8 @@ fn tenure(gateway: &Gateway, facts: &Facts, has_address: bool, snapshot: &Snapsh
 }
 
 fn sharing(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot) -> Option<Verdict> {
-    let standing = facts.plane.as_ref().filter(|standing| standing.is_confirmed)?;
-    has_foreign_plane(gateway, standing.tunnel_id.as_ref()?, snapshot).then(|| {
+    let plane = facts.plane.as_ref().filter(|plane| plane.is_confirmed)?;
+    has_foreign_plane(gateway, plane.tunnel_id.as_ref()?, snapshot).then(|| {
         Verdict::holds(TUNNEL_SHARED, "TunnelSharedAcrossNamespaces")
             .saying("pods outside this namespace serve the tunnel too, and receive its routes")
     })

@@ -5,13 +5,13 @@ use flaregate_shared::model::annotations::ACCESS_POLICY;
 use flaregate_shared::model::path::PathMatch;
 use flaregate_shared::model::route::Route;
 use flaregate_shared::routing::{Attachment, Binding, Reason, shadow};
-use flaregate_shared::{ApiGroup, Finding, Kind, Rule, Snapshot};
+use flaregate_shared::{ApiGroup, Finding, Rule, Snapshot};
 use jiff::Timestamp;
 
-use super::{ACCEPTED, Entry, RESOLVED_REFS, Report, stored_conditions, with_entries};
-use crate::access::guard::{Protection, Published, UNAVAILABLE};
+use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, stored_conditions, with_entries};
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
+use crate::document::{Protection, Published, UNAVAILABLE};
 
 pub(super) const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
@@ -30,7 +30,7 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, 
         verdicts.extend(protection(route, attachment, published));
         // After a restart, what was said about protection stands until the tunnel has had its first pass.
         let is_awaited = route.access_required.is_some() && attachment.admitting_tunnel().is_some();
-        Some(Entry {
+        Some(ParentStatus {
             reference: attachment.parent.reference.clone(),
             controller: &snapshot.class(&attachment.gateway.class)?.controller_name,
             withdrawn: (!is_awaited && verdicts.iter().all(|verdict| verdict.name != ACCESS_PROTECTED))
@@ -62,10 +62,10 @@ fn protection(route: &Route, attachment: &Attachment<'_>, published: &Published)
         let why = "the route answers 503: only a CloudflareTunnel can require Access";
         return Some(Verdict::fails(ACCESS_PROTECTED, UNAVAILABLE, why));
     }
-    let (verdicts, admitted) = (published.of(attachment.admitting_tunnel()?)?, attachment.listeners.as_ref().ok()?);
+    let (protections, admitted) = (published.of(attachment.admitting_tunnel()?)?, attachment.listeners.as_ref().ok()?);
     let (mut denials, mut has_jwt_check) = (Vec::new(), None);
     for host in &admitted.hostnames {
-        match verdicts.0.get(&(route.key.clone(), host.clone()))? {
+        match protections.of(route, host)? {
             Protection::Denied(why) => denials.push(format!("{host} answers 503: {why}")),
             Protection::Protected { jwt_check, .. } => has_jwt_check = Some(jwt_check.is_some()),
         }
@@ -152,7 +152,7 @@ fn events(binding: &Binding<'_>) -> Vec<(EventType, &'static str, String)> {
         let reason = if fault.rule == Rule::AnnotationValue { "InvalidAnnotation" } else { "InvalidOriginTransport" };
         (EventType::Warning, reason, fault.to_string())
     };
-    let grpc_notice = (route.kind == Kind::GrpcRoute).then(|| {
+    let grpc_notice = route.protocol.is_grpc().then(|| {
         let note = "gRPC must be switched on in the zone's Network settings, or Cloudflare answers 403";
         (EventType::Normal, "GRPCEdgeProxyingRequired", note.to_owned())
     });

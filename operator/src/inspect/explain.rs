@@ -10,26 +10,26 @@ use std::sync::Arc;
 use flaregate_shared::api::{CloudflareDns, CloudflareTunnel};
 use flaregate_shared::dns::{self as wanted_dns, Zone, zone_of};
 use flaregate_shared::finding::summarize;
-use flaregate_shared::model::gateway::Gateway;
+use flaregate_shared::model::gateway::TUNNEL_DOMAIN_SUFFIX;
 use flaregate_shared::model::route::Route;
 use flaregate_shared::routing::plane::planes_on;
 use flaregate_shared::routing::{Action, Binding, Document, Guard, PlaneId, Table, rule_backend};
-use flaregate_shared::{Hostname, Key, Object, Snapshot};
+use flaregate_shared::{Hostname, Key, Kind, Object, Snapshot};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::report::describe_rule;
-use super::{Format, coverage, planes};
+use super::{Format, coverage};
 use crate::access::application::domain_of;
-use crate::access::guard::{self, Protection, Verdicts};
-use crate::cli::Cli;
-use crate::cloudflare::{Fields, RemoteApplication};
-use crate::control::{Context, Failure, Pass};
-use crate::planes::Preview;
-use crate::tunnel::Remote;
-use crate::{dns, tunnel};
+use crate::base::Failure;
+use crate::cloudflare::{Fields, RemoteApplication, TunnelApi};
+use crate::control::{Context, Managed, Pass, Wiring};
+use crate::document::{Protection, Protections, Routes, overloaded};
+use crate::owners::Owners;
+use crate::plane::Options;
+use crate::{access, dns, gateway};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -80,14 +80,15 @@ fn stop(stage: &'static str, why: impl ToString) -> Step {
     Step { stage, found: why.to_string(), stops: true }
 }
 
-fn unknown(stage: &'static str) -> impl Fn(Failure) -> Step {
-    move |failure| stop(stage, format!("cannot tell: {failure}"))
+fn unknown(stage: &'static str, failure: impl Into<Failure>) -> Step {
+    stop(stage, format!("cannot tell: {}", failure.into()))
 }
 
-pub async fn run(cli: &Cli, args: &Args) -> anyhow::Result<ExitCode> {
-    let context = super::context(cli, Vec::new()).await?;
+pub async fn run(wiring: Wiring, options: &Options, args: &Args) -> anyhow::Result<ExitCode> {
+    let context = super::context(wiring, Vec::new()).await?;
+    let owners = Owners::new(options.clone(), Arc::new(access::Memory::default()));
     let mut trail = Trail::default();
-    let stopped = walk(&context, &args.request, &mut trail).await.err();
+    let stopped = walk(&context, &owners, &args.request, &mut trail).await.err();
     let steps: Vec<Step> = trail.0.into_iter().chain(stopped).collect();
     let arrives = !steps.iter().any(|step| step.stops);
 
@@ -103,73 +104,50 @@ pub async fn run(cli: &Cli, args: &Args) -> anyhow::Result<ExitCode> {
     Ok(if arrives { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn walk(context: &Context, request: &Request, trail: &mut Trail) -> Result<(), Step> {
+async fn walk(context: &Arc<Context>, owners: &Owners, request: &Request, trail: &mut Trail) -> Result<(), Step> {
     let Some(plane) = find_plane(context, &request.host, trail).await? else { return Ok(()) };
-    let tunnel = if let PlaneId::Tunnel(key) = &plane { context.cache.read().tunnel(key).cloned() } else { None };
-    match tunnel {
-        Some(tunnel) => walk_tunnel(Pass::new(context, tunnel), request, trail).await,
-        None => walk_plane(context, &plane, request, trail).await,
-    }
-}
-
-/// A shared or a dedicated plane.
-async fn walk_plane(context: &Context, plane: &PlaneId, request: &Request, trail: &mut Trail) -> Result<(), Step> {
-    let Preview { remote, document } = match planes::preview(context, plane).await {
-        Ok(found) => found.ok_or_else(|| stop("Tunnel", format!("{plane} has none")))?,
+    let Some(pass) = plane.owner().map(|(kind, key)| Pass::new(context, kind, key)) else { return Ok(()) };
+    let tunnel = match owners.locate(&pass).await {
+        Ok(found) => found.ok_or_else(|| stop("Tunnel", format!("{plane} has no tunnel yet")))?,
         Err(failure) if failure.reason.is_some() => return Err(stop("Tunnel", format!("{plane}: {failure}"))),
-        Err(failure) => return Err(unknown("Tunnel")(failure)),
+        Err(failure) => return Err(unknown("Tunnel", failure)),
     };
-    trail.pass("Access", describe_access(&remote, request, context).await);
-    let snapshot = context.cache.read();
-    let is_programmed = |gateway: &&Gateway| crate::gateway::is_programmed(gateway);
-    trail.0.push(match plane.gateways(&snapshot).iter().any(is_programmed) {
-        true => Step { stage: "Tunnel", found: format!("{plane} ({}), with a pod ready", remote.id), stops: false },
-        false => stop("Tunnel", format!("{plane} ({}) has no Gateway that is Programmed", remote.id)),
-    });
-    let rule = published_rule(&document, request, trail)?;
-    let together = Some(planes_on(&remote.id, &snapshot)).filter(|planes| planes.contains(plane));
-    let table = Table::proxied(&together.unwrap_or_else(|| vec![plane.clone()]), &snapshot, |_| Guard::Denied);
-    follow_rule(rule, (&table, &Document::proxied([])), &Verdicts::default(), request, &snapshot, trail)
-}
+    let (TunnelApi { api, account, id }, own) =
+        (&tunnel, pass.subject.as_ref().and_then(CloudflareTunnel::from_object));
+    trail.pass("Access", describe_access(&tunnel, request, context).await);
 
-async fn walk_tunnel(pass: Pass<'_, CloudflareTunnel>, request: &Request, trail: &mut Trail) -> Result<(), Step> {
-    let context = pass.context;
-    let id = pass
-        .object
-        .tunnel_id()
-        .ok_or_else(|| stop("Tunnel", format!("CloudflareTunnel {} has no tunnel yet", pass.key)))?;
-    let session = tunnel::connect(&pass).await.map_err(unknown("Tunnel"))?;
-    let remote = Remote { api: session.api, account: session.account_id, id: id.to_owned() };
-    trail.pass("Access", describe_access(&remote, request, context).await);
-
-    let found = remote.api.tunnel(&remote.account, id).await.map_err(Failure::from).map_err(unknown("Tunnel"))?;
-    let subject = format!("CloudflareTunnel {} ({id})", pass.key);
-    found.ok_or_else(|| stop("Tunnel", format!("{subject} is deleted at Cloudflare")))?;
+    if own.is_some() && api.tunnel(account, id).await.map_err(|error| unknown("Tunnel", error))?.is_none() {
+        return Err(stop("Tunnel", format!("{plane} ({id}) is deleted at Cloudflare")));
+    }
+    let is_programmed = plane.gateways(&context.cache.read()).into_iter().any(gateway::is_programmed);
+    let (state, stops) = match own.map(|own| own.status.as_ref().and_then(|it| it.ready_replicas).unwrap_or_default()) {
+        Some(0) => (" has no connector that is ready".to_owned(), true),
+        Some(ready) => (format!(", with {ready} connectors ready"), false),
+        None if is_programmed => (", with a pod ready".to_owned(), false),
+        None => (" has no Gateway that is Programmed".to_owned(), true),
+    };
     // The rest of the way is still worth knowing while the connectors are down.
-    trail.0.push(match pass.status.ready_replicas.unwrap_or_default() {
-        0 => stop("Tunnel", format!("{subject} has no connector that is ready")),
-        ready => Step { stage: "Tunnel", found: format!("{subject}, with {ready} connectors ready"), stops: false },
-    });
+    trail.0.push(Step { stage: "Tunnel", found: format!("{plane} ({id}){state}"), stops });
 
-    let document =
-        remote.api.tunnel_document(&remote.account, id).await.map_err(Failure::from).map_err(unknown("Rule"))?;
-    let rule = published_rule(&document, request, trail)?;
-    let verdicts = guard::check(&pass, &remote).await.verdicts;
-    let snapshot = context.cache.read();
-    let is_proxied = pass.object.spec.is_proxied() && pass.status.proxy_in_use == Some(true);
-    let table = Table::of_tunnel(&pass.key, is_proxied, &snapshot, |entry| verdicts.guard(entry));
-    follow_rule(rule, (&table, &table.document(&pass.object.spec)), &verdicts, request, &snapshot, trail)
-}
-
-fn published_rule<'a>(document: &'a Value, request: &Request, trail: &mut Trail) -> Result<&'a Value, Step> {
-    let (index, rule) = coverage::rule(document, &request.host, &request.path)
+    let document = api.tunnel_document(account, id).await.map_err(|error| unknown("Rule", error))?;
+    let (index, rule) = coverage::rule(&document, &request.host, &request.path)
         .ok_or_else(|| stop("Rule", "the tunnel has no configuration, and answers 503"))?;
     trail.pass("Rule", format!("{}: {}", index + 1, describe_rule(rule)));
-    Ok(rule)
+    let Some(own) = own else {
+        let snapshot = context.cache.read();
+        let together = Some(planes_on(id, &snapshot)).filter(|planes| planes.contains(&plane));
+        let table = Table::proxied(&together.unwrap_or_else(|| vec![plane.clone()]), &snapshot, |_| Guard::Denied);
+        return follow_rule(rule, (&table, &Document::proxied([])), &Protections::default(), request, &snapshot, trail);
+    };
+    let routes = Routes { tunnel: own, is_proxied: own.spec.is_proxied() && own.is_proxy_in_use(), has_ca_pool: None };
+    let protections = owners.documents.access.check(&pass, &tunnel, &routes).await.protections;
+    let snapshot = context.cache.read();
+    let table = Table::of_tunnel(&pass.key, routes.is_proxied, &snapshot, |entry| protections.guard(entry));
+    follow_rule(rule, (&table, &table.document(&own.spec)), &protections, request, &snapshot, trail)
 }
 
 /// None if the name leads somewhere other than a tunnel.
-async fn find_plane(context: &Context, host: &Hostname, trail: &mut Trail) -> Result<Option<PlaneId>, Step> {
+async fn find_plane(context: &Arc<Context>, host: &Hostname, trail: &mut Trail) -> Result<Option<PlaneId>, Step> {
     let managers = managers_of(host, &context.cache.read());
     let served_by = planes_for(host, &context.cache.read());
     // No CloudflareDNS discovers the routes of cf.k8s.lex.la, so their records are for others to write.
@@ -186,7 +164,8 @@ async fn find_plane(context: &Context, host: &Hostname, trail: &mut Trail) -> Re
         );
         return Ok(Some(plane.clone()));
     };
-    let records = dns::zone_records(&Pass::new(context, manager.clone()), zone).await.map_err(unknown("DNS"))?;
+    let pass = Pass::new(context, Kind::Dns, &Key::of(&manager.metadata));
+    let records = dns::zone_records(&pass, manager, zone).await.map_err(|failure| unknown("DNS", failure))?;
     let snapshot = context.cache.read();
     let record =
         coverage::record(&records, host).ok_or_else(|| stop("DNS", why_unpublished(host, &managers, &snapshot)))?;
@@ -199,8 +178,9 @@ async fn find_plane(context: &Context, host: &Hostname, trail: &mut Trail) -> Re
     let proxied = if record.proxied { "proxied" } else { "not proxied" };
     let found = format!("{} {} -> {}, {proxied}, {owner}", record.kind, record.name, record.content);
     let plane = record.content.parse::<Hostname>().ok().and_then(|target| {
+        let existing = || planes_on(target.as_str().strip_suffix(TUNNEL_DOMAIN_SUFFIX)?, &snapshot).into_iter().next();
         let managed = snapshot.tunnels().find(|(_, tunnel)| tunnel.tunnel_domain() == Some(target.as_str()));
-        managed.map(|(key, _)| PlaneId::Tunnel(key.clone())).or_else(|| planes::at(target.as_str(), &snapshot))
+        managed.map(|(key, _)| PlaneId::Tunnel(key.clone())).or_else(existing)
     });
     match plane {
         Some(_) if !record.proxied => {
@@ -279,8 +259,8 @@ fn why_unrouted(host: &Hostname, snapshot: &Snapshot) -> String {
     }
 }
 
-async fn describe_access(remote: &Remote, request: &Request, context: &Context) -> String {
-    let applications: Vec<RemoteApplication> = match remote.api.list_access(&remote.account).await {
+async fn describe_access(tunnel: &TunnelApi, request: &Request, context: &Context) -> String {
+    let applications: Vec<RemoteApplication> = match tunnel.api.list_access(&tunnel.account).await {
         Ok(applications) => applications,
         Err(error) => return format!("cannot tell with the tunnel's token: {error}"),
     };
@@ -307,13 +287,13 @@ async fn describe_access(remote: &Remote, request: &Request, context: &Context) 
 fn follow_rule(
     rule: &Value,
     (table, document): (&Table<'_>, &Document),
-    verdicts: &Verdicts,
+    protections: &Protections,
     request: &Request,
     snapshot: &Snapshot,
     trail: &mut Trail,
 ) -> Result<(), Step> {
     if let Some(excess) = document.load().excess(snapshot.settings()) {
-        return Err(stop("Route", format!("the whole tunnel answers 503, because it needs {excess}")));
+        return Err(stop("Route", overloaded(&excess)));
     }
     let wanted = json!(document);
     let wanted_rule = coverage::rule(&wanted, &request.host, &request.path).map_or(&Value::Null, |(_, rule)| rule);
@@ -362,7 +342,7 @@ fn follow_rule(
         }
         _ => Err(stop(
             "Backend",
-            match verdicts.0.get(&(route.key.clone(), entry.hostname.clone())) {
+            match protections.of(route, &entry.hostname) {
                 Some(Protection::Denied(why)) => format!("503, as its Access protection is not in place: {why}"),
                 _ => format!("503: {}", why_unrouted(&request.host, snapshot)),
             },

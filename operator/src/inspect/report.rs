@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, ChangeTag};
 
-use crate::access::{Action, Change};
+use crate::control::{Action, Change, Summary};
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -26,37 +26,22 @@ pub struct Section {
     /// `namespace/name`.
     pub name: String,
     #[serde(flatten)]
-    pub outlook: Outlook,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct Outlook {
-    pub changes: Vec<Change>,
-    /// What the operator would report, and leave undone.
-    pub problems: Vec<String>,
-    /// Why there is no plan for the object.
-    pub error: Option<String>,
-}
-
-impl Outlook {
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.problems.is_empty() && self.error.is_none()
-    }
+    pub summary: Summary,
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Section { kind, name, outlook } in &self.objects {
+        for Section { kind, name, summary } in &self.objects {
             writeln!(f, "{kind} {name}")?;
-            outlook.changes.iter().try_for_each(|change| write_change(f, change))?;
-            outlook.problems.iter().try_for_each(|problem| writeln!(f, "  ! {problem}"))?;
-            outlook.error.iter().try_for_each(|error| writeln!(f, "  ? cannot plan: {error}"))?;
+            summary.changes.iter().try_for_each(|change| write_change(f, change))?;
+            summary.problems.iter().try_for_each(|problem| writeln!(f, "  ! {problem}"))?;
+            summary.error.iter().try_for_each(|error| writeln!(f, "  ? cannot plan: {error}"))?;
             writeln!(f)?;
         }
-        let changes = || self.objects.iter().flat_map(|section| &section.outlook.changes);
+        let changes = || self.objects.iter().flat_map(|section| &section.summary.changes);
         let count = |wanted: char| changes().filter(|change| sign(change.action) == wanted).count();
         write!(f, "{} to create, {} to change, {} to delete.", count('+'), count('~'), count('-'))?;
-        match self.objects.iter().filter(|section| section.outlook.error.is_some()).count() {
+        match self.objects.iter().filter(|section| section.summary.error.is_some()).count() {
             0 => Ok(()),
             failed => write!(f, " The plan is incomplete: {failed} could not be planned."),
         }

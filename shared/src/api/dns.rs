@@ -203,7 +203,7 @@ pub struct DnsDefaults {
 pub struct DnsOwnership {
     /// Deprecated and ignored: the owner is status.ownerId.
     pub owner_id: Option<String>,
-    /// The TXT record that claims each hostname.
+    /// The TXT record that names the owner of each hostname.
     pub txt_record: Option<TxtRecordOwnership>,
     /// Deprecated and ignored: every record's comment names its owner.
     pub comment: Option<CommentOwnership>,
@@ -212,10 +212,10 @@ pub struct DnsOwnership {
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
 #[serde(default)]
 pub struct TxtRecordOwnership {
-    /// Whether claims are created. Existing claims are honoured and cleaned up either way.
+    /// Whether ownership records are created. Existing ownership records are honoured and cleaned up either way.
     #[default(true)]
     pub enabled: bool,
-    /// A claim is named PREFIX.HOSTNAME. The prefix cannot change.
+    /// An ownership record is named PREFIX.HOSTNAME. The prefix cannot change.
     #[schemars(length(max = 63))]
     #[default(DEFAULT_TXT_PREFIX.to_owned())]
     pub prefix: String,
@@ -257,7 +257,7 @@ pub struct CloudflareDnsStatus {
     pub failed_records: Option<i32>,
     /// The identity in ownership markers: the UID of the installation's namespace, a slash, and this object's UID.
     pub owner_id: Option<String>,
-    /// The TXT prefix that claims were written with.
+    /// The TXT prefix that ownership records were written with.
     pub ownership_prefix: Option<String>,
     /// Every record that is wanted, retained or still to be cleaned up.
     #[schemars(length(max = 1000))]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{
     Affinity, LocalObjectReference, ResourceRequirements, Toleration, TopologySpreadConstraint,
 };
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -14,8 +15,6 @@ use smart_default::SmartDefault;
 use super::{CloudflareConfig, SecretRef, enabled};
 
 pub const DEFAULT_CONNECTOR_IMAGE: &str = "ghcr.io/inherent-design/cloudflared:2026.9.3-h2c.1@sha256:6c46ca006f9d6af5e973e59f2d71f5d6d3dc138c8a5484380d5797092171e3ad";
-/// The memory limit of a connector whose tunnel gives no resources.
-pub const DEFAULT_CONNECTOR_MEMORY: &str = "256Mi";
 pub const DEFAULT_FALLBACK_TARGET: &str = "http_status:404";
 pub const DEFAULT_CA_KEY: &str = "ca.crt";
 
@@ -285,10 +284,30 @@ impl CloudflareTunnel {
         super::given(&self.status.as_ref()?.tunnel_domain)
     }
 
+    /// Whether its document may name the proxy, which its pods must then keep.
+    pub fn is_proxy_in_use(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.proxy_in_use == Some(true))
+    }
+
     /// The account's id, as resolved by the operator or else as written.
     pub fn account_id(&self) -> Option<&str> {
         let resolved = self.status.as_ref().and_then(|status| super::given(&status.account_id));
         resolved.or(super::given(&self.spec.cloudflare.account_id))
+    }
+}
+
+impl Cloudflared {
+    /// Those that are given, or else the defaults.
+    pub fn effective_resources(&self) -> ResourceRequirements {
+        let amounts = |cpu: &str, memory: &str| {
+            Some([("cpu", cpu), ("memory", memory)].map(|(name, it)| (name.to_owned(), Quantity(it.to_owned()))).into())
+        };
+        let given = self.resources.clone().filter(|it| it.requests.iter().chain(&it.limits).any(|map| !map.is_empty()));
+        given.unwrap_or(ResourceRequirements {
+            requests: amounts("100m", "128Mi"),
+            limits: amounts("500m", "256Mi"),
+            claims: None,
+        })
     }
 }
 

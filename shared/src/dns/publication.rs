@@ -219,7 +219,7 @@ impl<'a> Publication<'a> {
         if self.dns.spec.creates_claims() && self.prefix.len() + ".".len() + hostname.as_str().len() > LONGEST_HOSTNAME
         {
             let problem =
-                format!("the TXT claim {}.{hostname} is longer than {LONGEST_HOSTNAME} characters", self.prefix);
+                format!("the ownership record {}.{hostname} is longer than {LONGEST_HOSTNAME} characters", self.prefix);
             return Err(Finding::new(Rule::DnsName, field, problem, "use a shorter hostname"));
         }
         let proxied = proxied.or(zone.proxied).unwrap_or(self.defaults.proxied);

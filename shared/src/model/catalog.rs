@@ -37,7 +37,7 @@ rules! {
         MissingGrant = "missing-grant", Refuse, "A reference crosses namespaces and no ReferenceGrant permits it. The message holds the grant.";
         ReferenceSyntax = "reference-syntax", Refuse, "A reference gives a name or namespace that no object can have.";
         AnnotationValue = "annotation-value", Refuse, "A known `cfgate.io/*` annotation has a value that it does not take.";
-        DnsName = "dns-name", Refuse, "A hostname, zone or TXT prefix is no DNS name, or a TXT claim would be too long. Letter case, a final dot, the apex, wildcards and Unicode are fine.";
+        DnsName = "dns-name", Refuse, "A hostname, zone or TXT prefix is no DNS name, or an ownership record would be too long. Letter case, a final dot, the apex, wildcards and Unicode are fine.";
         NoAccount = "no-account", Refuse, "A tunnel or an Access `cloudflareRef` has neither `accountId` nor `accountName`.";
         MissingObject = "missing-object", Warn, "A referenced object does not exist yet. Secrets are not looked for.";
         UnknownAnnotation = "unknown-annotation", Warn, "A `cfgate.io/*` annotation is unknown; the nearest known one is named.";
@@ -45,7 +45,7 @@ rules! {
         UnusualId = "unusual-id", Warn, "An account or zone id is not 32 hexadecimal digits.";
     }
     "CloudflareDNS" {
-        TxtPrefixChanged = "txt-prefix-changed", Refuse, "The TXT prefix in force changes: it is edited, set where the default applied, or dropped. This holds with claims disabled too.";
+        TxtPrefixChanged = "txt-prefix-changed", Refuse, "The TXT prefix in force changes: it is edited, set where the default applied, or dropped. This holds with ownership records disabled too.";
         DnsTarget = "dns-target", Refuse, "Both or neither of `tunnelRef` and `externalTarget` are set, or `externalTarget` comes without `cloudflare`.";
         DuplicateZone = "duplicate-zone", Refuse, "A zone is listed twice.";
         HostnameOutsideZones = "hostname-outside-zones", Refuse, "An explicit hostname is in no listed zone, by whole labels.";

@@ -19,17 +19,26 @@ pub const TUNNEL_DOMAIN_SUFFIX: &str = ".cfargotunnel.com";
 pub const TUNNEL_CONFIRMED: &str = "cf.k8s.lex.la/TunnelConfirmed";
 pub const CONFIG_STORED: &str = "cf.k8s.lex.la/ProxyConfigStored";
 
-/// The weaker first.
+/// The reason of [`TUNNEL_CONFIRMED`] on a dedicated plane's Gateway. The tunnel's id follows it.
+const CONFIRMED_BY_TOKEN: &str = "ConnectorToken";
+
+/// How firmly a dedicated plane holds a tunnel. The weaker comes first.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Tenure {
+pub enum Hold {
     /// Another controller left the address, and we have not looked at the Gateway yet.
     Inherited,
     Confirmed,
 }
 
-/// The message of [`TUNNEL_CONFIRMED`] that records a dedicated plane's hold on a tunnel. It is stored, and read back.
-pub fn confirmation(tunnel_id: &str) -> String {
-    format!("Cloudflare has confirmed the Gateway's token for tunnel {tunnel_id}")
+/// The reason that records a hold on one tunnel. A Gateway's status has no other place for data of ours, and its
+/// address alone may be another controller's word. A reason cannot have a dash.
+pub fn hold_reason(tunnel_id: &str) -> String {
+    format!("{CONFIRMED_BY_TOKEN}:{}", tunnel_id.replace('-', "_"))
+}
+
+/// The name that a tunnel's CNAME records point at.
+pub fn tunnel_domain(tunnel_id: &str) -> String {
+    format!("{tunnel_id}{TUNNEL_DOMAIN_SUFFIX}")
 }
 
 #[derive(Debug)]
@@ -149,22 +158,29 @@ impl Gateway {
         self.status.pointer("/addresses/0/value")?.as_str()?.strip_suffix(TUNNEL_DOMAIN_SUFFIX)
     }
 
+    pub fn condition(&self, name: &str) -> Option<&Value> {
+        self.status.get("conditions")?.as_array()?.iter().find(|found| found.get("type").is_some_and(|own| own == name))
+    }
+
     /// How firmly its dedicated plane holds the tunnel in its address. None if it does not.
-    pub fn tenure(&self, tunnel_id: &str) -> Option<Tenure> {
+    pub fn hold(&self, tunnel_id: &str) -> Option<Hold> {
         self.parameters.as_ref().filter(|_| self.held_tunnel() == Some(tunnel_id))?;
-        let conditions = self.status.get("conditions").and_then(Value::as_array);
-        let find = |name: &str| conditions?.iter().find(|found| found.get("type").is_some_and(|own| own == name));
-        match find(TUNNEL_CONFIRMED) {
-            Some(found) => (found.get("message")?.as_str()? == confirmation(tunnel_id)).then_some(Tenure::Confirmed),
+        match self.condition(TUNNEL_CONFIRMED) {
+            Some(found) => {
+                let text = |field: &str| found.get(field).and_then(Value::as_str).unwrap_or_default();
+                // Format 1 had the id only at the end of the message. The Gateway's first pass rewrites that.
+                let is_of_format_1 = text("reason") == CONFIRMED_BY_TOKEN && text("message").ends_with(tunnel_id);
+                (text("reason") == hold_reason(tunnel_id) || is_of_format_1).then_some(Hold::Confirmed)
+            }
             // A status of ours without that condition has the address only if Cloudflare confirmed it.
-            None if find(CONFIG_STORED).is_some() => Some(Tenure::Confirmed),
-            None => Some(Tenure::Inherited),
+            None if self.condition(CONFIG_STORED).is_some() => Some(Hold::Confirmed),
+            None => Some(Hold::Inherited),
         }
     }
 
     /// The tunnel whose token its dedicated plane is known to have.
     pub fn confirmed_tunnel(&self) -> Option<&str> {
-        self.held_tunnel().filter(|id| self.tenure(id) == Some(Tenure::Confirmed))
+        self.held_tunnel().filter(|id| self.hold(id) == Some(Hold::Confirmed))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Kubernetes' resource quantities, such as `500m` and `256Mi`.
 
+use k8s_openapi::api::core::v1::ResourceRequirements;
+
 const SUFFIXES: [(&str, f64); 15] = [
     ("n", 1e-9),
     ("u", 1e-6),
@@ -26,6 +28,11 @@ pub fn parse_milli(text: &str) -> Option<f64> {
     let has_two_scales = suffixed.is_some() && number.contains(['e', 'E']);
     let amount = number.parse::<f64>().ok().filter(|amount| amount.is_finite() && *amount >= 0.0 && !has_two_scales)?;
     Some((amount * factor * 1000.0).round())
+}
+
+/// In bytes. None if there is no limit.
+pub fn memory_limit(resources: &ResourceRequirements) -> Option<usize> {
+    Some((parse_milli(&resources.limits.as_ref()?.get("memory")?.0)? / 1000.0) as usize).filter(|bytes| *bytes > 0)
 }
 
 #[cfg(test)]

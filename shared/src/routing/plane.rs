@@ -83,11 +83,16 @@ impl<'a> Plane<'a> {
     }
 
     pub fn route_kinds(self) -> &'static [Kind] {
-        static DIRECT: LazyLock<Vec<Kind>> = LazyLock::new(|| {
-            Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol().is_some_and(|it| !it.needs_proxy())).collect()
-        });
-        if self.is_proxied() { &Kind::ROUTES } else { &DIRECT }
+        route_kinds(self.is_proxied())
     }
+}
+
+/// The kinds of route that pods with or without the proxy can serve.
+pub fn route_kinds(is_proxied: bool) -> &'static [Kind] {
+    static DIRECT: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+        Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol().is_some_and(|it| !it.needs_proxy())).collect()
+    });
+    if is_proxied { &Kind::ROUTES } else { &DIRECT }
 }
 
 impl PlaneId {
@@ -100,6 +105,16 @@ impl PlaneId {
             ApiGroup::Cfgate => gateway.named_tunnel().cloned().map(Self::Tunnel),
             ApiGroup::TunnelGateway if gateway.parameters.is_some() => Some(Self::Dedicated(gateway.key.clone())),
             ApiGroup::TunnelGateway => snapshot.class(&gateway.class)?.parameters.clone()?.ok().map(Self::Shared),
+        }
+    }
+
+    /// The object that it belongs to.
+    pub fn owner(&self) -> Option<(Kind, &Key)> {
+        match self {
+            Self::Tunnel(key) => Some((Kind::Tunnel, key)),
+            Self::Shared(key) => Some((Kind::ClassConfig, key)),
+            Self::Dedicated(key) => Some((Kind::Gateway, key)),
+            Self::Local => None,
         }
     }
 
@@ -201,7 +216,7 @@ pub fn check_sharing(
     let shareable =
         |other: &GatewayClassConfig| [own, other].iter().all(|config| config.spec.allow_shared_tunnels == Some(true));
     let outranks = |other: &Gateway| {
-        let firmness = gateway.tenure(tunnel_id).cmp(&other.tenure(tunnel_id));
+        let firmness = gateway.hold(tunnel_id).cmp(&other.hold(tunnel_id));
         firmness.then(by_seniority(&other.metadata, &gateway.metadata)).is_lt()
     };
     // The other party is not named: its namespace is no business of this one's.
@@ -223,7 +238,7 @@ pub fn check_sharing(
 }
 
 fn holders<'a>(tunnel_id: &str, snapshot: &'a Snapshot) -> impl Iterator<Item = (&'a Gateway, &'a GatewayClassConfig)> {
-    let holding = snapshot.gateways().filter(move |(_, gateway)| gateway.tenure(tunnel_id).is_some());
+    let holding = snapshot.gateways().filter(move |(_, gateway)| gateway.hold(tunnel_id).is_some());
     holding.filter_map(|(_, gateway)| {
         let (_, config) = class_config(parameterised_class(gateway, snapshot)?, snapshot).ok()?;
         Some((&**gateway, config))

@@ -36,7 +36,7 @@ pub(super) fn check(dns: &CloudflareDns, snapshot: &Snapshot, findings: &mut Vec
     findings.extend(dns::adopts_from(dns, snapshot).err());
 }
 
-/// Claims are found by their prefix, so a new one would leave the old claims behind for ever.
+/// Ownership records are found by their prefix, so a new one would leave the old ownership records behind for ever.
 pub(super) fn check_update(new: &CloudflareDns, old: &CloudflareDns) -> Option<Finding> {
     let wanted = txt_prefix(new.spec.txt_prefix()).ok();
     let before = txt_prefix(old.spec.txt_prefix()).ok();

@@ -1,7 +1,7 @@
 //! Changes that would take a tunnel's document over its limits, or past what its connectors have the memory for.
 
 use super::Rule;
-use crate::api::{CloudflareTunnel, CloudflareTunnelSpec, DEFAULT_CONNECTOR_MEMORY};
+use crate::api::CloudflareTunnel;
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::Gateway;
 use crate::model::quantity;
@@ -19,23 +19,13 @@ fn excess(tunnel: &CloudflareTunnel, routes: impl FnOnce() -> Load, snapshot: &S
     if let Some(excess) = load.excess(snapshot.settings()) {
         return Some(format!("CloudflareTunnel {key} would have {excess}, and would answer 503 for every route"));
     }
-    let limit = memory_limit(&tunnel.spec).filter(|limit| load.memory() > *limit)? >> 20;
+    let resources = tunnel.spec.cloudflared.clone().unwrap_or_default().effective_resources();
+    let limit = quantity::memory_limit(&resources).filter(|limit| load.memory() > *limit)? >> 20;
     let [whole, part] = [load.memory(), 2 * load.expressions].map(|bytes| bytes.div_ceil(1 << 20));
     Some(format!(
         "CloudflareTunnel {key} would need about {whole} MiB in each connector, {part} of them for regular \
          expressions, over the limit of {limit} MiB (spec.cloudflared.resources.limits.memory)"
     ))
-}
-
-/// None if the connectors have no limit.
-fn memory_limit(tunnel: &CloudflareTunnelSpec) -> Option<usize> {
-    let resources = tunnel.cloudflared.as_ref().and_then(|cloudflared| cloudflared.resources.as_ref());
-    let given = resources.filter(|given| given.requests.iter().chain(&given.limits).any(|list| !list.is_empty()));
-    let written = match given {
-        Some(given) => &given.limits.as_ref()?.get("memory")?.0,
-        None => DEFAULT_CONNECTOR_MEMORY,
-    };
-    Some((quantity::parse_milli(written)? / 1000.0) as usize).filter(|bytes| *bytes > 0)
 }
 
 pub(super) fn by_route(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {

@@ -26,16 +26,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use flaregate_operator::control::{Context, Intervals, workers};
+use flaregate_operator::control::Intervals;
+use flaregate_operator::inspect::plan;
 use flaregate_shared::{Kind, Settings};
 use http::Method;
+use prometheus_client::encoding::text::encode;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
+use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 pub use self::cluster::Cluster;
-pub use self::network::Chaos;
-use self::network::Network;
+pub use self::network::{Chaos, Outage};
+use self::network::{Link, Network};
 use self::operator::Operator;
 use crate::cloudflare::{Account, Cloudflare, Plan, Token, Zone};
 use crate::sandbox::{ACCOUNT_ID, ACCOUNT_NAME, API_TOKEN, NAMESPACE, ZONE, fixture};
@@ -53,12 +56,14 @@ pub struct Simulation {
     pub zone: Zone,
     /// For the test's own choices.
     pub rng: SmallRng,
-    /// The controllers that run. This and the next three take effect at the operator's next start.
+    /// The controllers that run. This and the next four take effect at the operator's next start.
     pub controllers: Vec<Kind>,
     /// Passes that each controller runs at once.
     pub workers: usize,
     pub intervals: Intervals,
     pub settings: Settings,
+    /// Whether a panic ends only its pass, as in the product, and not the test.
+    pub survives_panics: bool,
     network: Arc<Network>,
     operator: Option<Operator>,
     crashes: usize,
@@ -123,10 +128,11 @@ impl Simulation {
             account,
             zone,
             rng: SmallRng::seed_from_u64(!seed),
-            controllers: workers::CONTROLLERS.to_vec(),
+            controllers: operator::all_controllers().all.iter().map(|registration| registration.kind).collect(),
             workers: 2,
             intervals: Intervals { resync: Some(Duration::from_secs(300)), full_resync: Duration::from_secs(1800) },
             settings: Settings { installation_namespace: Some(NAMESPACE.to_owned()), ..Settings::default() },
+            survives_panics: false,
             operator: None,
             crashes: 0,
         }
@@ -204,9 +210,23 @@ impl Simulation {
         self.network.hooks.lock().push(Box::new(hook));
     }
 
-    /// The context of the running operator, for calling into it.
-    pub fn context(&mut self) -> Arc<Context> {
-        self.operator().context.clone()
+    /// Has every call about one kind of Kubernetes object fail, until this is called with none.
+    pub fn set_outage(&self, outage: Option<Outage>) {
+        self.network.weather.lock().outage = outage;
+    }
+
+    /// What `flaregate-operator plan --output json` prints now, as the list of its objects.
+    pub async fn plan(&self) -> Vec<Value> {
+        let wiring = operator::wiring(self, Arc::new(Link::new(self.network.clone())), self.cluster.watch().0);
+        let report = plan::report(wiring, Vec::new()).await.expect("the installation exists");
+        report.objects.iter().map(|section| json!(section)).collect()
+    }
+
+    /// The running operator's metrics, as Prometheus gets them.
+    pub fn metrics(&mut self) -> String {
+        let mut text = String::new();
+        encode(&mut text, &self.operator().context.metrics.registry()).expect("a string takes any text");
+        text
     }
 
     fn operator(&mut self) -> &mut Operator {

@@ -49,6 +49,13 @@ pub struct Chaos {
     pub watch_lag: f64,
 }
 
+/// What the API server does with calls about one kind.
+#[derive(Clone, Copy, Debug)]
+pub enum Outage {
+    Refuses(&'static str),
+    NeverAnswers(&'static str),
+}
+
 pub(super) type Hook = Box<dyn FnMut(&Method, &str) + Send>;
 
 /// Outlives the operator's crashes.
@@ -64,6 +71,7 @@ pub(super) struct Weather {
     pub chaos: Chaos,
     pub boundaries: usize,
     pub crash_at: Option<usize>,
+    pub outage: Option<Outage>,
     late: Vec<Request<Bytes>>,
 }
 
@@ -77,7 +85,8 @@ pub(super) struct Link {
 impl Network {
     pub fn new(seed: u64, cloudflare: Cloudflare, cluster: Cluster) -> Self {
         let rng = SmallRng::seed_from_u64(seed);
-        let weather = Weather { rng, chaos: Chaos::default(), boundaries: 0, crash_at: None, late: Vec::new() };
+        let weather =
+            Weather { rng, chaos: Chaos::default(), boundaries: 0, crash_at: None, outage: None, late: Vec::new() };
         Self { cloudflare, cluster, weather: Mutex::new(weather), hooks: Mutex::default() }
     }
 
@@ -178,6 +187,14 @@ impl Store for Link {
         async move {
             self.travel().await;
             fail()?;
+            let outage = self.network.weather.lock().outage;
+            match outage {
+                Some(Outage::Refuses(kind)) if kind == resource.kind => {
+                    return Err(StoreError::Other("forbidden".into()));
+                }
+                Some(Outage::NeverAnswers(kind)) if kind == resource.kind => std::future::pending().await,
+                _ => {}
+            }
             let answer = self.network.cluster.call(&(resource.kind.clone(), key.clone()), verb);
             self.boundary().await;
             fail().and(answer)

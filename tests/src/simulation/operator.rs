@@ -3,15 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flaregate_operator::control::{Context, Fence, Queues, Wiring, workers};
+use clap::Parser;
+use flaregate_operator::app::{Cli, controllers, notice};
+use flaregate_operator::base::Fence;
+use flaregate_operator::control::{Context, Controllers, Wiring, workers};
 use flaregate_shared::watch::{Cache, Change};
 use flaregate_shared::{Kind, Object, Snapshot};
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 use super::Simulation;
 use super::cluster::WatchEvent;
 use super::network::Link;
 use crate::cloudflare::BASE_PATH;
+use crate::sandbox::NAMESPACE;
 
 const LONGEST_WATCH_LAG_MS: u64 = 1000;
 
@@ -22,25 +27,34 @@ pub(super) struct Operator {
     tasks: JoinSet<()>,
 }
 
+pub(super) fn all_controllers() -> Arc<Controllers> {
+    controllers(&Cli::parse_from(["flaregate-operator", "--operator-namespace", NAMESPACE]).planes)
+}
+
+/// The wiring of a new process, with the cluster's objects in its snapshot.
+pub(super) fn wiring(simulation: &Simulation, link: Arc<Link>, existing: Vec<WatchEvent>) -> Wiring {
+    let (cache, clock) = (Cache::detached(Snapshot::new(simulation.settings.clone())), simulation.cloudflare.clone());
+    existing.into_iter().for_each(|event| drop(store(&cache, event)));
+    Wiring {
+        cache,
+        controllers: all_controllers(),
+        store: link.clone(),
+        transport: link,
+        api_url: format!("http://cloudflare.invalid{BASE_PATH}").parse().expect("it is an address"),
+        request_timeout: Duration::from_secs(30),
+        intervals: simulation.intervals,
+        fence: Fence::open(),
+        clock: Box::new(move || clock.now()),
+        on_panic: if simulation.survives_panics { drop } else { |panic| std::panic::resume_unwind(panic) },
+    }
+}
+
 impl Operator {
     pub fn start(simulation: &Simulation) -> Self {
         let link = Arc::new(Link::new(simulation.network.clone()));
-        let clock = simulation.cloudflare.clone();
-        let context = Arc::new(Context::new(Wiring {
-            cache: Cache::detached(Snapshot::new(simulation.settings.clone())),
-            queues: Arc::new(Queues::default()),
-            store: link.clone(),
-            transport: link.clone(),
-            api_url: format!("http://cloudflare.invalid{BASE_PATH}").parse().expect("it is an address"),
-            request_timeout: Duration::from_secs(30),
-            intervals: simulation.intervals,
-            fence: Fence::open(),
-            clock: Box::new(move || clock.now()),
-        }));
-
         let (existing, mut changes) = simulation.cluster.watch();
-        existing.into_iter().for_each(|event| observe(&context, event));
-        context.queues.activate(&context.cache.read());
+        let context = Context::new(wiring(simulation, link.clone(), existing));
+        context.controllers.activate(&context.cache.read());
 
         let mut tasks = JoinSet::new();
         let (watcher, network) = (context.clone(), simulation.network.clone());
@@ -52,25 +66,10 @@ impl Operator {
                 observe(&watcher, event);
             }
         });
-        for kind in simulation.controllers.iter().flat_map(|kind| vec![*kind; simulation.workers]) {
-            let context = context.clone();
-            tasks.spawn(async move {
-                let queue = context.queues.of(kind).expect("the kind has a controller");
-                loop {
-                    let key = queue.start().await;
-                    workers::run_pass(&context, kind, queue, &key).await;
-                }
-            });
-        }
-        for kind in simulation.controllers.iter().copied().filter(|kind| workers::PLANE_OWNERS.contains(kind)) {
-            let context = context.clone();
-            tasks.spawn(async move {
-                let queue = context.queues.deliveries_of(kind).expect("the kind owns planes");
-                loop {
-                    let key = queue.start().await;
-                    workers::run_delivery(&context, kind, queue, &key).await;
-                }
-            });
+        for registration in context.controllers.all.iter().filter(|it| simulation.controllers.contains(&it.kind)) {
+            for _ in 0..simulation.workers {
+                tasks.spawn(workers::work(context.clone(), registration.clone(), CancellationToken::new()));
+            }
         }
         Self { context, link, tasks }
     }
@@ -85,14 +84,21 @@ impl Operator {
     }
 }
 
-fn observe(context: &Context, ((kind, key), object): WatchEvent) {
-    let Some(kind) = Kind::WATCHED.into_iter().find(|watched| watched.name() == kind) else {
-        return context.wake_readers(&kind, Some(&key));
-    };
+fn observe(context: &Context, event: WatchEvent) {
+    let (kind, key) = event.0.clone();
+    match store(&context.cache, event) {
+        Some(change) => notice(&context.controllers, &change, &context.cache.read()),
+        None => context.wake_readers(&kind, Some(&key)),
+    }
+}
+
+/// None if the snapshot does not hold the kind.
+fn store(cache: &Cache, ((kind, key), object): WatchEvent) -> Option<Change> {
+    let kind = Kind::WATCHED.into_iter().find(|watched| watched.name() == kind)?;
     let new = object.map(|object| Object::decode(kind, &object).expect("simulated objects are well formed"));
     let old = match &new {
-        Some(object) => context.cache.write().insert(object.clone()),
-        None => context.cache.write().remove(kind, &key),
+        Some(object) => cache.write().insert(object.clone()),
+        None => cache.write().remove(kind, &key),
     };
-    context.queues.notice(&Change { kind, key, old, new, undecodable: None }, &context.cache.read());
+    Some(Change { kind, key, old, new, undecodable: None })
 }

@@ -3,6 +3,7 @@
 
 mod access;
 mod dns;
+mod pipeline;
 mod planes;
 mod tunnel;
 mod upgrade;
@@ -13,6 +14,12 @@ use flaregate_tests::simulation::Simulation;
 async fn apply(simulation: &mut Simulation, manifests: impl IntoIterator<Item = Manifest>) {
     simulation.cluster.apply(manifests);
     simulation.settle().await;
+}
+
+/// The changes that `plan` prints for the objects of one kind.
+async fn planned(simulation: &Simulation, kind: &str) -> Vec<serde_json::Value> {
+    let of_kind = simulation.plan().await.into_iter().filter(|object| object["kind"] == kind);
+    of_kind.flat_map(|object| object["changes"].as_array().unwrap().clone()).collect()
 }
 
 async fn delete(simulation: &mut Simulation, kind: &str, name: &str) {

@@ -12,14 +12,15 @@ use super::plan::{Plan, Step, domain_of};
 use crate::access::quota::{APPLICATIONS, QUOTA_EXCEEDED, within_quota};
 use crate::access::scope::Scope;
 use crate::access::withdrawal::{Disruption, withdraw};
+use crate::base::Failure;
 use crate::cloudflare::{RemoteApplication, RemoteTag};
-use crate::control::Failure;
 use crate::control::conditions::{self, Verdict};
 
 const CLAIM: &str = "application";
 const CONTROLLER_NAME: &str = "cfgate.io/cloudflare-access-controller";
 
-pub async fn apply(pass: &mut ApplicationPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<(), Failure> {
+pub async fn apply(pass: &mut ApplicationPass, scope: &Scope, plan: &Plan) -> Result<(), Failure> {
+    pass.settle(scope).await?;
     for id in &plan.lost {
         pass.release(scope, CLAIM, id).await?;
     }
@@ -53,7 +54,7 @@ pub async fn apply(pass: &mut ApplicationPass<'_>, scope: &Scope<'_>, plan: &Pla
     Ok(())
 }
 
-async fn create_tag(scope: &Scope<'_>, name: &str) -> Result<(), Failure> {
+async fn create_tag(scope: &Scope, name: &str) -> Result<(), Failure> {
     match scope.account.create::<RemoteTag>(&json!({"name": name})).await {
         // Every pass wants the shared tag, and another may have been first.
         Err(error) if error.status().is_some() && matches!(scope.account.get::<RemoteTag>(name).await, Ok(Some(_))) => {
@@ -64,8 +65,8 @@ async fn create_tag(scope: &Scope<'_>, name: &str) -> Result<(), Failure> {
 }
 
 async fn create(
-    pass: &mut ApplicationPass<'_>,
-    scope: &Scope<'_>,
+    pass: &mut ApplicationPass,
+    scope: &Scope,
     plan: &Plan,
     wanted: &Desired,
 ) -> Result<ObservedApplication, Failure> {
@@ -79,8 +80,8 @@ async fn create(
 
 /// Saves an application as pending unless the status has it, and then claims it, so the status leads to every claim.
 async fn record(
-    pass: &mut ApplicationPass<'_>,
-    scope: &Scope<'_>,
+    pass: &mut ApplicationPass,
+    scope: &Scope,
     plan: &Plan,
     wanted: &Desired,
     remote: &RemoteApplication,
@@ -104,11 +105,7 @@ async fn record(
     Ok(entry)
 }
 
-async fn update(
-    pass: &mut ApplicationPass<'_>,
-    scope: &Scope<'_>,
-    plan: &Plan,
-) -> Result<Vec<ObservedApplication>, Failure> {
+async fn update(pass: &mut ApplicationPass, scope: &Scope, plan: &Plan) -> Result<Vec<ObservedApplication>, Failure> {
     let updates = plan.steps.iter().filter_map(|(wanted, step)| match step {
         Step::Update(remote) => Some((wanted, remote)),
         _ => None,
@@ -131,7 +128,7 @@ async fn update(
     Ok(done)
 }
 
-async fn delete_stale(pass: &mut ApplicationPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<(), Failure> {
+async fn delete_stale(pass: &mut ApplicationPass, scope: &Scope, plan: &Plan) -> Result<(), Failure> {
     if plan.stale.is_empty() {
         return Ok(());
     }
@@ -152,16 +149,16 @@ fn identity(application: &RemoteApplication) -> (Value, String) {
 }
 
 /// The policies that an application has linked until now may be waiting for it to let go.
-fn wake_policies(pass: &ApplicationPass<'_>, before: &RemoteApplication) {
+fn wake_policies(pass: &ApplicationPass, before: &RemoteApplication) {
     let snapshot = pass.context.cache.read();
     let linked = snapshot.policies().filter(|(_, policy)| {
         let id = policy.status.as_ref().and_then(|status| given(&status.policy_id));
         before.policy_ids().any(|linked| Some(linked) == id)
     });
-    linked.for_each(|(key, _)| pass.context.queues.wake(Kind::AccessPolicy, key));
+    linked.for_each(|(key, _)| pass.context.controllers.wake(Kind::AccessPolicy, key));
 }
 
-fn complete(pass: &mut ApplicationPass<'_>, mut applications: Vec<ObservedApplication>) {
+fn complete(pass: &mut ApplicationPass, mut applications: Vec<ObservedApplication>) {
     applications.sort_by(|a, b| a.domain.cmp(&b.domain));
     let (generation, now, status) = (pass.object.metadata.generation, pass.context.now(), &mut pass.status);
     let ancestors = applications.iter().filter_map(|entry| entry.target_ref.clone()).map(|ancestor_ref| {

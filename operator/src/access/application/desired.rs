@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::access::comparison::{comparable, same_domain, same_duration, sorted};
 use crate::access::owner::{Owner, SHARED_TAG};
+use crate::base::json::drop_nulls;
 use crate::cloudflare::Fields;
-use crate::cluster::owned::drop_nulls;
 
 const LONGEST_SLUG: usize = 63;
 const SETTINGS: [&str; 19] = [

@@ -14,16 +14,18 @@ use flaregate_shared::api::{
     CloudflareAccessApplication, CloudflareAccessApplicationStatus, CloudflareAccessPolicy, given,
 };
 use flaregate_shared::credentials::Credentials;
-use flaregate_shared::{Finding, Key, Object, Rule, Snapshot, rules};
+use flaregate_shared::{Finding, Object, Rule, Snapshot, rules};
 
-pub use self::desired::Desired;
-use self::desired::Link;
-pub use self::plan::{Plan, Step, domain_of};
+use self::desired::{Desired, Link};
+use self::plan::Plan;
+pub use self::plan::domain_of;
+use super::Memory;
 use super::owner::SHARED_TAG;
 use super::policy::linkable_id;
-use super::scope::{AccessKind, Home, Scope, refuse};
+use super::scope::{Scope, Scoped, refuse};
+use crate::base::Failure;
 use crate::cloudflare::RemoteTag;
-use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, stored_as};
+use crate::control::{CREDENTIALS_VALID, ConditionType, Managed, ManagedPass, Next, Pass, stored_as};
 
 const GRANT_REQUIRED: &str = "ReferenceGrantRequired";
 const GRANTS_VALID: ConditionType =
@@ -33,91 +35,72 @@ const POLICIES_RESOLVED: ConditionType = ConditionType::new("PoliciesResolved", 
 const SYNCED: ConditionType = ConditionType::new("ApplicationSynced", "ApplicationError");
 const POLICIES_LINKED: ConditionType = ConditionType::new("PoliciesLinked", "ApplicationError");
 
-type ApplicationPass<'a> = Pass<'a, CloudflareAccessApplication>;
+type ApplicationPass = ManagedPass<CloudflareAccessApplication>;
 
 impl Managed for CloudflareAccessApplication {
     stored_as!(AccessApplication, CloudflareAccessApplicationStatus);
 
-    async fn sync(pass: &mut ApplicationPass<'_>) -> Result<Next, Failure> {
-        let synced = sync(pass).await;
-        // Policies are linked by the write of the application itself.
-        let synced = pass.record(SYNCED, synced);
-        pass.record(POLICIES_LINKED, synced)
+    type Memory = Memory;
+    type Plan = Scoped<Plan>;
+    type Removal = Scoped<Plan>;
+
+    async fn plan(pass: &mut ApplicationPass) -> Result<Scoped<Plan>, Failure> {
+        plan_sync(pass).await.or_else(|failure| conclude(pass, Err(failure)))
     }
 
-    async fn clean_up(pass: &mut ApplicationPass<'_>) -> Result<(), Failure> {
-        let Some(scope) = reenter(pass).await? else { return Ok(()) };
-        let plan = plan_removal(pass, &scope).await?;
+    async fn apply(pass: &mut ApplicationPass, Scoped(scope, plan): Scoped<Plan>) -> Result<Next, Failure> {
+        let applied = apply::apply(pass, &scope, &plan).await;
+        conclude(pass, applied).map(|()| pass.next(&scope, None))
+    }
+
+    async fn plan_removal(pass: &ApplicationPass) -> Result<Option<Scoped<Plan>>, Failure> {
+        let current = application_credentials(&pass.object, &pass.context.cache.read()).ok();
+        let Some(scope) = pass.reenter(current).await? else { return Ok(None) };
+        let plan = Plan { stale_tag: Some(scope.owner.tag()), ..plan_for(pass, &scope, Vec::new()).await? };
+        Ok(Some(Scoped(scope, plan)))
+    }
+
+    async fn remove(pass: &mut ApplicationPass, Scoped(scope, plan): Scoped<Plan>) -> Result<(), Failure> {
         apply::apply(pass, &scope, &plan).await
     }
 
-    fn forget(context: &Context, key: &Key) {
-        context.access.schedule.forget(Self::KIND, key);
+    fn forget(memory: &Memory, pass: &Pass) {
+        memory.schedule.forget(pass);
     }
 }
 
-impl AccessKind for CloudflareAccessApplication {
-    fn home(status: &Self::Status) -> Home {
-        Home {
-            owner_id: status.owner_id.clone(),
-            account_id: status.account_id.clone(),
-            secret: status.credential_secret_ref.clone(),
-            keys: status.credential_secret_keys.clone(),
-        }
-    }
-
-    fn set_home(status: &mut Self::Status, home: Home) {
-        (status.owner_id, status.account_id) = (home.owner_id, home.account_id);
-        (status.credential_secret_ref, status.credential_secret_keys) = (home.secret, home.keys);
-    }
+/// Policies are linked by the write of the application itself.
+fn conclude<T>(pass: &mut ApplicationPass, outcome: Result<T, Failure>) -> Result<T, Failure> {
+    let outcome = pass.record(SYNCED, outcome);
+    pass.record(POLICIES_LINKED, outcome)
 }
 
-async fn sync(pass: &mut ApplicationPass<'_>) -> Result<Next, Failure> {
+async fn plan_sync(pass: &mut ApplicationPass) -> Result<Scoped<Plan>, Failure> {
     // Every condition is set before the first failure ends the pass, so that the status shows all that is wrong.
     let Resolved { grants, targets, credentials, policies, settings } =
         resolve(&pass.object, &pass.context.cache.read());
     let (grants, targets) = (pass.record(GRANTS_VALID, grants), pass.record(TARGETS_RESOLVED, targets));
-    let entered = match credentials {
-        Ok(credentials) => pass.enter(&credentials).await.map(|scope| (scope, credentials)),
-        Err(failure) => Err(failure),
-    };
-    let entered = pass.record(CREDENTIALS_VALID, entered);
+    let scope = async { pass.enter(credentials?).await }.await;
+    let scope = pass.record(CREDENTIALS_VALID, scope);
     let links = policies.and_then(|policies| {
-        let (scope, _) = entered.as_ref().map_err(Clone::clone)?;
+        let scope = scope.as_ref().map_err(Clone::clone)?;
         let link =
             |(policy, precedence): &Linked| Ok((linkable_id(policy, &scope.account.id)?.to_owned(), *precedence));
         policies.iter().map(link).collect::<Result<Vec<Link>, Failure>>()
     });
     let links = pass.record(POLICIES_RESOLVED, links);
-    let ((), targets, (scope, credentials), links, ()) = (grants?, targets?, entered?, links?, settings?);
+    let ((), targets, scope, links, ()) = (grants?, targets?, scope?, links?, settings?);
 
-    let plan = plan_sync(pass, &scope, &targets, &links).await?;
-    pass.settle(&scope, &credentials).await?;
-    apply::apply(pass, &scope, &plan).await?;
-    Ok(pass.next(&scope, None))
-}
-
-/// The plan that a pass would apply once its policies are Ready, be it a sync or a cleanup. This writes nothing.
-pub async fn preview(pass: &ApplicationPass<'_>) -> Result<Plan, Failure> {
-    if pass.object.metadata.deletion_timestamp.is_some() {
-        return match reenter(pass).await? {
-            Some(scope) if !pass.is_orphaning() => plan_removal(pass, &scope).await,
-            _ => Ok(Plan::default()),
-        };
+    let mut plan = plan_for(pass, &scope, desired::desired(&pass.object, &targets, &links, &scope.owner)).await?;
+    if plan.writes_applications() {
+        // These settings stop only a write. An application that Cloudflare already holds with them goes on serving.
+        let findings = rules::check(&Object::AccessApplication(pass.object.clone()), &pass.context.cache.read());
+        refuse(&findings, |finding| finding.rule == Rule::RefusedByAccess)?;
+        let existing = scope.account.list::<RemoteTag>().await?;
+        plan.missing_tags = vec![SHARED_TAG.to_owned(), scope.owner.tag()];
+        plan.missing_tags.retain(|name| !existing.iter().any(|tag| tag.name == *name));
     }
-    let Resolved { grants, targets, credentials, policies, settings } =
-        resolve(&pass.object, &pass.context.cache.read());
-    let ((), targets, credentials, policies, ()) = (grants?, targets?, credentials?, policies?, settings?);
-    let scope = pass.enter(&credentials).await?;
-    let link = |(policy, precedence): &Linked| match linkable_id(policy, &scope.account.id) {
-        Err(failure) if !failure.is_wait => Err(failure),
-        _ => {
-            let id = policy.status.as_ref().and_then(|status| given(&status.policy_id)).map(str::to_owned);
-            Ok((id.unwrap_or_else(|| format!("(the id of {})", Key::of(&policy.metadata))), *precedence))
-        }
-    };
-    let links: Vec<Link> = policies.iter().map(link).collect::<Result<_, _>>()?;
-    plan_sync(pass, &scope, &targets, &links).await
+    Ok(Scoped(scope, plan))
 }
 
 /// A policy with its precedence.
@@ -169,34 +152,7 @@ pub(super) fn linked_policies(
     linked.collect()
 }
 
-async fn reenter<'a>(pass: &ApplicationPass<'a>) -> Result<Option<Scope<'a>>, Failure> {
-    let current = application_credentials(&pass.object, &pass.context.cache.read()).ok();
-    pass.reenter(current).await
-}
-
-async fn plan_sync(
-    pass: &ApplicationPass<'_>,
-    scope: &Scope<'_>,
-    targets: &[Target],
-    links: &[Link],
-) -> Result<Plan, Failure> {
-    let mut plan = plan_for(pass, scope, desired::desired(&pass.object, targets, links, &scope.owner)).await?;
-    if plan.writes_applications() {
-        // These settings stop only a write. An application that Cloudflare already holds with them goes on serving.
-        let findings = rules::check(&Object::AccessApplication(pass.object.clone()), &pass.context.cache.read());
-        refuse(&findings, |finding| finding.rule == Rule::RefusedByAccess)?;
-        let existing = scope.account.list::<RemoteTag>().await?;
-        plan.missing_tags = vec![SHARED_TAG.to_owned(), scope.owner.tag()];
-        plan.missing_tags.retain(|name| !existing.iter().any(|tag| tag.name == *name));
-    }
-    Ok(plan)
-}
-
-async fn plan_removal(pass: &ApplicationPass<'_>, scope: &Scope<'_>) -> Result<Plan, Failure> {
-    Ok(Plan { stale_tag: Some(scope.owner.tag()), ..plan_for(pass, scope, Vec::new()).await? })
-}
-
-async fn plan_for(pass: &ApplicationPass<'_>, scope: &Scope<'_>, desired: Vec<Desired>) -> Result<Plan, Failure> {
+async fn plan_for(pass: &ApplicationPass, scope: &Scope, desired: Vec<Desired>) -> Result<Plan, Failure> {
     let entries = pass.status.applications.iter().chain(&pass.status.pending_applications);
     let recorded: BTreeSet<String> = entries.filter_map(|entry| given(&entry.id)).map(str::to_owned).collect();
     Ok(plan::plan(desired, &recorded, &scope.owner, &scope.account.list_with(&recorded).await?))

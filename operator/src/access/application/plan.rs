@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::desired::{Desired, destinations, view};
 use crate::access::comparison::same_domain;
-use crate::access::owner::{Owner, Standing};
-use crate::access::{Action, Change};
+use crate::access::owner::{Owner, Ownership};
+use crate::base::Failure;
 use crate::cloudflare::{Fields, RemoteApplication};
-use crate::control::Failure;
+use crate::control::{Action, Change, Summary};
 
 type Remote = Arc<RemoteApplication>;
 
@@ -41,9 +41,9 @@ pub struct Plan {
 pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, remote: &[Remote]) -> Plan {
     let was_ours = |it: &Remote| recorded.contains(&it.id) || it.fields.texts("tags").any(|tag| tag == owner.old_tag);
     let is_ours = |it: &&Remote| match owner.of_application(it) {
-        Standing::Ours => true,
-        Standing::Unmarked => owner.may_adopt && was_ours(it),
-        Standing::Foreign => false,
+        Ownership::Ours => true,
+        Ownership::Unmarked => owner.may_adopt && was_ours(it),
+        Ownership::Foreign => false,
     };
     let ours: Vec<&Remote> = remote.iter().filter(is_ours).collect();
 
@@ -103,23 +103,15 @@ impl Plan {
 
     /// The writes, in the order in which they are made.
     pub fn changes(&self) -> Vec<Change> {
-        let tag = |action, name: &String| Change {
-            action,
-            kind: "tag",
-            name: name.clone(),
-            id: None,
-            before: (action == Action::Delete).then(|| json!({"name": name})),
-            after: (action == Action::Create).then(|| json!({"name": name})),
-            needs_withdrawal: false,
+        let tag = |action, name: &String| {
+            let side = |wanted: Action| (action == wanted).then(|| json!({"name": name}));
+            Change::new(action, "tag", name, None).between(side(Action::Delete), side(Action::Create))
         };
-        let application = |action, before: Option<&Remote>, after: Option<&Desired>| Change {
-            action,
-            kind: "application",
-            name: after.map(|it| it.domain.clone()).or(before.map(|it| domain_of(it))).unwrap_or_default(),
-            id: before.map(|it| it.id.clone()),
-            before: before.map(|it| view(&it.fields)),
-            after: after.map(|it| view(&Fields::of(&it.body))),
-            needs_withdrawal: before.is_some(),
+        let application = |action, before: Option<&Remote>, after: Option<&Desired>| {
+            let name = after.map(|it| it.domain.clone()).or(before.map(|it| domain_of(it))).unwrap_or_default();
+            let change = Change::new(action, "application", &name, before.map(|it| it.id.as_str()));
+            Change { needs_withdrawal: before.is_some(), ..change }
+                .between(before.map(|it| view(&it.fields)), after.map(|it| view(&Fields::of(&it.body))))
         };
         let creations = self.steps.iter().filter(|(_, step)| *step == Step::Create);
         let updates = self.steps.iter().filter(|(_, step)| matches!(step, Step::Update(_)));
@@ -132,6 +124,12 @@ impl Plan {
     }
 }
 
+impl From<Plan> for Summary {
+    fn from(plan: Plan) -> Self {
+        Self::new(plan.changes(), plan.refusals().map(|refusal| refusal.message.clone()))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -139,7 +137,7 @@ mod tests {
 
     use super::*;
     use crate::access::owner::tests::owner;
-    use crate::access::tests::seeded;
+    use crate::base::testing::seeded;
 
     fn body(domain: &str, tag: &str, name: &str) -> Value {
         json!({"type": "self_hosted", "name": name, "domain": domain, "tags": [tag]})
@@ -176,8 +174,8 @@ mod tests {
             let first = plan(desired.clone(), &recorded, &owner, &remote);
             let touched: Vec<String> = first.changes().into_iter().filter_map(|change| change.id).collect();
             for application in remote.iter().filter(|it| touched.contains(&it.id)) {
-                let standing = owner.of_application(application);
-                prop_assert!(standing == Standing::Ours || (standing == Standing::Unmarked && may_adopt));
+                let ownership = owner.of_application(application);
+                prop_assert!(ownership == Ownership::Ours || (ownership == Ownership::Unmarked && may_adopt));
             }
             prop_assert!(first.refusals().next().is_none() || first.stale.is_empty());
 

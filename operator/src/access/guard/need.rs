@@ -10,13 +10,12 @@ use flaregate_shared::api::{
 use flaregate_shared::routing::{Action, Binding, Entry, PlaneId};
 use flaregate_shared::{Hostname, Key, Kind, Snapshot};
 
-use super::Place;
 use super::remote::weakness;
 use crate::access::application::linked_policies;
 use crate::access::policy::{desired, linkable_id};
-use crate::cloudflare::Fields;
+use crate::cloudflare::{Fields, TunnelApi};
 use crate::control::conditions::{READY, find, is_current};
-use crate::tunnel::Remote;
+use crate::document::RouteHost;
 
 #[derive(Clone)]
 pub struct Need {
@@ -32,7 +31,7 @@ pub struct Expectation {
 }
 
 /// If one match of a route is outside what Access can check, the whole route is denied on that host.
-pub fn needs(tunnel: &Key, is_proxied: bool, snapshot: &Snapshot) -> BTreeMap<Place, Result<Need, String>> {
+pub fn needs(tunnel: &Key, is_proxied: bool, snapshot: &Snapshot) -> BTreeMap<RouteHost, Result<Need, String>> {
     let routes = snapshot.routes_through(tunnel).filter(|route| route.access_required.is_some());
     let mut needs = BTreeMap::new();
     let planes = [PlaneId::Tunnel(tunnel.clone())];
@@ -40,9 +39,9 @@ pub fn needs(tunnel: &Key, is_proxied: bool, snapshot: &Snapshot) -> BTreeMap<Pl
         .map(|route| Binding::of(route, snapshot))
         .flat_map(|binding| if is_proxied { binding.proxy_entries(&planes) } else { binding.entries(tunnel) });
     for entry in entries {
-        let place = (entry.route.key.clone(), entry.hostname.clone());
-        if !matches!(needs.get(&place), Some(Err(_))) {
-            needs.insert(place, need(&entry, snapshot));
+        let host = RouteHost::new(entry.route, &entry.hostname);
+        if !matches!(needs.get(&host), Some(Err(_))) {
+            needs.insert(host, need(&entry, snapshot));
         }
     }
     needs
@@ -50,13 +49,8 @@ pub fn needs(tunnel: &Key, is_proxied: bool, snapshot: &Snapshot) -> BTreeMap<Pl
 
 fn need(entry: &Entry<'_>, snapshot: &Snapshot) -> Result<Need, String> {
     let Some(reference) = requirement_reference(entry.route) else {
-        return Err(entry
-            .route
-            .access_required
-            .clone()
-            .and_then(Result::err)
-            .map(|it| it.to_string())
-            .unwrap_or_default());
+        let fault = entry.route.access_required.clone().and_then(Result::err);
+        return Err(fault.map(|fault| fault.to_string()).unwrap_or_default());
     };
     if entry.action == Action::Unavailable {
         return Err("the route is not accepted".to_owned());
@@ -76,7 +70,7 @@ impl Need {
     }
 
     /// Passes if the application and its policies are current, Ready, in the tunnel's account and not wide open.
-    pub fn expectation(&self, host: &Hostname, tunnel: &Remote) -> Result<Expectation, String> {
+    pub fn expectation(&self, host: &Hostname, tunnel: &TunnelApi) -> Result<Expectation, String> {
         let (metadata, key) = (&self.application.metadata, Key::of(&self.application.metadata));
         let fault = |what: &str| format!("CloudflareAccessApplication {key} {what}");
         if metadata.deletion_timestamp.is_some() {

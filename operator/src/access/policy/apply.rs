@@ -14,8 +14,8 @@ use super::{POLICY_SYNCED, PolicyPass, TOKENS_READY, desired, tokens};
 use crate::access::quota::{POLICIES, within_quota};
 use crate::access::scope::Scope;
 use crate::access::withdrawal::{Disruption, withdraw};
+use crate::base::Failure;
 use crate::cloudflare::{RemoteApplication, RemotePolicy};
-use crate::control::Failure;
 
 const CLAIM: &str = "policy";
 /// The applications that are ours wake the policy when they let go of it.
@@ -23,7 +23,7 @@ const UNLINK_POLL: Duration = Duration::from_secs(15);
 const MOST_NAMED: usize = 5;
 
 /// Returns when the next token is due for renewal.
-pub async fn sync(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<Option<Timestamp>, Failure> {
+pub async fn sync(pass: &mut PolicyPass, scope: &Scope, plan: &Plan) -> Result<Option<Timestamp>, Failure> {
     // Before the wait for a withdrawal, which must not let a token expire.
     let mut renewals = Vec::new();
     for token in &plan.tokens {
@@ -50,11 +50,11 @@ pub async fn sync(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan) -> 
     Ok(renewals.into_iter().min())
 }
 
-fn tokens_failed<T>(pass: &mut PolicyPass<'_>, failure: Failure) -> Result<T, Failure> {
+fn tokens_failed<T>(pass: &mut PolicyPass, failure: Failure) -> Result<T, Failure> {
     pass.record(TOKENS_READY, Err(failure))
 }
 
-pub async fn remove(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<(), Failure> {
+pub async fn remove(pass: &mut PolicyPass, scope: &Scope, plan: &Plan) -> Result<(), Failure> {
     for policy in &plan.surplus_policies {
         let linking = linking(scope, &policy.id).await?;
         pass.status.app_count = i64::try_from(linking.len()).ok();
@@ -73,7 +73,7 @@ pub async fn remove(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan) -
     delete_tokens(pass, scope, plan).await
 }
 
-async fn write_policy(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<(), Failure> {
+async fn write_policy(pass: &mut PolicyPass, scope: &Scope, plan: &Plan) -> Result<(), Failure> {
     let spec = &pass.object.spec;
     let body = desired::body(spec, &scope.owner.marked(&spec.name), &pass.status.service_token_ids);
     let policy = match &plan.existing {
@@ -109,7 +109,7 @@ async fn write_policy(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan)
     Ok(())
 }
 
-async fn delete_policies(pass: &PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<(), Failure> {
+async fn delete_policies(pass: &PolicyPass, scope: &Scope, plan: &Plan) -> Result<(), Failure> {
     for policy in &plan.surplus_policies {
         let fresh = scope.confirm(&**policy, name_of).await?;
         if let Some(count) = fresh.fields.get("app_count").as_u64().filter(|count| *count > 0) {
@@ -122,7 +122,7 @@ async fn delete_policies(pass: &PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan) 
     Ok(())
 }
 
-async fn delete_tokens(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan) -> Result<(), Failure> {
+async fn delete_tokens(pass: &mut PolicyPass, scope: &Scope, plan: &Plan) -> Result<(), Failure> {
     let recorded = &mut pass.status.service_token_ids;
     let known: BTreeSet<String> = recorded.values().cloned().collect();
     let recovered = plan.surplus_tokens.iter().filter(|token| !known.contains(&token.id));
@@ -140,7 +140,7 @@ async fn delete_tokens(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &Plan
 }
 
 /// Counted from the applications, since a listed policy's own count lags our writes to them.
-async fn linking(scope: &Scope<'_>, policy_id: &str) -> Result<Vec<Arc<RemoteApplication>>, Failure> {
+async fn linking(scope: &Scope, policy_id: &str) -> Result<Vec<Arc<RemoteApplication>>, Failure> {
     let mut applications = scope.account.list::<RemoteApplication>().await?;
     applications.retain(|application| application.policy_ids().any(|id| id == policy_id));
     Ok(applications)

@@ -49,7 +49,7 @@ pub fn body(spec: &CloudflareAccessPolicySpec, name: &str, token_ids: &BTreeMap<
         "approval_required": spec.approval_required,
         "approval_groups": approvers.collect::<Vec<_>>(),
     });
-    crate::cluster::owned::drop_nulls(&mut body);
+    crate::base::json::drop_nulls(&mut body);
     body
 }
 

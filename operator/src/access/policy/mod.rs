@@ -12,69 +12,59 @@ use flaregate_shared::api::{CloudflareAccessPolicy, CloudflareAccessPolicyStatus
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::{Key, Kind, Object, rules};
 
-use self::plan::Observed;
-pub use self::plan::Plan;
-pub use self::token_plan::TokenPlan;
-use super::scope::{AccessKind, Home, Scope, refuse};
-use crate::control::conditions::{READY, is_current};
-use crate::control::{CREDENTIALS_VALID, ConditionType, Context, Failure, Managed, Next, Pass, stored_as};
+use self::plan::{Observed, Plan};
+use super::Memory;
+use super::scope::{Scope, Scoped, refuse};
+use crate::base::Failure;
+use crate::control::conditions::{READY, Verdict, is_current};
+use crate::control::{CREDENTIALS_VALID, ConditionType, Managed, ManagedPass, Next, Pass, stored_as};
 
 const POLICY_SYNCED: ConditionType = ConditionType::new("PolicySynced", "PolicyError");
 const TOKENS_READY: ConditionType = ConditionType::new("ServiceTokensReady", "ServiceTokenError");
 
-type PolicyPass<'a> = Pass<'a, CloudflareAccessPolicy>;
+type PolicyPass = ManagedPass<CloudflareAccessPolicy>;
 
 impl Managed for CloudflareAccessPolicy {
     stored_as!(AccessPolicy, CloudflareAccessPolicyStatus);
 
-    async fn sync(pass: &mut PolicyPass<'_>) -> Result<Next, Failure> {
-        let credentials = credentials(pass);
-        let scope = pass.enter(&credentials).await;
+    type Memory = Memory;
+    type Plan = Scoped<Plan>;
+    type Removal = Scoped<Plan>;
+
+    async fn plan(pass: &mut PolicyPass) -> Result<Scoped<Plan>, Failure> {
+        let scope = pass.enter(credentials(pass)).await;
         let scope = pass.record(CREDENTIALS_VALID, scope)?;
         let plan = plan_sync(pass, &scope).await.or_else(|failure| {
             let is_about_tokens = failure.reason == Some(TOKENS_READY.false_reason);
             pass.record(if is_about_tokens { TOKENS_READY } else { POLICY_SYNCED }, Err(failure))
         })?;
-        pass.settle(&scope, &credentials).await?;
+        Ok(Scoped(scope, plan))
+    }
+
+    async fn apply(pass: &mut PolicyPass, Scoped(scope, plan): Scoped<Plan>) -> Result<Next, Failure> {
+        pass.settle(&scope).await?;
         let renewal = apply::sync(pass, &scope, &plan).await?;
         Ok(pass.next(&scope, renewal.map(|due| due.duration_since(pass.context.now()).unsigned_abs())))
     }
 
-    async fn clean_up(pass: &mut PolicyPass<'_>) -> Result<(), Failure> {
-        let Some(scope) = pass.reenter(Some(credentials(pass))).await? else { return Ok(()) };
-        let plan = plan_removal(pass, &scope).await?;
+    fn project(pass: &mut PolicyPass, Scoped(scope, plan): &Scoped<Plan>) {
+        let id = plan.existing.as_ref().map_or_else(|| format!("(the id of {})", pass.key), |policy| policy.id.clone());
+        (pass.status.policy_id, pass.status.account_id) = (Some(id), Some(scope.account.id.clone()));
+        pass.set(Verdict::holds(READY, Self::READY_REASON));
+    }
+
+    async fn plan_removal(pass: &PolicyPass) -> Result<Option<Scoped<Plan>>, Failure> {
+        let Some(scope) = pass.reenter(Some(credentials(pass))).await? else { return Ok(None) };
+        let plan = plan::removal(&pass.status, &scope.owner, &observe(pass, &scope, false).await?);
+        Ok(Some(Scoped(scope, plan)))
+    }
+
+    async fn remove(pass: &mut PolicyPass, Scoped(scope, plan): Scoped<Plan>) -> Result<(), Failure> {
         apply::remove(pass, &scope, &plan).await
     }
 
-    fn forget(context: &Context, key: &Key) {
-        context.access.schedule.forget(Self::KIND, key);
-    }
-}
-
-impl AccessKind for CloudflareAccessPolicy {
-    fn home(status: &Self::Status) -> Home {
-        Home {
-            owner_id: status.owner_id.clone(),
-            account_id: status.account_id.clone(),
-            secret: status.credential_secret_ref.clone(),
-            keys: status.credential_secret_keys.clone(),
-        }
-    }
-
-    fn set_home(status: &mut Self::Status, home: Home) {
-        (status.owner_id, status.account_id) = (home.owner_id, home.account_id);
-        (status.credential_secret_ref, status.credential_secret_keys) = (home.secret, home.keys);
-    }
-}
-
-/// The plan that a pass would now apply, be it a sync or a cleanup. This writes nothing.
-pub async fn preview(pass: &PolicyPass<'_>) -> Result<Plan, Failure> {
-    if pass.object.metadata.deletion_timestamp.is_none() {
-        return plan_sync(pass, &pass.enter(&credentials(pass)).await?).await;
-    }
-    match pass.reenter(Some(credentials(pass))).await? {
-        Some(scope) if !pass.is_orphaning() => plan_removal(pass, &scope).await,
-        _ => Ok(Plan::default()),
+    fn forget(memory: &Memory, pass: &Pass) {
+        memory.schedule.forget(pass);
     }
 }
 
@@ -94,11 +84,11 @@ pub(super) fn linkable_id<'a>(policy: &'a CloudflareAccessPolicy, account: &str)
     id.ok_or_else(|| Failure::waiting(format!("{subject} is not Ready"), std::time::Duration::from_secs(30)))
 }
 
-fn credentials(pass: &PolicyPass<'_>) -> Credentials {
+fn credentials(pass: &PolicyPass) -> Credentials {
     Credentials::of_ref((Kind::AccessPolicy, &pass.key), &pass.object.spec.cloudflare_ref)
 }
 
-async fn plan_sync(pass: &PolicyPass<'_>, scope: &Scope<'_>) -> Result<Plan, Failure> {
+async fn plan_sync(pass: &PolicyPass, scope: &Scope) -> Result<Plan, Failure> {
     // A rule that does not parse must stop everything: left out of `exclude` or `require`, it would admit more people.
     let refusals = rules::refusals(&Object::AccessPolicy(pass.object.clone()), &pass.context.cache.read());
     refuse(&refusals, |finding| finding.field.starts_with("spec."))?;
@@ -111,11 +101,7 @@ async fn plan_sync(pass: &PolicyPass<'_>, scope: &Scope<'_>) -> Result<Plan, Fai
     plan::plan(spec, &pass.status, &scope.owner, &observed)
 }
 
-async fn plan_removal(pass: &PolicyPass<'_>, scope: &Scope<'_>) -> Result<Plan, Failure> {
-    Ok(plan::removal(&pass.status, &scope.owner, &observe(pass, scope, false).await?))
-}
-
-async fn observe(pass: &PolicyPass<'_>, scope: &Scope<'_>, wants_tokens: bool) -> Result<Observed, Failure> {
+async fn observe(pass: &PolicyPass, scope: &Scope, wants_tokens: bool) -> Result<Observed, Failure> {
     let (status, account) = (&pass.status, &scope.account);
     let policies = account.list_with(&given(&status.policy_id).map(str::to_owned).into_iter().collect()).await?;
     // Tokens take a permission of their own, which a policy without any must not need.

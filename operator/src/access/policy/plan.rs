@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::desired::{body, differs, view};
 use super::token_plan::{Stored, TokenPlan, Tokens, only};
 use super::{POLICY_SYNCED, TOKENS_READY};
-use crate::access::owner::{Owner, Standing};
-use crate::access::{Action, Change};
+use crate::access::owner::{Owner, Ownership};
+use crate::base::Failure;
 use crate::cloudflare::{Fields, RemotePolicy, RemoteToken};
-use crate::control::Failure;
+use crate::control::{Action, Change, Summary};
 
 /// What Cloudflare's API description gives a policy that names no session duration.
 const DOCUMENTED_SESSION: &str = "24h";
@@ -62,7 +62,7 @@ pub fn plan(
 
     let existing = find(spec, given(&status.policy_id), owner, &observed.policies)
         .map_err(|failure| failure.with_reason(POLICY_SYNCED.false_reason))?;
-    let twins = observed.policies.iter().filter(|policy| standing(owner, policy) == Standing::Ours);
+    let twins = observed.policies.iter().filter(|policy| ownership(owner, policy) == Ownership::Ours);
     Ok(Plan {
         update: existing.is_some_and(|policy| differs(&policy.fields, &body, observed.default_session.as_deref())),
         surplus_policies: twins.filter(|policy| Some(*policy) != existing).cloned().collect(),
@@ -76,10 +76,10 @@ pub fn plan(
 /// The plan for an object that is being deleted. What has lost its marker is left, unless adoption is allowed.
 pub fn removal(status: &CloudflareAccessPolicyStatus, owner: &Owner, observed: &Observed) -> Plan {
     let tokens = Tokens { owner, remote: &observed.tokens, recorded: &status.service_token_ids, now: observed.now };
-    let is_ours = |policy: &&Arc<RemotePolicy>| match standing(owner, policy) {
-        Standing::Ours => true,
-        Standing::Unmarked => owner.may_adopt && given(&status.policy_id) == Some(&policy.id),
-        Standing::Foreign => false,
+    let is_ours = |policy: &&Arc<RemotePolicy>| match ownership(owner, policy) {
+        Ownership::Ours => true,
+        Ownership::Unmarked => owner.may_adopt && given(&status.policy_id) == Some(&policy.id),
+        Ownership::Foreign => false,
     };
     Plan {
         surplus_policies: observed.policies.iter().filter(is_ours).cloned().collect(),
@@ -88,7 +88,7 @@ pub fn removal(status: &CloudflareAccessPolicyStatus, owner: &Owner, observed: &
     }
 }
 
-fn standing(owner: &Owner, policy: &RemotePolicy) -> Standing {
+fn ownership(owner: &Owner, policy: &RemotePolicy) -> Ownership {
     owner.of_name(policy.fields.text("name"))
 }
 
@@ -99,14 +99,14 @@ fn find<'a>(
     policies: &'a [Arc<RemotePolicy>],
 ) -> Result<Option<&'a Arc<RemotePolicy>>, Failure> {
     let by_id = policies.iter().find(|policy| Some(policy.id.as_str()) == recorded);
-    let found = match by_id.or_else(|| policies.iter().find(|policy| standing(owner, policy) == Standing::Ours)) {
+    let found = match by_id.or_else(|| policies.iter().find(|policy| ownership(owner, policy) == Ownership::Ours)) {
         None if owner.may_adopt => {
             only("policy", &spec.name, policies.iter().filter(|policy| policy.fields.text("name") == spec.name))?
         }
         found => found,
     };
     if let Some(policy) = found {
-        owner.may_take(standing(owner, policy), "policy", policy.fields.text("name"), &policy.id)?;
+        owner.may_take(ownership(owner, policy), "policy", policy.fields.text("name"), &policy.id)?;
     }
     Ok(found)
 }
@@ -118,14 +118,12 @@ impl Plan {
 
     /// The writes, in the order in which they are made.
     pub fn changes(&self) -> Vec<Change> {
-        let token_change = |action, token: &RemoteToken, after: Option<&Value>| Change {
-            action,
-            kind: "token",
-            name: token.name.clone(),
-            id: Some(token.id.clone()),
-            before: Some(json!({"name": token.name, "duration": token.duration})),
-            after: after.cloned(),
-            needs_withdrawal: action != Action::Renew,
+        let token_change = |action, token: &RemoteToken, after: Option<&Value>| {
+            Change {
+                needs_withdrawal: action != Action::Renew,
+                ..Change::new(action, "token", &token.name, Some(&token.id))
+            }
+            .between(Some(json!({"name": token.name, "duration": token.duration})), after.cloned())
         };
         // Removing what may be Cloudflare's own default admits nobody new, and may change nothing at all.
         let is_real_change =
@@ -133,31 +131,22 @@ impl Plan {
         let policy_change = |action, existing: Option<&RemotePolicy>, body: Option<&Value>| {
             let after = body.map(Fields::of);
             let named = after.as_ref().or(existing.map(|policy| &policy.fields));
+            let name = named.map_or("", |fields| fields.text("name"));
+            // Cloudflare deletes no policy that an application links, so no route can rely on one that goes.
+            let needs_withdrawal = action == Action::Update && existing.zip(body).is_some_and(is_real_change);
             Change {
-                action,
-                kind: "policy",
-                name: named.map(|fields| fields.text("name").to_owned()).unwrap_or_default(),
-                id: existing.map(|policy| policy.id.clone()),
-                before: existing.map(|policy| view(&policy.fields)),
-                after: after.as_ref().map(view),
-                // Cloudflare deletes no policy that an application links, so no route can rely on one that goes.
-                needs_withdrawal: action == Action::Update && existing.zip(body).is_some_and(is_real_change),
+                needs_withdrawal,
+                ..Change::new(action, "policy", name, existing.map(|policy| policy.id.as_str()))
             }
+            .between(existing.map(|policy| view(&policy.fields)), after.as_ref().map(view))
         };
 
         let mut changes = Vec::new();
         for plan in &self.tokens {
+            let creation = Change::new(Action::Create, "token", Fields::of(&plan.body).text("name"), None);
             changes.extend(match &plan.existing {
                 Some(token) => plan.renew.then(|| token_change(Action::Renew, token, Some(&plan.body))),
-                None => Some(Change {
-                    action: Action::Create,
-                    kind: "token",
-                    name: Fields::of(&plan.body).text("name").to_owned(),
-                    id: None,
-                    before: None,
-                    after: Some(plan.body.clone()),
-                    needs_withdrawal: false,
-                }),
+                None => Some(creation.between(None, Some(plan.body.clone()))),
             });
         }
         for plan in self.tokens.iter().filter(|plan| plan.rotate) {
@@ -171,6 +160,12 @@ impl Plan {
         changes.extend(self.surplus_policies.iter().map(|policy| policy_change(Action::Delete, Some(policy), None)));
         changes.extend(self.surplus_tokens.iter().map(|token| token_change(Action::Delete, token, None)));
         changes
+    }
+}
+
+impl From<Plan> for Summary {
+    fn from(plan: Plan) -> Self {
+        Self::new(plan.changes(), plan.tokens.into_iter().filter_map(|token| Some(token.fault?.message)))
     }
 }
 

@@ -11,9 +11,9 @@ use flaregate_shared::model::duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::access::owner::{Owner, Standing};
+use crate::access::owner::{Owner, Ownership};
+use crate::base::Failure;
 use crate::cloudflare::RemoteToken;
-use crate::control::Failure;
 
 /// What a token's Secret holds, short of the secret itself.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -111,9 +111,9 @@ impl Tokens<'_> {
         let is_kept =
             |token: &RemoteToken| plans.iter().flat_map(|plan| &plan.existing).any(|kept| kept.id == token.id);
         let is_ours = |token: &RemoteToken| match self.owner.of_name(&token.name) {
-            Standing::Ours => true,
-            Standing::Unmarked => self.owner.may_adopt && self.recorded.values().any(|id| *id == token.id),
-            Standing::Foreign => false,
+            Ownership::Ours => true,
+            Ownership::Unmarked => self.owner.may_adopt && self.recorded.values().any(|id| *id == token.id),
+            Ownership::Foreign => false,
         };
         self.remote.iter().filter(|token| is_ours(token) && !is_kept(token)).cloned().collect()
     }

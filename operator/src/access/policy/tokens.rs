@@ -19,33 +19,34 @@ use super::PolicyPass;
 use super::token_plan::{Stored, TokenPlan};
 use crate::access::quota::{SERVICE_TOKENS, within_quota};
 use crate::access::scope::Scope;
+use crate::base::Failure;
 use crate::cloudflare::{IssuedToken, RemoteToken};
-use crate::cluster::{Verb, owned};
-use crate::control::Failure;
+use crate::cluster::Verb;
+use crate::control::{owned, secrets};
 
 pub const CLAIM: &str = "token";
 const CLIENT_ID: &str = "CF_ACCESS_CLIENT_ID";
 const CLIENT_SECRET: &str = "CF_ACCESS_CLIENT_SECRET";
 const ROTATION_PENDING: &str = "cfgate.io/service-token-rotation-pending";
 
-fn secret_key(pass: &PolicyPass<'_>, declared: &ServiceToken) -> Key {
+fn secret_key(pass: &PolicyPass, declared: &ServiceToken) -> Key {
     pass.key.resolve(None, &declared.secret_ref.name)
 }
 
-pub async fn observe(pass: &PolicyPass<'_>, declared: &ServiceToken) -> Result<Stored, Failure> {
+pub async fn observe(pass: &PolicyPass, declared: &ServiceToken) -> Result<Stored, Failure> {
     let Some(secret) = pass.read::<Secret>(&secret_key(pass, declared)).await? else { return Ok(Stored::default()) };
-    let value = |key: &str| secret.data.as_ref()?.get(key).filter(|value| !value.0.is_empty());
+    let value = |key: &str| secrets::value(&secret, key).filter(|value| !value.is_empty());
     let is_pending = secret.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(ROTATION_PENDING));
     let is_whole = !is_pending && value(CLIENT_SECRET).is_some();
-    let is_ours = owned::is_controlled_by(&secret.metadata, &pass.object.metadata);
+    let is_ours = pass.controls(&secret);
     Ok(Stored {
-        client_id: value(CLIENT_ID).filter(|_| is_whole && is_ours).map(|id| String::from_utf8_lossy(&id.0).into()),
+        client_id: value(CLIENT_ID).filter(|_| is_whole && is_ours).map(|id| String::from_utf8_lossy(id).into()),
         obstacle: require_writable(pass, &secret).err(),
     })
 }
 
-fn require_writable(pass: &PolicyPass<'_>, secret: &Secret) -> Result<(), Failure> {
-    owned::require_control("Secret", &secret.metadata, &pass.object.metadata)?;
+fn require_writable(pass: &PolicyPass, secret: &Secret) -> Result<(), Failure> {
+    pass.require_control(Some(secret))?;
     if secret.immutable == Some(true) {
         let key = Key::of(&secret.metadata);
         return Err(Failure::new(format!("Secret {key} is immutable and needs a new secret. Fix: delete it")));
@@ -54,11 +55,7 @@ fn require_writable(pass: &PolicyPass<'_>, secret: &Secret) -> Result<(), Failur
 }
 
 /// Creates or renews a token, neither of which disturbs a route. Returns when it expires.
-pub async fn provide(
-    pass: &mut PolicyPass<'_>,
-    scope: &Scope<'_>,
-    plan: &TokenPlan,
-) -> Result<Option<Timestamp>, Failure> {
+pub async fn provide(pass: &mut PolicyPass, scope: &Scope, plan: &TokenPlan) -> Result<Option<Timestamp>, Failure> {
     let name = &plan.declared.name;
     let Some(token) = &plan.existing else { return create(pass, scope, plan).await };
     record(pass, scope, name, &token.id).await?;
@@ -76,7 +73,7 @@ pub async fn provide(
     Ok(expiry)
 }
 
-async fn create(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &TokenPlan) -> Result<Option<Timestamp>, Failure> {
+async fn create(pass: &mut PolicyPass, scope: &Scope, plan: &TokenPlan) -> Result<Option<Timestamp>, Failure> {
     let (name, account) = (&plan.declared.name, &scope.account);
     // An entry without an id makes later passes look for the token, even if the spec has dropped it by then.
     record(pass, scope, name, "").await?;
@@ -92,7 +89,7 @@ async fn create(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, plan: &TokenPlan) 
 }
 
 /// Gives a token a new secret. The routes that rely on it must have been withdrawn.
-pub async fn rotate(pass: &PolicyPass<'_>, scope: &Scope<'_>, plan: &TokenPlan) -> Result<(), Failure> {
+pub async fn rotate(pass: &PolicyPass, scope: &Scope, plan: &TokenPlan) -> Result<(), Failure> {
     let (Some(token), account) = (&plan.existing, &scope.account) else { return Ok(()) };
     // A renewal has just read it, and may have renamed it.
     if !plan.renew {
@@ -107,7 +104,7 @@ pub async fn rotate(pass: &PolicyPass<'_>, scope: &Scope<'_>, plan: &TokenPlan) 
     Ok(())
 }
 
-pub async fn delete(pass: &PolicyPass<'_>, scope: &Scope<'_>, token: &RemoteToken) -> Result<(), Failure> {
+pub async fn delete(pass: &PolicyPass, scope: &Scope, token: &RemoteToken) -> Result<(), Failure> {
     scope.confirm(token, identity).await?;
     pass.destroy::<RemoteToken>(scope, CLAIM, &token.id).await?;
     pass.inform("ServiceTokenDeleted", &format!("deleted service token {}", token.id)).await;
@@ -118,12 +115,12 @@ fn identity(token: &RemoteToken) -> (String, Option<bool>) {
     (token.name.clone(), token.enabled)
 }
 
-async fn read_back(scope: &Scope<'_>, id: &str) -> Result<Arc<RemoteToken>, Failure> {
+async fn read_back(scope: &Scope, id: &str) -> Result<Arc<RemoteToken>, Failure> {
     scope.account.get(id).await?.ok_or_else(|| Failure::new(format!("service token {id} has just been deleted")))
 }
 
 /// Saves a token's id ahead of its claim, so that the status leads to every claim.
-async fn record(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, name: &str, id: &str) -> Result<(), Failure> {
+async fn record(pass: &mut PolicyPass, scope: &Scope, name: &str, id: &str) -> Result<(), Failure> {
     match pass.status.service_token_ids.get(name) {
         Some(recorded) if recorded == id => return Ok(()),
         Some(replaced) if !replaced.is_empty() => pass.release(scope, CLAIM, replaced).await?,
@@ -134,7 +131,7 @@ async fn record(pass: &mut PolicyPass<'_>, scope: &Scope<'_>, name: &str, id: &s
 }
 
 /// Notes on the Secret that a secret is about to be issued. This also proves that the Secret can be written.
-async fn announce(pass: &PolicyPass<'_>, declared: &ServiceToken) -> Result<Secret, Failure> {
+async fn announce(pass: &PolicyPass, declared: &ServiceToken) -> Result<Secret, Failure> {
     let (key, annotations) = (secret_key(pass, declared), json!({ROTATION_PENDING: "true"}));
     let write = match pass.read::<Secret>(&key).await? {
         Some(secret) => {
@@ -157,7 +154,7 @@ async fn announce(pass: &PolicyPass<'_>, declared: &ServiceToken) -> Result<Secr
     Ok(pass.context.cluster.typed(&key, write).await?)
 }
 
-async fn store(pass: &PolicyPass<'_>, secret: &Secret, issued: &IssuedToken) -> Result<(), Failure> {
+async fn store(pass: &PolicyPass, secret: &Secret, issued: &IssuedToken) -> Result<(), Failure> {
     let (plain, key) = (issued.client_secret.expose_secret(), Key::of(&secret.metadata));
     let encoded = STANDARD.encode(plain);
     // Tied to the UID and not the version: an edited label must not cost the secret, but another's Secret must not get it.

@@ -1,21 +1,21 @@
 //! A plan's parts: what is to happen to one hostname in one zone, and what the status says of it until then.
 
 use flaregate_shared::api::{DnsRecordStatus, PendingWrite, RecordState};
-use serde::Serialize;
+use serde_json::json;
 
 use crate::cloudflare::DnsRecord;
+use crate::control::{Action, Change};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "action", rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
     Create { after: DnsRecord },
     Update { before: DnsRecord, after: DnsRecord },
     Delete { before: DnsRecord },
 }
 
-/// Edits that go into one batch, so that a record and its claim come and go together.
+/// Edits that go into one batch, so that a record and its ownership record come and go together.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Change {
+pub struct ChangeSet {
     pub edits: Vec<Edit>,
     /// The item's entries once the edits are made, but for the id of a new record.
     pub outcome: Vec<DnsRecordStatus>,
@@ -30,7 +30,7 @@ pub struct Item {
     pub entries: Vec<DnsRecordStatus>,
     /// Its part of `status.pendingWrites`.
     pub intents: Vec<PendingWrite>,
-    pub change: Option<Change>,
+    pub change: Option<ChangeSet>,
     /// What we have here is to be deleted, whether or not that can be done.
     pub is_obsolete: bool,
     /// The markers do not show that the hostname is ours.
@@ -44,6 +44,17 @@ pub struct Item {
 }
 
 impl Edit {
+    pub fn summary(&self) -> Change {
+        let (action, record) = match self {
+            Self::Create { after } => (Action::Create, after),
+            Self::Update { before, .. } => (Action::Update, before),
+            Self::Delete { before } => (Action::Delete, before),
+        };
+        let settings = |it: &DnsRecord| json!({"content": it.content, "proxied": it.proxied, "ttl": it.ttl, "comment": it.comment});
+        let (name, id) = (format!("{} {}", record.kind, record.name), self.before().map(|it| it.id.as_str()));
+        Change::new(action, "record", &name, id).between(self.before().map(settings), self.after().map(settings))
+    }
+
     pub fn before(&self) -> Option<&DnsRecord> {
         match self {
             Self::Create { .. } => None,

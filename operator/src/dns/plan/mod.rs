@@ -1,10 +1,10 @@
 //! From what is wanted, what the zones hold and what the status recorded, to the changes and the next status.
 //!
-//! Each hostname is decided alone: [`site`] says which records are ours, [`publish`] and [`withdraw`] what to do.
+//! Each hostname is decided alone: [`record_set`] says which records are ours, [`publish`] and [`withdraw`] what to do.
 
 mod change;
 mod publish;
-mod site;
+mod record_set;
 #[cfg(test)]
 mod tests;
 mod withdraw;
@@ -12,15 +12,16 @@ mod withdraw;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-pub use change::{Change, Edit, Item};
+pub use change::{ChangeSet, Edit, Item};
 use flaregate_shared::api::{CloudflareDnsStatus, DnsRecordStatus, RecordState, RecordType, given};
 use flaregate_shared::dns::{MOST_RECORDS, Record, zone_of};
 use flaregate_shared::{Hostname, Rule};
 
-use self::site::{Recorded, Site, blank_entry};
+use self::record_set::{RecordSet, Recorded, blank_entry};
 use super::desired::Desired;
 use super::listing::Listing;
 use super::ownership::TXT;
+use crate::control::Summary;
 
 /// Each error is a message for the status.
 #[derive(Debug, Default)]
@@ -42,7 +43,7 @@ pub struct Plan {
 }
 
 /// A zone's id, which is empty if it is not known, and a hostname.
-type Place = (String, String);
+type ZonedName = (String, String);
 
 /// Why a wanted hostname cannot be published.
 struct Fault {
@@ -53,14 +54,14 @@ struct Fault {
 }
 
 pub fn plan(desired: &Desired, observed: &Observed, status: &CloudflareDnsStatus) -> Plan {
-    let mut places = known_places(desired, observed, status);
+    let mut names = known_names(desired, observed, status);
     let mut plan = Plan::default();
     let mut faults: BTreeMap<&str, Fault> = BTreeMap::new();
 
     // A zone that cannot be found may be a misspelling of one that holds records, whose names then seem to move.
     let zone_failure = observed.zone_failure();
     let is_listed = |id: &str| observed.zone_ids.values().flatten().any(|listed| listed == id);
-    let left_behind = places.iter().filter(|((id, _), recorded)| recorded.is_obligation() && !is_listed(id));
+    let left_behind = names.iter().filter(|((id, _), recorded)| recorded.is_obligation() && !is_listed(id));
     let left_behind: HashSet<String> = left_behind.map(|((_, hostname), _)| hostname.clone()).collect();
 
     for (hostname, wanted) in &desired.wanted.records {
@@ -71,9 +72,9 @@ pub fn plan(desired: &Desired, observed: &Observed, status: &CloudflareDnsStatus
                 faults.insert(hostname, Fault { message, is_invalid: false, keeps_record: true });
             }
             Ok((record, zone_id, listing)) => {
-                let recorded = places.remove(&(zone_id.to_owned(), hostname.to_owned())).unwrap_or_default();
-                let site = Site::new(&desired.owner, listing, (zone_id, hostname), &recorded);
-                let item = publish::plan(&site, record, desired);
+                let recorded = names.remove(&(zone_id.to_owned(), hostname.to_owned())).unwrap_or_default();
+                let set = RecordSet::new(&desired.owner, listing, (zone_id, hostname), &recorded);
+                let item = publish::plan(&set, record, desired);
                 if let Some(message) = item.error().filter(|_| item.change.is_none()) {
                     faults
                         .insert(hostname, Fault { message: message.to_owned(), is_invalid: false, keeps_record: true });
@@ -83,9 +84,9 @@ pub fn plan(desired: &Desired, observed: &Observed, status: &CloudflareDnsStatus
             Err(fault) => _ = faults.insert(hostname, fault),
         }
     }
-    for (place, recorded) in &places {
-        let keeper = faults.get(place.1.as_str()).filter(|fault| fault.keeps_record);
-        plan.add_unwanted(place, recorded, keeper, desired, observed);
+    for (name, recorded) in &names {
+        let keeper = faults.get(name.1.as_str()).filter(|fault| fault.keeps_record);
+        plan.add_unwanted(name, recorded, keeper, desired, observed);
     }
     plan.add_faults(&faults, desired);
     plan.hold_back();
@@ -112,14 +113,14 @@ fn destination<'a>(
     })
 }
 
-/// Every place that the status mentions, or where a record bears our marker.
-fn known_places<'a>(
+/// Every hostname and zone that the status mentions, or where a record bears our marker.
+fn known_names<'a>(
     desired: &Desired,
     observed: &Observed,
     status: &'a CloudflareDnsStatus,
-) -> BTreeMap<Place, Recorded<'a>> {
-    let mut places: BTreeMap<Place, Recorded<'a>> = BTreeMap::new();
-    let place = |zone_id: Option<&str>, written: &str| {
+) -> BTreeMap<ZonedName, Recorded<'a>> {
+    let mut names: BTreeMap<ZonedName, Recorded<'a>> = BTreeMap::new();
+    let name = |zone_id: Option<&str>, written: &str| {
         let hostname = written.parse::<Hostname>().ok();
         // Older statuses name no zone.
         let configured = || observed.zone_ids.get(&zone_of(&desired.zones, hostname.as_ref()?)?.name)?.as_deref().ok();
@@ -127,21 +128,21 @@ fn known_places<'a>(
         (zone_id, hostname.as_ref().map_or(written, Hostname::as_str).to_owned())
     };
     for intent in &status.pending_writes {
-        places.entry(place(Some(&intent.zone_id), &intent.hostname)).or_default().intents.push(intent);
+        names.entry(name(Some(&intent.zone_id), &intent.hostname)).or_default().intents.push(intent);
     }
     for entry in &status.records {
-        places.entry(place(given(&entry.zone_id), &entry.hostname)).or_default().entries.push(entry);
+        names.entry(name(given(&entry.zone_id), &entry.hostname)).or_default().entries.push(entry);
     }
     for (zone_id, listing) in &observed.listings {
         for record in listing.iter().flat_map(|listing| listing.marked_by(&desired.owner.id)) {
             let hostname =
-                if record.kind == TXT { desired.owner.claimed_by(&record.name) } else { Some(&*record.name) };
+                if record.kind == TXT { desired.owner.hostname_of_txt(&record.name) } else { Some(&*record.name) };
             if let Some(hostname) = hostname {
-                places.entry((zone_id.clone(), hostname.to_owned())).or_default();
+                names.entry((zone_id.clone(), hostname.to_owned())).or_default();
             }
         }
     }
-    places
+    names
 }
 
 impl Observed {
@@ -154,6 +155,12 @@ impl Observed {
 }
 
 impl Plan {
+    pub fn summary(&self) -> Summary {
+        let stuck = self.items.iter().filter(|item| item.change.is_none());
+        let problems = stuck.filter_map(|item| Some(format!("{}: {}", item.hostname, item.error()?)));
+        Summary::new(self.items.iter().flat_map(Item::edits).map(Edit::summary), problems)
+    }
+
     /// The items that have edits, in the order in which they are made.
     pub fn changes(&self) -> impl Iterator<Item = &Item> {
         let phase = |is_obsolete| {
@@ -165,7 +172,7 @@ impl Plan {
     /// `keeper` is the fault of a hostname that is still wanted, and keeps this record for want of a better one.
     fn add_unwanted(
         &mut self,
-        (zone_id, hostname): &Place,
+        (zone_id, hostname): &ZonedName,
         recorded: &Recorded<'_>,
         keeper: Option<&Fault>,
         desired: &Desired,
@@ -174,8 +181,8 @@ impl Plan {
         let is_obsolete = keeper.is_none() && desired.permits.deletions;
         let mut item = match observed.listings.get(zone_id) {
             Some(Ok(listing)) => {
-                let site = Site::new(&desired.owner, listing, (zone_id, hostname), recorded);
-                if !site.bears_our_marker() {
+                let set = RecordSet::new(&desired.owner, listing, (zone_id, hostname), recorded);
+                if !set.bears_our_marker() {
                     // Without its intent, nothing would lead to the record if it came after all.
                     if observed.may_lack_writes && !recorded.intents.is_empty() {
                         let mut item = Item { is_awaited: true, ..recorded.unchanged(zone_id, hostname) };
@@ -183,10 +190,10 @@ impl Plan {
                         return self.items.push(item);
                     }
                     let had_record = recorded.entries.iter().any(|entry| given(&entry.record_id).is_some());
-                    self.ceded.extend(site.usurper().filter(|_| had_record).map(|_| hostname.clone()));
+                    self.ceded.extend(set.usurper().filter(|_| had_record).map(|_| hostname.clone()));
                     return;
                 }
-                if is_obsolete { withdraw::plan(&site) } else { site.untouched() }
+                if is_obsolete { withdraw::plan(&set) } else { set.untouched() }
             }
             _ if !recorded.is_obligation() => return,
             unreadable => {

@@ -1,53 +1,53 @@
-//! Decides how a wanted hostname gets its record and its claim, or why it cannot.
+//! Decides how a wanted hostname gets its record and its ownership record, or why it cannot.
 
 use flaregate_shared::api::{DnsRecordStatus, PendingWrite, RecordState};
 use flaregate_shared::dns::{Content, Record};
 
-use super::site::{Found, Site, Standing};
-use super::{Change, Edit, Item};
+use super::record_set::{Found, Ownership, RecordSet};
+use super::{ChangeSet, Edit, Item};
 use crate::cloudflare::DnsRecord;
 use crate::dns::desired::{Desired, Permits};
 
 /// What is there, once it is clear that all of it may be touched.
-struct Ground<'a> {
+struct Existing<'a> {
     current: Option<&'a Found<'a>>,
-    claim: Option<&'a Found<'a>>,
+    txt_record: Option<&'a Found<'a>>,
 }
 
-pub fn plan(site: &Site<'_>, wanted: &Record, desired: &Desired) -> Item {
+pub fn plan(set: &RecordSet<'_>, wanted: &Record, desired: &Desired) -> Item {
     let draft = DnsRecord {
         id: String::new(),
-        name: site.hostname.to_owned(),
+        name: set.hostname.to_owned(),
         kind: wanted.content.record_type().to_string(),
         content: wanted.content.to_string(),
         ttl: wanted.ttl,
         proxied: wanted.proxied,
         comment: None,
     };
-    let (message, is_contested) = match clear_ground(site, &draft.kind, &desired.permits) {
+    let (message, is_contested) = match clear_ground(set, &draft.kind, &desired.permits) {
         Err(objection) => (objection, true),
-        Ok(ground) => match site.rivals(&draft.kind).find(|rival| rival.record.kind != draft.kind) {
+        Ok(existing) => match set.rivals(&draft.kind).find(|rival| rival.record.kind != draft.kind) {
             Some(old) if !desired.permits.deletions => {
                 let problem = format!("its {} record cannot become one of type {}", old.record.kind, draft.kind);
                 (format!("{problem} while deletions are off. Fix: delete it, or allow deletions"), false)
             }
-            _ => return converge(site, &ground, wanted, &draft, desired),
+            _ => return converge(set, &existing, wanted, &draft, desired),
         },
     };
-    let mut item = Item { is_contested, ..site.untouched() };
+    let mut item = Item { is_contested, ..set.untouched() };
     if item.entries.is_empty() {
-        item.entries.push(DnsRecordStatus { zone_id: None, ..site.entry(&draft) });
+        item.entries.push(DnsRecordStatus { zone_id: None, ..set.entry(&draft) });
     }
     item.fail(&message);
     item
 }
 
-fn clear_ground<'a>(site: &'a Site<'a>, kind: &'a str, permits: &Permits) -> Result<Ground<'a>, String> {
-    let is_inherited = |standing: &Standing| matches!(standing, Standing::Foreign { id, .. } if Some(id) == permits.adoption_from.as_ref());
-    let claim = site.claim(|standing| *standing == Standing::Ours || is_inherited(standing))?;
-    let copies = site.data.iter().filter(|found| found.standing == Standing::Replacement);
-    for other in site.rivals(kind).filter(|found| found.standing != Standing::Ours).chain(copies) {
-        if !(is_inherited(&other.standing) || other.standing == Standing::Unmarked && permits.adoption_of_unmarked) {
+fn clear_ground<'a>(set: &'a RecordSet<'a>, kind: &'a str, permits: &Permits) -> Result<Existing<'a>, String> {
+    let is_inherited = |ownership: &Ownership| matches!(ownership, Ownership::Foreign { id, .. } if Some(id) == permits.adoption_from.as_ref());
+    let txt_record = set.txt_record(|ownership| *ownership == Ownership::Ours || is_inherited(ownership))?;
+    let copies = set.data.iter().filter(|found| found.ownership == Ownership::Replacement);
+    for other in set.rivals(kind).filter(|found| found.ownership != Ownership::Ours).chain(copies) {
+        if !(is_inherited(&other.ownership) || other.ownership == Ownership::Unmarked && permits.adoption_of_unmarked) {
             return Err(other.objection());
         }
         if other.record.kind != kind {
@@ -57,90 +57,98 @@ fn clear_ground<'a>(site: &'a Site<'a>, kind: &'a str, permits: &Permits) -> Res
             ));
         }
     }
-    let mut same_type = site.data.iter().filter(|found| found.record.kind == kind);
+    let mut same_type = set.data.iter().filter(|found| found.record.kind == kind);
     let current = same_type.next();
     if same_type.next().is_some() {
         return Err(format!("it has several {kind} records. Fix: delete all but one"));
     }
-    if !permits.updates && current.iter().chain(&claim).any(|found| found.standing != Standing::Ours) {
+    if !permits.updates && current.iter().chain(&txt_record).any(|found| found.ownership != Ownership::Ours) {
         return Err("adopting its record is an update, which create-only forbids. Fix: use another policy".to_owned());
     }
-    Ok(Ground { current, claim })
+    Ok(Existing { current, txt_record })
 }
 
-fn converge(site: &Site<'_>, ground: &Ground<'_>, wanted: &Record, draft: &DnsRecord, desired: &Desired) -> Item {
+fn converge(
+    set: &RecordSet<'_>,
+    existing: &Existing<'_>,
+    wanted: &Record,
+    draft: &DnsRecord,
+    desired: &Desired,
+) -> Item {
     let Desired { owner, permits, .. } = desired;
-    let previous = ground.current.map(|found| found.record);
+    let previous = existing.current.map(|found| found.record);
     let previous_id = previous.map(|record| record.id.as_str());
-    let operation = || owner.operation(site.zone_id, site.hostname, wanted.content.record_type(), previous_id);
+    let operation = || owner.operation(set.zone_id, set.hostname, wanted.content.record_type(), previous_id);
     let (mut edits, mut outcome) = (Vec::new(), Vec::new());
 
     // Cloudflare cannot change a type in place. In one batch the name is never without a record.
-    for old in site.own_data().filter(|record| record.kind != draft.kind) {
+    for old in set.own_data().filter(|record| record.kind != draft.kind) {
         match permits.deletions {
             true => edits.push(Edit::Delete { before: old.clone() }),
-            false => outcome.push(DnsRecordStatus { status: RecordState::Skipped, ..site.entry(old) }),
+            false => outcome.push(DnsRecordStatus { status: RecordState::Skipped, ..set.entry(old) }),
         }
     }
-    let mut entry = DnsRecordStatus { record_id: previous_id.map(str::to_owned), ..site.entry(draft) };
+    let mut entry = DnsRecordStatus { record_id: previous_id.map(str::to_owned), ..set.entry(draft) };
     let update = |before: &DnsRecord, comment| Edit::Update {
         before: before.clone(),
         after: DnsRecord { id: before.id.clone(), comment, ..draft.clone() },
     };
-    match ground.current {
+    match existing.current {
         None => {
             let comment = Some(owner.comment(Some(&operation())));
             edits.push(Edit::Create { after: DnsRecord { comment, ..draft.clone() } });
         }
-        Some(found) if found.standing != Standing::Ours => edits.push(update(found.record, Some(owner.comment(None)))),
+        Some(found) if found.ownership != Ownership::Ours => {
+            edits.push(update(found.record, Some(owner.comment(None))))
+        }
         Some(found) if is_as_wanted(found.record, wanted, draft) => {}
         Some(found) if permits.updates => edits.push(update(found.record, found.record.comment.clone())),
-        Some(found) => entry = DnsRecordStatus { status: RecordState::Skipped, ..site.entry(found.record) },
+        Some(found) => entry = DnsRecordStatus { status: RecordState::Skipped, ..set.entry(found.record) },
     }
-    match ground.claim {
-        None if permits.claims => edits.push(Edit::Create { after: owner.claim(site.hostname) }),
-        Some(Found { record, standing }) if *standing != Standing::Ours => {
-            let after = DnsRecord { id: record.id.clone(), ..owner.claim(site.hostname) };
+    match existing.txt_record {
+        None if permits.txt_records => edits.push(Edit::Create { after: owner.txt_record(set.hostname) }),
+        Some(Found { record, ownership }) if *ownership != Ownership::Ours => {
+            let after = DnsRecord { id: record.id.clone(), ..owner.txt_record(set.hostname) };
             edits.push(Edit::Update { before: (*record).clone(), after });
         }
         _ => {}
     }
     outcome.push(entry);
     if edits.is_empty() {
-        return Item { entries: outcome, ..site.item() };
+        return Item { entries: outcome, ..set.item() };
     }
 
     let intent = PendingWrite {
-        zone_id: site.zone_id.to_owned(),
-        hostname: site.hostname.to_owned(),
+        zone_id: set.zone_id.to_owned(),
+        hostname: set.hostname.to_owned(),
         record_type: draft.kind.clone(),
         operation_id: operation(),
         previous_record_id: previous_id.map(str::to_owned),
-        previous_owned: ground.current.map(|found| found.standing == Standing::Ours),
+        previous_owned: existing.current.map(|found| found.ownership == Ownership::Ours),
     };
-    let mut item = Item { entries: meanwhile(site, draft), intents: vec![intent], ..site.item() };
+    let mut item = Item { entries: meanwhile(set, draft), intents: vec![intent], ..set.item() };
     // A write that was refused, and is the same now, goes on saying why until it is tried again.
     let is_same = |entry: &DnsRecordStatus| {
         item.entries.iter().any(|now| (&now.target, now.proxied, now.ttl) == (&entry.target, entry.proxied, entry.ttl))
     };
-    let refusal = site.recorded.entries.iter().filter(|entry| is_same(entry)).find_map(|entry| entry.error.as_deref());
-    match refusal.filter(|_| site.recorded.intents.iter().copied().eq(&item.intents)) {
+    let refusal = set.recorded.entries.iter().filter(|entry| is_same(entry)).find_map(|entry| entry.error.as_deref());
+    match refusal.filter(|_| set.recorded.intents.iter().copied().eq(&item.intents)) {
         Some(refusal) => item.fail(refusal),
         None => item.set_state(RecordState::Pending, None),
     }
-    Item { change: Some(Change { edits, outcome }), ..item }
+    Item { change: Some(ChangeSet { edits, outcome }), ..item }
 }
 
 /// The entries until the write is confirmed. They name every record that is ours now, and no other.
-fn meanwhile(site: &Site<'_>, draft: &DnsRecord) -> Vec<DnsRecordStatus> {
+fn meanwhile(set: &RecordSet<'_>, draft: &DnsRecord) -> Vec<DnsRecordStatus> {
     let shown = |record: &DnsRecord| match record.kind == draft.kind {
-        true => DnsRecordStatus { record_id: Some(record.id.clone()), ..site.entry(draft) },
-        false => site.entry(record),
+        true => DnsRecordStatus { record_id: Some(record.id.clone()), ..set.entry(draft) },
+        false => set.entry(record),
     };
-    let mut entries: Vec<DnsRecordStatus> = site.own_data().map(shown).collect();
+    let mut entries: Vec<DnsRecordStatus> = set.own_data().map(shown).collect();
     if entries.is_empty() {
-        let zone_id = site.bears_our_marker().then(|| site.zone_id.to_owned());
-        entries.push(DnsRecordStatus { zone_id, ..site.entry(draft) });
+        let zone_id = set.bears_our_marker().then(|| set.zone_id.to_owned());
+        entries.push(DnsRecordStatus { zone_id, ..set.entry(draft) });
     }
     entries
 }

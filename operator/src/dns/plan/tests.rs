@@ -24,7 +24,7 @@ fn records() -> impl Strategy<Value = Vec<DnsRecord>> {
         (prop::sample::select(&HOSTNAMES), prop::option::weighted(0.6, prop::sample::select(&CONTENTS)), owners);
     let record = parts.prop_map(|(hostname, content, id)| {
         let owner = Owner { id: id.to_owned(), ..us() };
-        let Some((kind, content)) = content else { return owner.claim(hostname) };
+        let Some((kind, content)) = content else { return owner.txt_record(hostname) };
         let comment = if id.is_empty() { String::new() } else { owner.comment(None) };
         DnsRecord {
             name: hostname.to_owned(),
@@ -40,21 +40,23 @@ fn records() -> impl Strategy<Value = Vec<DnsRecord>> {
 
 fn desires() -> impl Strategy<Value = Desired> {
     let wishes = prop::collection::vec((prop::sample::select(&HOSTNAMES), prop::sample::select(&CONTENTS)), 0..3);
-    (wishes, any::<[bool; 5]>()).prop_map(|(wishes, [claims, updates, deletions, adoption_of_unmarked, succeeds])| {
-        let zone: Hostname = "example.com".parse().unwrap();
-        let records = wishes.into_iter().map(|(hostname, (kind, content))| {
-            let content = Content::parse(kind, content).unwrap();
-            (hostname.parse().unwrap(), Ok(Record { zone: zone.clone(), content, proxied: true, ttl: 1 }))
-        });
-        let adoption_from = succeeds.then(|| PREDECESSOR.to_owned());
-        Desired {
-            owner: us(),
-            wanted: Wanted { records: records.collect(), unnamed: Vec::new() },
-            zones: vec![Zone { name: zone, id: None, proxied: None }],
-            target: None,
-            permits: Permits { claims, updates, deletions, adoption_of_unmarked, adoption_from },
-        }
-    })
+    (wishes, any::<[bool; 5]>()).prop_map(
+        |(wishes, [txt_records, updates, deletions, adoption_of_unmarked, succeeds])| {
+            let zone: Hostname = "example.com".parse().unwrap();
+            let records = wishes.into_iter().map(|(hostname, (kind, content))| {
+                let content = Content::parse(kind, content).unwrap();
+                (hostname.parse().unwrap(), Ok(Record { zone: zone.clone(), content, proxied: true, ttl: 1 }))
+            });
+            let adoption_from = succeeds.then(|| PREDECESSOR.to_owned());
+            Desired {
+                owner: us(),
+                wanted: Wanted { records: records.collect(), unnamed: Vec::new() },
+                zones: vec![Zone { name: zone, id: None, proxied: None }],
+                target: None,
+                permits: Permits { txt_records, updates, deletions, adoption_of_unmarked, adoption_from },
+            }
+        },
+    )
 }
 
 fn planned(desired: &Desired, records: &[DnsRecord]) -> Vec<Edit> {
@@ -75,7 +77,7 @@ proptest! {
         for edit in planned(&desired, &records) {
             prop_assert!(edit.after().is_none_or(|after| Marker::of(after).owner() == Some(US)));
             let is_allowed = match &edit {
-                Edit::Create { after } => after.kind != TXT || permits.claims,
+                Edit::Create { after } => after.kind != TXT || permits.txt_records,
                 Edit::Delete { before } => permits.deletions && Marker::of(before).owner() == Some(US),
                 Edit::Update { before, after } => permits.updates && before.kind == after.kind && match Marker::of(before) {
                     Marker::Owner { id, .. } => id == US || Some(id) == permits.adoption_from,

@@ -2,41 +2,41 @@
 
 use flaregate_shared::api::RecordState;
 
-use super::site::{Site, Standing};
-use super::{Change, Edit, Item};
+use super::record_set::{Ownership, RecordSet};
+use super::{ChangeSet, Edit, Item};
 
-/// The site must bear our marker.
-pub fn plan(site: &Site<'_>) -> Item {
-    let mut item = Item { is_obsolete: true, ..site.untouched() };
-    if let Some(objection) = objection(site) {
+/// The record set must bear our marker.
+pub fn plan(set: &RecordSet<'_>) -> Item {
+    let mut item = Item { is_obsolete: true, ..set.untouched() };
+    if let Some(objection) = objection(set) {
         item.fail(&objection);
         return Item { is_contested: true, ..item };
     }
-    match site.recorded.entries.iter().find_map(|entry| entry.error.as_deref()) {
+    match set.recorded.entries.iter().find_map(|entry| entry.error.as_deref()) {
         Some(earlier) => item.fail(earlier),
         None => item.set_state(RecordState::Pending, None),
     }
-    let doomed = site.own_data().chain(site.claims.iter().map(|claim| claim.record));
+    let doomed = set.own_data().chain(set.txt_records.iter().map(|txt_record| txt_record.record));
     let edits = doomed.map(|record| Edit::Delete { before: record.clone() }).collect();
-    Item { change: Some(Change { edits, outcome: Vec::new() }), ..item }
+    Item { change: Some(ChangeSet { edits, outcome: Vec::new() }), ..item }
 }
 
-fn objection(site: &Site<'_>) -> Option<String> {
+fn objection(set: &RecordSet<'_>) -> Option<String> {
     let blocked = |problem: String, fix: &str| Some(format!("it is no longer wanted, but {problem}. Fix: {fix}"));
-    if let Some(claim) = site.claims.iter().find(|claim| claim.standing != Standing::Ours) {
-        let owner = match &claim.standing {
-            Standing::Foreign { id, .. } => format!("the owner {id}"),
+    if let Some(txt_record) = set.txt_records.iter().find(|txt_record| txt_record.ownership != Ownership::Ours) {
+        let owner = match &txt_record.ownership {
+            Ownership::Foreign { id, .. } => format!("the owner {id}"),
             _ => "an unknown owner".to_owned(),
         };
-        let problem = format!("its TXT claim {} is that of {owner}", claim.record.id);
-        return blocked(problem, "delete that claim, or the records that bear this object's marker");
+        let problem = format!("its ownership record {} is that of {owner}", txt_record.record.id);
+        return blocked(problem, "delete that ownership record, or the records that bear this object's marker");
     }
-    if let Some(copy) = site.data.iter().find(|found| found.standing == Standing::Replacement) {
+    if let Some(copy) = set.data.iter().find(|found| found.ownership == Ownership::Replacement) {
         return Some(copy.objection());
     }
-    if let Some(usurper) = site.usurper() {
+    if let Some(usurper) = set.usurper() {
         let problem = format!("someone else's {} record {} is in its place", usurper.record.kind, usurper.record.id);
-        return blocked(problem, "delete that record or, to leave the name to it, this object's TXT claim");
+        return blocked(problem, "delete that record or, to leave the name to it, this object's ownership record");
     }
-    site.claim(|_| true).err()
+    set.txt_record(|_| true).err()
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::gateway::{CONFIG_STORED, TUNNEL_CONFIRMED, confirmation};
+use crate::model::gateway::{CONFIG_STORED, TUNNEL_CONFIRMED, hold_reason};
 use crate::routing::plane::{check_sharing, planes_on};
 use crate::routing::{Document, Plane};
 use crate::{ApiGroup, Object, Rule, rules};
@@ -15,7 +15,7 @@ fn dedicated(key: &str, minute: usize, config: &str, held: Option<&str>) -> Stri
         &format!("gatewayClassName: lex, infrastructure: {{parametersRef: {parameters}}}"),
     );
     let status = held.map(|id| {
-        let condition = format!("{{type: {TUNNEL_CONFIRMED}, message: \"{}\"}}", confirmation(id));
+        let condition = format!("{{type: {TUNNEL_CONFIRMED}, reason: \"{}\"}}", hold_reason(id));
         format!("addresses: [{{value: {id}.cfargotunnel.com}}], conditions: [{condition}]")
     });
     gateway.replacen('{', &format!("{{status: {{{}}}, ", status.unwrap_or_default()), 1)
@@ -64,19 +64,31 @@ fn a_tunnel_stays_with_its_holder_unless_sharing_is_allowed() {
 
 #[test]
 fn an_address_without_a_confirmation_ousts_nobody_and_gets_no_table() {
-    let verdicts = |condition: &str, message: &str| {
+    let verdicts = |condition: &str, fields: &str| {
         let older = dedicated("b/older", 1, "own", Some(OWN_TUNNEL));
-        let older = older.replace(TUNNEL_CONFIRMED, condition).replace(&confirmation(OWN_TUNNEL), message);
+        let older = older
+            .replace(TUNNEL_CONFIRMED, condition)
+            .replace(&format!("reason: \"{}\"", hold_reason(OWN_TUNNEL)), fields);
         let snapshot = plain(&[dedicated("a/holder", 2, "own", Some(OWN_TUNNEL)), older]);
         let config = snapshot.class_config(&Key::cluster("main")).unwrap();
         let may = snapshot.gateways().map(|(_, gateway)| check_sharing(gateway, config, OWN_TUNNEL, &snapshot).is_ok());
         (Vec::from_iter(may), Vec::from_iter(planes_on(OWN_TUNNEL, &snapshot).iter().map(PlaneId::to_string)))
     };
     let holder_stays = (vec![true, false], vec!["Gateway a/holder".to_owned()]);
-    assert_eq!(verdicts("Accepted", "by another controller"), holder_stays);
-    assert_eq!(verdicts(TUNNEL_CONFIRMED, "the tunnel is the class's"), holder_stays);
-    // A status of ours from before there was a condition for it.
-    assert_eq!(verdicts(CONFIG_STORED, ""), (vec![false, true], vec!["Gateway b/older".to_owned()]));
+    assert_eq!(verdicts("Accepted", "reason: Accepted"), holder_stays);
+    assert_eq!(verdicts(TUNNEL_CONFIRMED, "reason: SharedPlane"), holder_stays);
+    assert_eq!(
+        verdicts(TUNNEL_CONFIRMED, &format!("reason: '{}', message: {OWN_TUNNEL}", hold_reason("1"))),
+        holder_stays
+    );
+    assert_eq!(verdicts(TUNNEL_CONFIRMED, "reason: ConnectorToken, message: for tunnel 1"), holder_stays);
+    // Statuses of ours from before the reason named the tunnel, and from before there was a condition for it.
+    let older_wins = (vec![false, true], vec!["Gateway b/older".to_owned()]);
+    assert_eq!(
+        verdicts(TUNNEL_CONFIRMED, &format!("reason: ConnectorToken, message: for tunnel {OWN_TUNNEL}")),
+        older_wins
+    );
+    assert_eq!(verdicts(CONFIG_STORED, "reason: ProxyConfigStored"), older_wins);
 }
 
 fn tunnel(spec: &str) -> String {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use flaregate_operator::base::{Fence, Metrics};
 use flaregate_operator::cloudflare::{
     AccessObject, Api, Batch, Call, Cloudflare, Deletion, DnsRecord, Error, HttpTransport, RemoteApplication,
     RemotePolicy, RemoteTag, RemoteToken, RemoteTunnel,
 };
-use flaregate_operator::control::{Fence, Metrics};
 use flaregate_shared::Hostname;
 use http::Method;
 use serde_json::Value;

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flaregate_operator::cloudflare::{Call, Error, RemoteTunnel, StoredDocument};
-use flaregate_operator::tunnel::configuration::managed;
+use flaregate_operator::document::managed;
 use flaregate_shared::model::origin::{CA_POOL_FILE, JwtCheck, OriginRequest};
 use flaregate_shared::routing::{Document, IngressRule};
 use http::Method;

@@ -1,6 +1,6 @@
 //! The token Secret, the Deployment and the disruption budget.
 
-use flaregate_tests::sandbox::{Manifest, Sandbox, fixture};
+use flaregate_tests::sandbox::{Manifest, Sandbox, eventually, fixture};
 use serde_json::{Value, json};
 
 use super::{CONNECTORS, TUNNEL, WEB, full_pass, published, remote, serves, start};
@@ -60,7 +60,11 @@ async fn every_setting_reaches_pods_that_restricted_pod_security_admits() {
 
     sandbox.apply(ca_secret(&sandbox.authority().pem().replace('\n', "\r\n"))).await.ok();
     sandbox.wait_for_reason(TUNNEL, "t", "CloudflaredDeployed", "DeploymentNotReady").await;
-    assert_eq!(origin().await["caPool"], "/etc/cfgate/origin-ca-pool/ca.pem");
+    eventually("the document to name the CA", async || {
+        anyhow::ensure!(origin().await["caPool"] == "/etc/cfgate/origin-ca-pool/ca.pem");
+        Ok(())
+    })
+    .await;
     let mut pod = template(&sandbox).await;
     for varying in ["cfgate.io/tunnel-token-revision", "cfgate.io/origin-ca-revision"] {
         pod["metadata"]["annotations"].as_object_mut().unwrap().remove(varying).unwrap();

@@ -1,7 +1,5 @@
 //! Applications: their targets, settings, ownership and cleanup.
 
-use flaregate_operator::access::{Action, application};
-use flaregate_operator::control::Pass;
 use flaregate_tests::cloudflare::{Fault, Quirks};
 use flaregate_tests::simulation::simulate;
 use http::Method;
@@ -185,22 +183,18 @@ fn ownership_is_judged_afresh_before_a_deletion() {
 }
 
 #[test]
-fn a_preview_writes_nothing_and_is_the_plan_that_is_then_applied() {
+fn a_printed_plan_writes_nothing_and_is_the_one_that_is_then_applied() {
     simulate(async |mut simulation| {
         start(&mut simulation, fixture::access_application()).await;
-        let controllers = std::mem::take(&mut simulation.controllers);
         simulation.crash();
         simulation.cluster.apply([fixture::route().spec("{hostnames: [b.example.com]}")]);
         simulation.cloudflare.clear_calls();
-        let (context, version) = (simulation.context(), simulation.cluster.version());
-        let object = Arc::new(serde_json::from_value(simulation.cluster.get(APPLICATION, "app")).unwrap());
-        let changes = application::preview(&Pass::new(&context, object)).await.unwrap().changes();
-        let steps: Vec<_> = changes.iter().map(|change| (change.action, change.name.as_str())).collect();
-        assert_eq!(steps, [(Action::Create, "b.example.com"), (Action::Delete, HOST)]);
+        let version = simulation.cluster.version();
+        let steps =
+            crate::planned(&simulation, APPLICATION).await.into_iter().map(|it| json!([it["action"], it["name"]]));
+        assert_eq!(Vec::from_iter(steps), [json!(["create", "b.example.com"]), json!(["delete", HOST])]);
         assert_eq!((simulation.cloudflare.count_writes(""), simulation.cluster.version()), (0, version));
 
-        simulation.controllers = controllers;
-        simulation.crash();
         simulation.settle().await;
         let methods: Vec<_> = simulation.cloudflare.writes_to("access").into_iter().map(|call| call.method).collect();
         assert_eq!(methods, [Method::POST, Method::DELETE]);

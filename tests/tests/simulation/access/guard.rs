@@ -148,3 +148,16 @@ fn resyncs_and_restarts_write_nothing_anywhere() {
         assert_eq!(objects(&simulation), before);
     });
 }
+
+#[test]
+fn routes_of_two_kinds_with_one_name_and_host_are_judged_apart() {
+    simulate(async |mut simulation| {
+        let second = fixture::gateway().name("second");
+        let grpc = guarded_route().set("/kind", "GRPCRoute").set("/spec/parentRefs/0/name", "second");
+        simulation.cluster.apply(platform().into_iter().chain([fixture::tunnel().spec("{proxy: {}}"), second, grpc]));
+        apply(&mut simulation, [fixture::access_policy(), fixture::access_application(), guarded_route()]).await;
+        assert_condition(&simulation, (ROUTE, "web"), "AccessProtected", "Protected", &[]);
+        assert_condition(&simulation, ("GRPCRoute", "web"), "AccessProtected", "AccessRequiredUnavailable", &[]);
+        assert!(ingress(&simulation).route(HOST, "/").access.is_some());
+    });
+}

@@ -1,6 +1,6 @@
 //! Starting on what cfgate leaves. The markers are computed here from its formulas, apart from the operator's code.
 
-use flaregate_operator::short_hash;
+use flaregate_operator::base::short_hash;
 use flaregate_tests::cloudflare::{App, Policy, ServiceToken};
 use flaregate_tests::sandbox::{ACCOUNT_ID, NAMESPACE};
 use flaregate_tests::simulation::simulate;

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use flaregate_operator::control::Pass;
-use flaregate_operator::dns::{Edit, preview};
 use flaregate_tests::cloudflare::{Fault, Permission, Plan, Quirks, TxtForm};
 use flaregate_tests::sandbox::API_TOKEN;
 use flaregate_tests::simulation::simulate;
@@ -274,33 +272,33 @@ fn a_deep_subdomain_is_published_with_a_warning_unless_it_is_allowed() {
 }
 
 #[test]
-fn a_preview_writes_nothing_and_shows_the_very_batch_that_follows() {
+fn a_printed_plan_writes_nothing_and_shows_the_very_batch_that_follows() {
+    simulate(async |simulation| {
+        simulation.cluster.apply(fixture::standard());
+        let early = crate::planned(&simulation, DNS).await;
+        let cname = early.iter().find(|change| change["name"] == format!("CNAME {APP}")).unwrap();
+        assert_eq!(cname["after"]["content"], "tunnel-id.cfargotunnel.com");
+        assert_eq!(simulation.cloudflare.count_writes(""), 0);
+    });
     simulate(async |mut simulation| {
-        publish_app(&mut simulation, fixture::dns()).await;
+        apply(&mut simulation, fixture::standard()).await;
         simulation.crash();
-        simulation.controllers.clear();
         simulation.cluster.apply([fixture::route_for("web", "www.example.com")]);
         simulation.cloudflare.clear_calls();
-        let (context, version) = (simulation.context(), simulation.cluster.version());
-        let plan_for =
-            async |object: Value| preview(&Pass::new(&context, serde_json::from_value(object).unwrap())).await;
+        let version = simulation.cluster.version();
+        let changes = crate::planned(&simulation, DNS).await;
+        assert_eq!((simulation.cloudflare.count_writes(""), simulation.cluster.version()), (0, version));
 
-        let plan = plan_for(simulation.cluster.get(DNS, "d")).await.unwrap();
-        let edits: Vec<&Edit> = plan.changes().flat_map(|item| item.edits()).collect();
-        let unstored = fixture::dns().name("new").spec("source: {explicit: [{hostname: new.example.com}]}");
-        simulation.cluster.patch_status("CloudflareTunnel", "t", json!({"tunnelDomain": null}));
-        simulation.run_for(Duration::from_secs(1)).await;
-        let early = plan_for(unstored.0).await.unwrap();
-        let first = early.changes().next().unwrap().edits()[0].after().unwrap();
-        assert_eq!((&*first.name, &*first.content), ("new.example.com", "tunnel-id.cfargotunnel.com"));
-        assert_eq!((simulation.cloudflare.count_writes(""), simulation.cluster.version()), (0, version + 1));
-
-        simulation.crash();
-        prepare(&mut simulation);
         simulation.settle().await;
-        let deletes: Vec<Value> = edits.iter().filter_map(|edit| Some(json!({"id": edit.before()?.id}))).collect();
-        let posts: Vec<_> = edits.iter().filter_map(|edit| edit.after()).collect();
-        let sent: Vec<Value> = simulation.cloudflare.writes_to("").iter().map(|call| call.json()).collect();
+        let to = |action: &'static str| changes.iter().filter(move |change| change["action"] == action);
+        let deletes = Vec::from_iter(to("delete").map(|change| json!({"id": change["id"]})));
+        let posts = Vec::from_iter(to("create").map(|change| {
+            let ((kind, name), mut record) =
+                (change["name"].as_str().unwrap().split_once(' ').unwrap(), change["after"].clone());
+            json_patch::merge(&mut record, &json!({"type": kind, "name": name}));
+            record
+        }));
+        let sent: Vec<Value> = simulation.cloudflare.writes_to("dns_records").iter().map(|call| call.json()).collect();
         assert_eq!(sent, [json!({"deletes": deletes}), json!({"posts": posts})]);
     });
 }

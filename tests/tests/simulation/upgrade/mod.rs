@@ -74,7 +74,9 @@ fn what_the_first_release_stored_is_taken_over_with_no_write_to_cloudflare_and_c
             let proof = if kind == "CloudflareTunnel" { "ConfigurationSynced" } else { "Ready" };
             simulation.cluster.list(kind).iter().for_each(|object| assert!(holds(object, proof), "{object:#}"));
         }
-        assert!(holds(&simulation.cluster.get("Gateway", "team/gw"), "cf.k8s.lex.la/TunnelConfirmed"));
+        let holder = simulation.cluster.get("Gateway", "team/gw");
+        let hold = condition(&holder, "cf.k8s.lex.la/TunnelConfirmed").unwrap();
+        assert_eq!([&hold["status"], &hold["reason"]], ["True", "ConnectorToken:3ee57890_41c9_48ac_83f3_b8488c368cb0"]);
         // It is the older of the two that want the tunnel, so only the stored hold keeps it out.
         assert!(!holds(&simulation.cluster.get("Gateway", "rival/gw"), "Accepted"));
         assert!(holds(&simulation.cluster.get("HTTPRoute", "web"), "AccessProtected"));

@@ -42,7 +42,7 @@ cases:
       spec:
         tunnelRef: null
         externalTarget: {type: A, value: 203.0.113.10}
-  - name: a changed prefix, with claims disabled
+  - name: a changed prefix, with ownership records disabled
     update: prefixed
     expect: refused
     patch:

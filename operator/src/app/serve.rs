@@ -1,0 +1,171 @@
+//! Wires the operator to a real cluster and to Cloudflare, and runs it until it is told to stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail, ensure};
+use flaregate_shared::runtime::shutdown_signal;
+use flaregate_shared::watch::Cache;
+use flaregate_shared::{ApiGroup, Key, Settings};
+use futures::StreamExt;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::{Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::{Cli, controllers, notice};
+use crate::base::Fence;
+use crate::cloudflare::HttpTransport;
+use crate::cluster::{Cluster, Typed, preflight};
+use crate::control::leader::Election;
+use crate::control::{Context, Wiring, workers};
+use crate::plane::{MANAGED_BY, PLANE_LABEL};
+
+/// How long running passes may go on after SIGTERM. One that is cut off is recovered by the next leader.
+const DRAIN: Duration = Duration::from_secs(8);
+
+pub async fn run(cli: &Cli) -> anyhow::Result<()> {
+    let stop = CancellationToken::new();
+    let signal = shutdown_signal()?;
+    tokio::spawn({
+        let stop = stop.clone();
+        async move {
+            signal.await;
+            stop.cancel();
+        }
+    });
+
+    let fence = if cli.leader_elect { Fence::closed() } else { Fence::open() };
+    let (wiring, client) = wire(cli, fence.clone()).await?;
+    let context = Context::new(wiring);
+    let cache = context.cache.clone();
+    cli.process.serve(context.metrics.registry(), move || cache.is_synced()).await?;
+    for (resource, selector) in read_live(&cli.settings) {
+        tokio::spawn(wake_readers(context.clone(), client.clone(), resource, selector));
+    }
+
+    let mut election = cli.leader_elect.then(|| {
+        let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| context.installation_namespace());
+        let name = std::env::var("POD_NAME").unwrap_or_else(|_| "flaregate".to_owned());
+        Election::new(Cluster::new(Arc::new(client), Fence::open()), fence, &namespace, &name)
+    });
+    let become_active = async {
+        context.cache.synced().await;
+        context.installation_uid().context("check --installation-namespace")?;
+        if let Some(election) = &mut election {
+            election.acquire().await;
+        }
+        anyhow::Ok(())
+    };
+    match stop.run_until_cancelled(become_active).await {
+        Some(Ok(())) => {
+            if election.as_ref().is_some_and(|election| election.was_seized) {
+                tokio::spawn(look_again(context.clone(), cli.cloudflare_request_timeout));
+            }
+            lead(&context, election, &stop).await
+        }
+        Some(Err(error)) => Err(error),
+        None => Ok(()),
+    }
+}
+
+/// Checks the cluster's APIs and starts the watches that fill the snapshot.
+pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
+    ensure!(
+        cli.settings.installation_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty()),
+        "set POD_NAMESPACE or --installation-namespace: that namespace holds the claims, and its UID marks what is ours"
+    );
+    let client = Client::try_default().await.context("no Kubernetes credentials: set KUBECONFIG, or run in a pod")?;
+    preflight::check_apis(&client, &cli.settings).await?;
+
+    let controllers = controllers(&cli.planes);
+    let cache = Cache::start(client.clone(), &cli.settings.kinds(), cli.settings.clone(), {
+        let controllers = controllers.clone();
+        move |snapshot, change| notice(&controllers, change, snapshot)
+    });
+    let wiring = Wiring {
+        cache,
+        controllers,
+        store: Arc::new(client.clone()),
+        transport: Arc::new(HttpTransport::new().context("cannot set up TLS; are CA certificates installed?")?),
+        api_url: cli.cloudflare_api_url.clone(),
+        request_timeout: cli.cloudflare_request_timeout,
+        intervals: cli.intervals(),
+        fence,
+        clock: Box::new(jiff::Timestamp::now),
+        // The panic hook has printed it.
+        on_panic: drop,
+    };
+    Ok((wiring, client))
+}
+
+async fn lead(context: &Arc<Context>, mut election: Option<Election>, stop: &CancellationToken) -> anyhow::Result<()> {
+    let has_waited = election.as_ref().is_some_and(|election| election.has_waited);
+    let drained = async {
+        // What was current when a standby started may be older than what its predecessor has published.
+        if has_waited && stop.run_until_cancelled(context.cache.relist()).await.is_none() {
+            return true;
+        }
+        context.controllers.activate(&context.cache.read());
+        context.metrics.leading();
+        let workers = workers::spawn(context, stop);
+        info!(version = env!("CARGO_PKG_VERSION"), "controllers started");
+        stop.cancelled().await;
+        info!("stopping");
+        tokio::time::timeout(DRAIN, workers.wait()).await.is_ok()
+    };
+    let Some(election) = &mut election else {
+        drained.await;
+        return Ok(());
+    };
+    tokio::select! {
+        () = election.hold() => bail!("lost the Lease; exiting, so that the restarted process begins with nothing remembered"),
+        // With a call still in flight, the Lease is left to expire, which gives that call time to land.
+        is_idle = drained => if is_idle { election.release().await },
+    }
+    Ok(())
+}
+
+/// Cloudflare has no fencing, so a write that the previous leader had already sent may land after our first passes.
+async fn look_again(context: Arc<Context>, longest_flight: Duration) {
+    tokio::time::sleep(longest_flight).await;
+    context.controllers.all.iter().for_each(|registration| registration.controller.distrust());
+    context.controllers.activate(&context.cache.read());
+}
+
+/// The kinds that passes read live, each with the labels of the objects that matter if not all do.
+fn read_live(settings: &Settings) -> Vec<(ApiResource, Option<String>)> {
+    let whole = [Secret::resource(), Deployment::resource(), PodDisruptionBudget::resource()].map(|kind| (kind, None));
+    let of_planes = [Service::resource(), NetworkPolicy::resource(), HorizontalPodAutoscaler::resource()]
+        .map(|kind| (kind, Some(format!("{}={}", MANAGED_BY.0, MANAGED_BY.1))));
+    let of_planes = of_planes.into_iter().filter(|_| settings.enables(ApiGroup::TunnelGateway));
+    whole.into_iter().chain([(Pod::resource(), Some(PLANE_LABEL.to_owned()))]).chain(of_planes).collect()
+}
+
+/// Only metadata is received, and none of it is kept.
+async fn wake_readers(context: Arc<Context>, client: Client, resource: ApiResource, label_selector: Option<String>) {
+    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
+    // The readers of pods list them by namespace.
+    let is_pod = resource == Pod::resource();
+    let config = watcher::Config { label_selector, ..watcher::Config::default() };
+    let mut events = watcher::watcher(api, config.page_size(100)).default_backoff().boxed();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Apply(object) | Event::Delete(object)) => {
+                let key = Key::of(&object.metadata);
+                context.wake_readers(&resource.kind, Some(&if is_pod { key.resolve(None, "") } else { key }))
+            }
+            // Anything may have changed while the watch was broken.
+            Ok(Event::InitDone) => context.wake_readers(&resource.kind, None),
+            Ok(Event::Init | Event::InitApply(_)) => {}
+            Err(error) => warn!(kind = resource.kind, %error, "watch failed; retrying"),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The table that a plane's pods should have.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use flaregate_shared::access::{required_application, requirement_reference};
+use flaregate_shared::api::AccessDependency;
+use flaregate_shared::proxy::{self, ClientCertificate, LARGEST_TABLE, Roots};
+use flaregate_shared::routing::{Entry, Guard, PlaneId, Reach, Table};
+use flaregate_shared::{Key, Kind, Snapshot};
+
+use crate::base::cftunnel::Tally;
+
+/// Leaves room for client certificates.
+const LARGEST_ROUTES: usize = LARGEST_TABLE / 4 * 3;
+
+pub struct Inputs<'a> {
+    pub plane: &'a PlaneId,
+    /// The planes whose routes it serves.
+    pub planes: &'a [PlaneId],
+    pub certificates: &'a BTreeMap<Key, ClientCertificate>,
+    /// The Access-required hosts of the last table.
+    pub served: &'a HashSet<String>,
+    /// Whether every pod has the file of origin CAs.
+    pub has_ca_pool: bool,
+}
+
+pub struct Compiled {
+    pub table: proxy::Table,
+    /// The routes that the table has no room for.
+    pub shed: BTreeSet<(Kind, Key)>,
+    pub tally: Tally,
+}
+
+/// The tunnel's receipts say which hosts it forwards on the strength of which application. While a write is pending,
+/// a host that was served before stays so, and a new one waits.
+pub fn compile(inputs: &Inputs<'_>, snapshot: &Snapshot) -> Compiled {
+    let Inputs { plane, planes, certificates, served, has_ca_pool } = *inputs;
+    let tunnel = if let PlaneId::Tunnel(key) = plane { snapshot.tunnel(key).map(|tunnel| &**tunnel) } else { None };
+    let receipts =
+        tunnel.and_then(|tunnel| tunnel.status.as_ref()).map_or(&[][..], |status| &status.access_dependencies);
+    let is_vouched_for = |entry: &Entry<'_>| {
+        let Some(reference) = requirement_reference(entry.route) else { return false };
+        let covers = |receipt: &AccessDependency| {
+            Key::new(&receipt.namespace, &receipt.name) == reference.target
+                && receipt.hostnames.iter().any(|name| name == entry.hostname.as_str())
+                && (receipt.pending != Some(true) || served.contains(entry.hostname.as_str()))
+        };
+        receipts.iter().any(covers) && required_application(&reference, entry, snapshot).is_ok()
+    };
+    let guard = |entry: &Entry<'_>| if is_vouched_for(entry) { Guard::Protected(None) } else { Guard::Denied };
+    let mut ranked = Table::proxied(planes, snapshot, guard);
+    let (mut table, shed) =
+        ranked.compile_within(LARGEST_ROUTES, |ranked| ranked.compile(tunnel, certificates, snapshot));
+
+    let protected = ranked.access_hosts().into_iter().filter(|(_, guard)| **guard != Guard::Denied);
+    table.access_hosts = protected.map(|(hostname, _)| hostname.to_string()).collect();
+    // A pod without the file would fail even the origins that the system's roots vouch for.
+    let settings = table.upstreams.iter_mut().filter_map(|upstream| upstream.tls.as_mut());
+    settings.filter(|tls| !has_ca_pool && tls.roots == Roots::OriginPool).for_each(|tls| tls.roots = Roots::System);
+    Compiled { table, shed, tally: if tunnel.is_none() { tally(&ranked, plane, snapshot) } else { Tally::default() } }
+}
+
+/// Counts the plane's own routes, and not those that it serves for others on its tunnel.
+fn tally(table: &Table<'_>, plane: &PlaneId, snapshot: &Snapshot) -> Tally {
+    let gateways: BTreeSet<&Key> = plane.gateways(snapshot).into_iter().map(|gateway| &gateway.key).collect();
+    let own = table.entries.iter().map(|(entry, _)| entry).filter(|entry| gateways.contains(&entry.gateway.key));
+    let routes: BTreeMap<_, _> = own.map(|entry| ((entry.route.kind, &entry.route.key), entry.route)).collect();
+    Kind::ROUTES.map(|kind| {
+        let of_kind = || routes.values().filter(|route| route.kind == kind);
+        let references = of_kind().flat_map(|route| {
+            route
+                .rules
+                .iter()
+                .flat_map(|rule| rule.references())
+                .map(|backend| Reach::of(route, backend, None, snapshot))
+        });
+        (of_kind().count(), references.filter(Result::is_err).count())
+    })
+}

@@ -1,0 +1,152 @@
+//! From an owner's routes to its tunnel's document and pods. The proxy's table follows from the snapshot, in a pass of
+//! its own that never calls Cloudflare.
+//!
+//! The document goes first, and nothing about pods can fail it, since it may be withdrawing a route.
+//!
+//! Every connector obeys the one document, so that may name the proxy only while every pod has it. Switching on, it
+//! waits for the pods. Switching off, they wait for it. `status.proxyInUse` is true while the document may name it.
+
+use std::time::Duration;
+
+use flaregate_shared::api::{AccessDependency, CloudflareTunnel};
+use k8s_openapi::api::core::v1::Secret;
+use secrecy::SecretString;
+
+use super::Owners;
+use crate::base::Failure;
+use crate::cloudflare::TunnelApi;
+use crate::connectors::Connectors;
+use crate::control::conditions::Verdict;
+use crate::control::{ManagedPass, Pass, Summary};
+use crate::document::{self, Routes};
+use crate::plane::Layout;
+
+/// Pods without the proxy are not watched.
+const SWITCH_POLL: Duration = Duration::from_secs(2);
+
+/// Only a CloudflareTunnel has routes in its document, and with them a status that must be saved around each write.
+type Journal<'a> = Option<&'a mut ManagedPass<CloudflareTunnel>>;
+
+pub struct Plan {
+    pub tunnel: TunnelApi,
+    pub connectors: Connectors,
+    document: Result<document::Plan, Failure>,
+    names_proxy: bool,
+}
+
+pub enum PodStep {
+    /// Leaves the pods alone, with this outcome.
+    Skip(Result<(), Failure>),
+    /// With this connector token, or else with the one that Cloudflare gives.
+    Apply(Option<SecretString>),
+}
+
+pub struct Outcome {
+    pub document: Result<(), Failure>,
+    pub pods: Result<(), Failure>,
+    /// A wait, while the proxy is being switched on or off.
+    pub switch: Result<(), Failure>,
+    pub uptake: Option<Verdict>,
+    pub connectors: Connectors,
+}
+
+impl Owners {
+    /// With no CloudflareTunnel to give the `routes`, the document sends everything to the proxy.
+    pub(super) async fn plan(
+        &self,
+        pass: &Pass,
+        tunnel: TunnelApi,
+        connectors: Connectors,
+        routes: Option<&CloudflareTunnel>,
+    ) -> Plan {
+        let mut names_proxy = routes.is_none_or(|owner| owner.spec.is_proxied());
+        if names_proxy && routes.is_some_and(|owner| !owner.is_proxy_in_use()) {
+            names_proxy = connectors.have_proxy(pass).await == Ok(true);
+        }
+        let has_ca_pool = connectors.have_ca_pool(pass).await.ok();
+        let routes = routes.map(|tunnel| Routes { tunnel, is_proxied: names_proxy, has_ca_pool });
+        Plan { document: self.documents.plan(pass, &tunnel, routes).await, tunnel, connectors, names_proxy }
+    }
+
+    pub(super) async fn apply(&self, pass: &Pass, plan: Plan, mut journal: Journal<'_>, step: PodStep) -> Outcome {
+        let Plan { tunnel, mut connectors, document, names_proxy } = plan;
+        let document = match (document, journal.as_deref_mut()) {
+            (Ok(plan), Some(owner)) => self.publish(owner, &tunnel, plan, names_proxy).await,
+            (Ok(plan), None) => self.documents.apply(pass, &tunnel, &plan).await,
+            (Err(failure), _) => Err(failure),
+        };
+        let pods = match step {
+            PodStep::Skip(outcome) => outcome,
+            // An existing tunnel's own document could lead its connectors anywhere in the cluster.
+            PodStep::Apply(_) if journal.is_none() && document.is_err() => document.clone(),
+            PodStep::Apply(Some(token)) => connectors.apply(pass, &self.options, async { Ok(token) }).await,
+            PodStep::Apply(None) => {
+                let token = async { Ok(tunnel.api.connector_token(&tunnel.account, &tunnel.id).await?) };
+                connectors.apply(pass, &self.options, token).await
+            }
+        };
+        let switch = match journal.filter(|_| document.is_ok()) {
+            Some(owner) => finish_switch(owner, &connectors.pods.layout).await,
+            None => Ok(()),
+        };
+        let uptake = match connectors.rollout() {
+            Ok(rollout) => self.documents.uptake(pass, &tunnel, (rollout.generation, rollout.ready)).await,
+            Err(_) => None,
+        };
+        Outcome { document, pods, switch, uptake, connectors }
+    }
+
+    async fn publish(
+        &self,
+        pass: &mut ManagedPass<CloudflareTunnel>,
+        tunnel: &TunnelApi,
+        mut plan: document::Plan,
+        names_proxy: bool,
+    ) -> Result<(), Failure> {
+        pass.context.metrics.ingress_rules(&pass.key, plan.desired.rules);
+        plan.assign(&tunnel.id);
+        let [before, after] = plan.receipts.clone();
+        save(pass, before, names_proxy).await?;
+        self.documents.apply(pass, tunnel, &plan).await?;
+        if plan.is_change || pass.status.last_sync_time.is_none() {
+            pass.status.last_sync_time = Some(pass.time());
+        }
+        save(pass, after, names_proxy).await?;
+        pass.status.connected_route_count = i32::try_from(plan.desired.routes).ok();
+        self.documents.announce(pass, plan.desired).await
+    }
+}
+
+impl Plan {
+    pub fn summary(self, name: &str) -> Summary {
+        let id = Some(self.tunnel.id.as_str()).filter(|id| !id.is_empty());
+        self.document.map_or_else(Summary::from, |plan| plan.summary(name, id))
+    }
+}
+
+async fn save(
+    pass: &mut ManagedPass<CloudflareTunnel>,
+    receipts: Vec<AccessDependency>,
+    names_proxy: bool,
+) -> Result<(), Failure> {
+    let in_use = names_proxy.then_some(true).or(pass.status.proxy_in_use);
+    if (&pass.status.access_dependencies, pass.status.proxy_in_use) == (&receipts, in_use) {
+        return Ok(());
+    }
+    (pass.status.access_dependencies, pass.status.proxy_in_use) = (receipts, in_use);
+    pass.checkpoint().await
+}
+
+/// For when the document has been written.
+async fn finish_switch(pass: &mut ManagedPass<CloudflareTunnel>, layout: &Layout) -> Result<(), Failure> {
+    let waiting = |message: &str, poll| Err(Failure::waiting(message, poll).with_reason("ProxySwitching"));
+    match (pass.object.spec.is_proxied(), pass.status.proxy_in_use == Some(true)) {
+        (true, false) => waiting("cloudflared goes on routing until every connector pod has the proxy", SWITCH_POLL),
+        (false, true) => {
+            pass.delete_own::<Secret>(&layout.stored_table()).await?;
+            pass.status.proxy_in_use = None;
+            waiting("cloudflared routes again, so the proxy is leaving the pods", Duration::ZERO)
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,238 @@
+//! CloudflareTunnel: a tunnel that we create or adopt, with its routes in its document.
+//!
+//! A full pass checks the tunnel, its connectors and its document. Between full passes, and while nothing that they
+//! read has changed, a cheap pass only keeps the document current, which is all that a change of routes needs.
+
+mod identity;
+mod removal;
+
+use std::time::Duration;
+
+use flaregate_shared::api::{CloudflareTunnel, CloudflareTunnelStatus, Cloudflared, given};
+use flaregate_shared::credentials::Credentials;
+use flaregate_shared::model::gateway::tunnel_domain;
+use flaregate_shared::{Object, Rule, rules};
+pub use identity::locally_managed;
+use tokio::time::Instant;
+
+use super::Owners;
+use super::pipeline::{self, Outcome, PodStep};
+use crate::base::{Failure, sha256_hex};
+use crate::connectors::{Connectors, Pods, Proxy};
+use crate::control::secrets::SecretKey;
+use crate::control::{
+    CREDENTIALS_VALID, ConditionType, Managed, ManagedPass, Next, Pass, Session, Summary, conditions, stored_as,
+};
+use crate::plane::Layout;
+
+const TUNNEL_READY: ConditionType = ConditionType::new("TunnelReady", "TunnelError");
+const CONFIGURATION_SYNCED: ConditionType = ConditionType::new("ConfigurationSynced", "ConfigSyncError");
+const DEPLOYED: ConditionType =
+    ConditionType { name: "CloudflaredDeployed", true_reason: "DeploymentReady", false_reason: "DeploymentError" };
+
+/// A lasting fault in the connectors must not make a full pass of every change to a route.
+const CONNECTOR_RETRY: Duration = Duration::from_secs(5);
+/// In a plan, for the id of a tunnel that is yet to be created.
+const FUTURE_ID: &str = "tunnel-id";
+
+type TunnelPass = ManagedPass<CloudflareTunnel>;
+
+/// Why the connectors could not be written, with the dependency hash at the time, and when.
+pub type ConnectorFault = (Failure, String, Instant);
+
+pub struct Plan {
+    name: String,
+    session: Session,
+    check: Check,
+    /// None if there is no tunnel that is known to be ours.
+    pipeline: Option<pipeline::Plan>,
+}
+
+enum Check {
+    /// The last full pass still vouches for the tunnel, and this is how writing its connectors went.
+    Cheap(Result<(), Failure>),
+    Full(Result<identity::Plan, Failure>),
+}
+
+impl Managed for CloudflareTunnel {
+    stored_as!(Tunnel, CloudflareTunnelStatus);
+
+    type Memory = Owners;
+    type Plan = Plan;
+    type Removal = removal::Plan;
+
+    const READY_REASON: &'static str = "TunnelOperational";
+    const CLEANUP_RETRY: Duration = Duration::from_secs(10);
+    const CLEANUP_PATIENCE: Duration = Duration::from_secs(120);
+    const SERVES_UNTIL_REMOVED: bool = true;
+
+    async fn plan(pass: &mut TunnelPass) -> Result<Plan, Failure> {
+        let session = connect(pass, &pass.object).await;
+        let session = pass.record(CREDENTIALS_VALID, session)?;
+        let connectors = Connectors::observe(pass, pods(pass)).await;
+        let recorded = pass.status.tunnel_id.clone().unwrap_or_default();
+        let (check, id) = match last_check(pass, &recorded, &dependency_hash(pass, &session, &connectors)) {
+            Some(deployed) => (Check::Cheap(deployed), Some(recorded)),
+            None => {
+                pass.memory.documents.distrust(pass, &recorded);
+                pass.status.lifecycle_dependency_hash = None;
+                let identity = identity::plan(pass, &session).await;
+                let id = match identity.as_ref().ok().and_then(identity::Plan::id) {
+                    Some(id) => Some(id.to_owned()),
+                    // No other trouble may hold the document back: it may be withdrawing something.
+                    None => identity::claimed_id(pass, &session.account_id).await?,
+                };
+                (Check::Full(identity), id)
+            }
+        };
+        let pipeline = match id {
+            Some(id) => Some(pass.memory.plan(pass, session.tunnel(&id), connectors, Some(&pass.object)).await),
+            None => None,
+        };
+        Ok(Plan { name: pass.object.spec.tunnel.name.clone(), session, check, pipeline })
+    }
+
+    async fn apply(pass: &mut TunnelPass, Plan { session, check, mut pipeline, .. }: Plan) -> Result<Next, Failure> {
+        let is_full = matches!(check, Check::Full(_));
+        let (held, step) = match check {
+            Check::Cheap(deployed) => (Ok(()), PodStep::Skip(deployed)),
+            Check::Full(identity) => {
+                let settled = async { identity::apply(pass, &session, identity?).await }.await;
+                match (pass.record(TUNNEL_READY, settled), &mut pipeline) {
+                    (Ok(id), Some(plan)) => {
+                        plan.tunnel.id = id;
+                        (Ok(()), pod_step(pass))
+                    }
+                    (settled, plan) => {
+                        let claimed = identity::claimed_id(pass, &session.account_id).await?;
+                        plan.take_if(|plan| claimed.as_ref() != Some(&plan.tunnel.id));
+                        (settled.map(drop), PodStep::Skip(Ok(())))
+                    }
+                }
+            }
+        };
+        let Some(plan) = pipeline else { return held.map(|()| Next::Resync) };
+        let (owners, plain, id) = (pass.memory.clone(), Pass::clone(pass), plan.tunnel.id.clone());
+        let Outcome { document, pods, switch, uptake, connectors } =
+            Box::pin(owners.apply(&plain, plan, Some(pass), step)).await;
+        let synced = pass.record(CONFIGURATION_SYNCED, document);
+        held?;
+
+        if is_full {
+            note_full_pass(pass, &id, dependency_hash(pass, &session, &connectors), &pods);
+        }
+        // Passes that other changes bring must not put off the next full one.
+        let full = until_full_pass(pass).filter(|delay| pass.context.intervals.resync.is_some() && !delay.is_zero());
+        full.into_iter().for_each(|delay| pass.look_again(delay));
+        if let Some(uptake) = uptake {
+            let (generation, now) = (pass.object.metadata.generation, pass.context.now());
+            conditions::set_while_false(&mut pass.status.conditions, uptake, generation, now);
+        }
+        let completion = connectors.rollout().and_then(|rollout| {
+            (pass.status.replicas, pass.status.ready_replicas) = (Some(rollout.existing), Some(rollout.ready));
+            rollout.completion
+        });
+        let running = pass.record(DEPLOYED, pods.and(completion));
+        synced.and(switch).and(running).map(|()| Next::Resync)
+    }
+
+    fn project(pass: &mut TunnelPass, plan: &Plan) {
+        let Some(pipeline::Plan { tunnel, .. }) = &plan.pipeline else { return };
+        let id = Some(tunnel.id.clone()).filter(|id| !id.is_empty());
+        pass.status.tunnel_domain = Some(tunnel_domain(id.as_deref().unwrap_or(FUTURE_ID)));
+        (pass.status.tunnel_id, pass.status.account_id) = (id, Some(tunnel.account.clone()));
+    }
+
+    async fn plan_removal(pass: &TunnelPass) -> Result<Option<removal::Plan>, Failure> {
+        removal::plan(pass).await
+    }
+
+    async fn remove(pass: &mut TunnelPass, plan: removal::Plan) -> Result<(), Failure> {
+        removal::apply(pass, plan).await
+    }
+
+    fn forget(owners: &Owners, pass: &Pass) {
+        owners.forget(pass);
+        owners.connector_faults.lock().remove(&pass.key);
+    }
+
+    fn distrust(owners: &Owners) {
+        owners.documents.distrust_all();
+    }
+}
+
+impl From<Plan> for Summary {
+    fn from(Plan { name, check, pipeline, .. }: Plan) -> Self {
+        let own = match check {
+            Check::Cheap(_) => Self::default(),
+            Check::Full(identity) => identity.map_or_else(Self::from, |plan| plan.summary(&name)),
+        };
+        let document = pipeline.map(|plan| plan.summary(&name)).unwrap_or_default();
+        Self {
+            changes: [own.changes, document.changes].concat(),
+            problems: [own.problems, document.problems].concat(),
+            error: own.error.or(document.error),
+        }
+    }
+}
+
+pub async fn connect(pass: &Pass, tunnel: &CloudflareTunnel) -> Result<Session, Failure> {
+    let credentials = Credentials::of_tunnel(tunnel);
+    credentials.require_account()?;
+    pass.connect(&credentials).await
+}
+
+fn pods(pass: &TunnelPass) -> Pods {
+    let (spec, settings) = (&pass.object.spec, pass.object.spec.proxy.as_ref());
+    let proxy = Proxy {
+        image: settings.and_then(|proxy| given(&proxy.image)).map(str::to_owned),
+        resources: settings.and_then(|proxy| proxy.resources.clone()),
+    };
+    Pods {
+        layout: Layout::of_tunnel(&pass.object.metadata),
+        cloudflared: Cloudflared { image: spec.image().to_owned(), ..spec.cloudflared.clone().unwrap_or_default() },
+        ca_pool: spec.ca_pool().map(|ca| SecretKey::new(pass.key.resolve(None, &ca.name), ca.key(), "caPoolSecretRef")),
+        proxy: (spec.is_proxied() || pass.object.is_proxy_in_use()).then_some(proxy),
+        autoscaling: None,
+    }
+}
+
+/// Settings that admission would refuse are not rendered.
+fn pod_step(pass: &TunnelPass) -> PodStep {
+    let mut faults = rules::refusals(&Object::Tunnel(pass.object.clone()), &pass.context.cache.read());
+    faults.retain(|fault| fault.rule == Rule::ConnectorSetting);
+    if faults.is_empty() { PodStep::Apply(None) } else { PodStep::Skip(Err(faults.into())) }
+}
+
+/// How writing the connectors went, if the last full pass still vouches for them and for the tunnel.
+fn last_check(pass: &TunnelPass, id: &str, hash: &str) -> Option<Result<(), Failure>> {
+    pass.memory.documents.knows(pass, id).then_some(())?;
+    if let Some((failure, then, at)) = pass.memory.connector_faults.lock().get(&pass.key) {
+        return (then == hash && at.elapsed() < CONNECTOR_RETRY).then(|| Err(failure.clone()));
+    }
+    (pass.status.lifecycle_dependency_hash.as_deref() == Some(hash) && !until_full_pass(pass)?.is_zero())
+        .then_some(Ok(()))
+}
+
+fn note_full_pass(pass: &mut TunnelPass, id: &str, hash: String, deployed: &Result<(), Failure>) {
+    if let Err(failure) = deployed {
+        pass.memory.connector_faults.lock().insert(pass.key.clone(), (failure.clone(), hash, Instant::now()));
+        return;
+    }
+    pass.memory.connector_faults.lock().remove(&pass.key);
+    if pass.memory.documents.knows(pass, id) {
+        (pass.status.lifecycle_dependency_hash, pass.status.last_full_reconcile_time) = (Some(hash), Some(pass.time()));
+    }
+}
+
+fn until_full_pass(pass: &TunnelPass) -> Option<Duration> {
+    let age = pass.context.now().duration_since(pass.status.last_full_reconcile_time.as_ref()?.0);
+    Some(pass.context.intervals.full_resync.saturating_sub(age.unsigned_abs()))
+}
+
+/// Changes with anything in the cluster that a full pass acts on.
+fn dependency_hash(pass: &TunnelPass, session: &Session, connectors: &Connectors) -> String {
+    let (tunnel, secret) = (&pass.object.metadata, &session.secret);
+    let credentials = (&session.account_id, &secret.uid, &secret.resource_version);
+    sha256_hex(serde_json::json!([tunnel.uid, tunnel.generation, credentials, connectors.versions()]).to_string())
+}

@@ -1,0 +1,116 @@
+//! Deletes a tunnel: the connectors drain first, and the claim goes last, so that an interrupted cleanup can resume.
+
+use std::time::Duration;
+
+use flaregate_shared::api::given;
+use flaregate_shared::credentials::Credentials;
+use flaregate_shared::finding::quoted;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Secret;
+
+use super::{TunnelPass, identity};
+use crate::base::Failure;
+use crate::cloudflare::PrivateRoute;
+use crate::connectors::{existing_layout, running_pods, stop};
+use crate::control::{Action, Change, Session, Summary, sync};
+use crate::plane::Layout;
+
+const DRAIN_POLL: Duration = Duration::from_secs(2);
+const ROUTES_POLL: Duration = Duration::from_secs(30);
+const MOST_NAMED: usize = 10;
+
+pub struct Plan {
+    session: Session,
+    /// The id and the name of the tunnel to delete, if this object has one.
+    doomed: Option<(String, String)>,
+    /// What Cloudflare would refuse the deletion for.
+    obstacle: Option<Failure>,
+    layout: Layout,
+    /// Our Deployment, unless it is scaled to zero already.
+    running: Option<Deployment>,
+}
+
+/// Credentials, ownership and private routes come first: traffic is not cut off for a deletion that cannot go on.
+pub async fn plan(pass: &TunnelPass) -> Result<Option<Plan>, Failure> {
+    let pending = pass.status.pending_creation.as_ref();
+    if given(&pass.status.tunnel_id).is_none() && pending.is_none() {
+        return Ok(None);
+    }
+    let account = pending.map(|pending| pending.account_id.as_str()).or(given(&pass.status.account_id));
+    let candidates =
+        [Credentials::of_tunnel(&pass.object)].into_iter().chain(Credentials::tunnel_fallback(&pass.object));
+    let session = pass.connect_any(candidates.collect(), account).await?;
+
+    // The usual case asks Cloudflare nothing more once the connectors drain, as it is repeated for as long as they do.
+    let doomed = match identity::claimed_id(pass, &session.account_id).await?.filter(|_| pending.is_none()) {
+        Some(id) => Some((id, pass.status.tunnel_name.clone().unwrap_or_default())),
+        None => identity::own_tunnel(pass, &session).await?.map(|found| (found.id, found.name)),
+    };
+    let layout = existing_layout(pass, &Layout::of_tunnel(&pass.object.metadata)).await?;
+    let own: Option<Deployment> = pass.read(&layout.deployment).await?.filter(|live| pass.controls(live));
+    let running = own.filter(|live| live.spec.as_ref().is_some_and(|spec| spec.replicas != Some(0)));
+    let mut obstacle = None;
+    if let Some((id, _)) = &doomed
+        && (running.is_some() || running_pods(pass, &layout).await?.is_empty())
+    {
+        obstacle = routed(id, &session.api.private_routes(&session.account_id, id).await?);
+    }
+    Ok(Some(Plan { session, doomed, obstacle, layout, running }))
+}
+
+pub async fn apply(
+    pass: &mut TunnelPass,
+    Plan { session, doomed, obstacle, layout, running }: Plan,
+) -> Result<(), Failure> {
+    let (api, account) = (&session.api, &session.account_id);
+    if let Some(obstacle) = obstacle {
+        // The connectors run on, so what is withdrawn from their routes must take effect. The outcome is in the conditions.
+        let _ = sync(pass).await;
+        return Err(obstacle);
+    }
+    if let Some((id, name)) = &doomed {
+        identity::settle(pass, account, id, name).await?;
+    }
+    if let Some(live) = &running {
+        stop(pass, &layout, live).await?;
+    }
+    let pods = running_pods(pass, &layout).await?;
+    if !pods.is_empty() {
+        return Err(Failure::waiting(
+            format!("waiting for these connector pods to stop: {}", pods.join(", ")),
+            DRAIN_POLL,
+        ));
+    }
+    if let Some((id, _)) = &doomed {
+        api.delete_tunnel(account, id).await?;
+        if api.tunnel(account, id).await?.is_some() {
+            return Err(Failure::new(format!("Cloudflare still reports tunnel {id} after deleting it")));
+        }
+        pass.inform("TunnelDeleted", &format!("deleted tunnel {id}")).await;
+    }
+    pass.delete_own::<Secret>(&layout.connector_token.secret).await?;
+    match identity::recorded_id(pass, account) {
+        Some(id) => identity::claim(pass, account, id).release(&pass.context.cluster).await,
+        None => Ok(()),
+    }
+}
+
+impl From<Plan> for Summary {
+    fn from(Plan { doomed, obstacle, .. }: Plan) -> Self {
+        let doomed = doomed.filter(|_| obstacle.is_none());
+        let deletion = doomed.map(|(id, name)| Change::new(Action::Delete, "tunnel", &name, Some(&id)));
+        Self::new(deletion, obstacle.map(|failure| failure.message))
+    }
+}
+
+fn routed(id: &str, routes: &[PrivateRoute]) -> Option<Failure> {
+    let named: Vec<String> = routes.iter().take(MOST_NAMED).map(|route| quoted(&route.destination)).collect();
+    let more =
+        if routes.len() > MOST_NAMED { format!(" and {} more", routes.len() - MOST_NAMED) } else { String::new() };
+    let message = format!(
+        "Cloudflare keeps tunnel {id} while these private routes lead to it: {}{more}. Its connectors go on running. \
+         Fix: delete those routes at Cloudflare, or point them at another tunnel",
+        named.join(", ")
+    );
+    (!routes.is_empty()).then(|| Failure { retry_after: Some(ROUTES_POLL), ..Failure::new(message) })
+}
