@@ -26,6 +26,14 @@ groups:
           summary: "CloudflareDNS {{ $labels.resource_namespace }}/{{ $labels.name }} cannot publish {{ $value }} of its records."
           description: Its status lists each record with the cause.
 
+      - alert: FlaregateConnectorsBehind
+        expr: max by (namespace, kind, resource_namespace, name) (flaregate_tunnel_stale_connectors{namespace="flaregate-system"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} connectors of {{ $labels.kind }} {{ $labels.resource_namespace }}/{{ $labels.name }} serve an old configuration."
+          description: Deleted routes may still be served. The connectors' logs say why they reject the new one.
+
       - alert: FlaregateCloudflareFailing
         expr: |
           sum by (namespace) (rate(flaregate_cloudflare_requests_total{namespace="flaregate-system", status=~"5..|none"}[15m]))
