@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, anyhow};
-use flaregate_shared::manifest::{self, Document};
+use flaregate_shared::manifest::{self, YamlDocument};
 use flaregate_shared::proxy::{Source, Table};
 use flaregate_shared::routing::{Binding, compile_local};
 use flaregate_shared::{DecodeError, Kind, Object, Settings, Snapshot};
@@ -65,7 +65,7 @@ pub(crate) fn load_manifests(paths: &[PathBuf], state: &State) -> anyhow::Result
     Ok(())
 }
 
-fn decode(mut document: Document, file: &Path) -> Option<Object> {
+fn decode(mut document: YamlDocument, file: &Path) -> Option<Object> {
     let text = |field| document.value.get(field).and_then(|value| value.as_str()).unwrap_or_default();
     let group = text("apiVersion").split_once('/').map_or("", |(group, _)| group);
     let Some(kind) = Kind::from_group_kind(group, text("kind")) else {

@@ -9,7 +9,7 @@ use flaregate_shared::api::{AccessDependency, CloudflareAccessApplication, Cloud
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::model::route::Route;
 use flaregate_shared::routing::Binding;
-use flaregate_shared::snapshot::Topic;
+use flaregate_shared::snapshot::Mention;
 use flaregate_shared::{Key, Kind, Object, Snapshot};
 use serde::Deserialize;
 use serde_json::Value;
@@ -115,7 +115,7 @@ fn required_hosts(object: &Key, disruption: &Disruption, snapshot: &Snapshot) ->
     };
     let mut hosts = BTreeMap::<Key, BTreeSet<String>>::new();
     for (key, application) in snapshot.applications().filter(|(key, application)| is_affected(key, application)) {
-        let routes = snapshot.routes_about(&Topic::RequiredApplication(key));
+        let routes = snapshot.routes_about(&Mention::Object(Kind::AccessApplication, key));
         for route in routes.filter(|route| are_paired(route, (key, application), snapshot)) {
             let binding = Binding::of(route, snapshot);
             for tunnel in binding.tunnels() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use flaregate_shared::model::gateway::Gateway;
 use flaregate_shared::routing::PlaneId;
 use flaregate_shared::routing::plane::planes_on;
-use flaregate_shared::snapshot::Topic;
+use flaregate_shared::snapshot::Mention;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{Key, Kind, Object, Snapshot};
 
@@ -21,7 +21,10 @@ pub fn affected_by(change: &Change, woke: &Woken, snapshot: &Snapshot) -> Woken 
     for version in change.old.iter().chain(&change.new) {
         match version {
             Object::EndpointSlice(slice) if !is_same => {
-                let routes = slice.service.iter().flat_map(|service| snapshot.routes_about(&Topic::Service(service)));
+                let routes = slice
+                    .service
+                    .iter()
+                    .flat_map(|service| snapshot.routes_about(&Mention::Object(Kind::Service, service)));
                 gateways.extend(routes.flat_map(|route| snapshot.gateways_of(route)).map(|gateway| &gateway.key));
             }
             // The snapshot no longer shows the plane that a Gateway has left.

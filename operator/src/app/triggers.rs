@@ -11,7 +11,7 @@ use flaregate_shared::model::gateway::Gateway;
 use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::model::route::Route;
 use flaregate_shared::routing::{PlaneId, shadow};
-use flaregate_shared::snapshot::Topic;
+use flaregate_shared::snapshot::Mention;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
 
@@ -75,7 +75,9 @@ impl Spread<'_> {
                 self.touch_rivals(gateway);
             }
             Object::ListenerSet(set) => {
-                snapshot.routes_about(&Topic::ListenerSet(&key)).for_each(|route| self.touch_route(route));
+                snapshot
+                    .routes_about(&Mention::Object(Kind::ListenerSet, &key))
+                    .for_each(|route| self.touch_route(route));
                 if let Some(gateway) = set.gateway.as_ref().and_then(|key| snapshot.gateway(key)) {
                     self.touch_gateway(gateway);
                     self.wake_shadowed_beside(gateway);
@@ -88,7 +90,7 @@ impl Spread<'_> {
                 naming.for_each(|gateway| self.touch_gateway(gateway));
             }
             Object::Service(_) | Object::ServiceImport(_) | Object::ExternalBackend(_) => {
-                snapshot.routes_about(&Topic::of((object.kind(), &key))).for_each(|route| self.touch_route(route))
+                snapshot.routes_about(&Mention::Object(object.kind(), &key)).for_each(|route| self.touch_route(route))
             }
             Object::BackendTlsPolicy(policy) => self.touch_tls_policy(policy),
             Object::ConfigMap(_) => {
@@ -196,7 +198,9 @@ impl Spread<'_> {
             // A route of another kind may have lost a hostname to this one, or be getting it back.
             for kind in Kind::ROUTES.into_iter().filter(|kind| *kind != route.kind) {
                 if self.contested.insert((kind, parent.0, parent.1.clone())) {
-                    snapshot.routes_about(&Topic::ParentOf(kind, parent)).for_each(|other| self.wake(kind, &other.key));
+                    snapshot
+                        .routes_about(&Mention::ParentOf(kind, parent))
+                        .for_each(|other| self.wake(kind, &other.key));
                 }
             }
         }
@@ -269,7 +273,10 @@ impl Spread<'_> {
 
     fn touch_tls_policy(&mut self, policy: &BackendTlsPolicy) {
         let snapshot = self.snapshot;
-        let routes = policy.targets.iter().flat_map(|(service, _)| snapshot.routes_about(&Topic::Service(service)));
+        let routes = policy
+            .targets
+            .iter()
+            .flat_map(|(service, _)| snapshot.routes_about(&Mention::Object(Kind::Service, service)));
         routes.for_each(|route| self.touch_route(route));
     }
 
@@ -298,7 +305,7 @@ impl Spread<'_> {
     /// Wakes the routes that require an application, and their tunnels.
     fn wake_requiring(&mut self, application: &Key) {
         let snapshot = self.snapshot;
-        for route in snapshot.routes_about(&Topic::RequiredApplication(application)) {
+        for route in snapshot.routes_about(&Mention::Object(Kind::AccessApplication, application)) {
             self.wake(route.kind, &route.key);
             let tunnels = snapshot.gateways_of(route).filter_map(|gateway| gateway.named_tunnel());
             tunnels.for_each(|tunnel| self.wake(Kind::Tunnel, tunnel));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use flaregate_shared::access::{required_application, requirement_reference};
 use flaregate_shared::api::AccessDependency;
 use flaregate_shared::proxy::{self, ClientCertificate, LARGEST_TABLE, Roots};
-use flaregate_shared::routing::{Entry, Guard, PlaneId, Reach, Table};
+use flaregate_shared::routing::{Entry, Guard, PlaneId, ProxyBackend, Table};
 use flaregate_shared::{Key, Kind, Snapshot};
 
 use crate::base::cftunnel::Tally;
@@ -72,7 +72,7 @@ fn tally(table: &Table<'_>, plane: &PlaneId, snapshot: &Snapshot) -> Tally {
                 .rules
                 .iter()
                 .flat_map(|rule| rule.references())
-                .map(|backend| Reach::of(route, backend, None, snapshot))
+                .map(|backend| ProxyBackend::of(route, backend, None, snapshot))
         });
         (of_kind().count(), references.filter(Result::is_err).count())
     })

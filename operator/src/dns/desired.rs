@@ -56,7 +56,7 @@ impl Desired {
         }
         let spec = &object.spec;
         let permits = Permits {
-            txt_records: spec.creates_claims(),
+            txt_records: spec.creates_txt_records(),
             updates: spec.policy != DnsPolicy::CreateOnly,
             deletions: spec.policy == DnsPolicy::Sync
                 && spec.cleanup_policy.unwrap_or_default().delete_on_route_removal,

@@ -7,7 +7,7 @@ use flaregate_shared::model::backend_tls::BackendTlsPolicy;
 use flaregate_shared::model::route::ParentRef;
 use flaregate_shared::routing::backend_tls::{authorities, policy_faults};
 use flaregate_shared::routing::{Binding, Reason};
-use flaregate_shared::snapshot::Topic;
+use flaregate_shared::snapshot::Mention;
 use flaregate_shared::{Kind, Snapshot};
 use jiff::Timestamp;
 
@@ -19,7 +19,9 @@ const MOST_ANCESTORS: usize = 16;
 
 pub(super) fn report(policy: &BackendTlsPolicy, snapshot: &Snapshot, now: Timestamp) -> Report {
     let mut gateways = BTreeMap::new();
-    for route in policy.targets.iter().flat_map(|(service, _)| snapshot.routes_about(&Topic::Service(service))) {
+    for route in
+        policy.targets.iter().flat_map(|(service, _)| snapshot.routes_about(&Mention::Object(Kind::Service, service)))
+    {
         for attachment in
             Binding::of(route, snapshot).attachments.iter().filter(|attachment| attachment.listeners.is_ok())
         {

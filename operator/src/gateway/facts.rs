@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use flaregate_shared::model::kind::GATEWAY_GROUP;
-use flaregate_shared::routing::{Holder, Plane, PlaneId, client_certificate};
+use flaregate_shared::routing::{ListenerOwner, Plane, PlaneId, client_certificate};
 use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
@@ -60,16 +60,16 @@ async fn bundle_version(context: &Context) -> Option<String> {
 }
 
 /// Without the proxy, certificates are not looked at: cfgate's Gateways often name Secrets that never existed.
-pub(super) fn checks_certificates(holder: Holder<'_>, snapshot: &Snapshot) -> bool {
+pub(super) fn checks_certificates(holder: ListenerOwner<'_>, snapshot: &Snapshot) -> bool {
     Plane::of(holder.gateway, snapshot).is_ok_and(Plane::is_proxied)
 }
 
 fn certificate_secrets(object: &Object, snapshot: &Snapshot) -> BTreeSet<Key> {
     let own = matches!(object.kind(), Kind::Gateway | Kind::ListenerSet)
-        .then(|| Holder::of((object.kind(), &object.key()), snapshot));
+        .then(|| ListenerOwner::of((object.kind(), &object.key()), snapshot));
     let Some(own) = own.flatten().filter(|own| checks_certificates(*own, snapshot)) else { return BTreeSet::new() };
     // A Gateway counts the ListenerSets that are accepted, which depends on their certificates.
-    let holders = Holder::all(own.gateway, snapshot)
+    let holders = ListenerOwner::all(own.gateway, snapshot)
         .filter(|holder| own.set.is_none() || holder.set.map(|set| &set.key) == Some(own.key()));
     let of_listeners = holders
         .flat_map(|holder| holder.listeners().iter().flat_map(move |listener| holder.certificates(listener, snapshot)));

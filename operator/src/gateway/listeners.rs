@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use flaregate_shared::model::gateway::{AllowedNamespaces, Listener};
 use flaregate_shared::routing::plane::route_kinds;
-use flaregate_shared::routing::{Binding, Holder, Plane, Reason};
-use flaregate_shared::snapshot::Topic;
+use flaregate_shared::routing::{Binding, ListenerOwner, Plane, Reason};
+use flaregate_shared::snapshot::Mention;
 use flaregate_shared::{ApiGroup, Key, Kind, Snapshot};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -20,7 +20,7 @@ pub(super) const PERMISSIVE_HOSTNAME: &str = "cf.k8s.lex.la/PermissiveHostname";
 /// The listeners of one Gateway or ListenerSet.
 #[derive(Clone, Copy)]
 pub(super) struct Listeners<'a> {
-    pub holder: Holder<'a>,
+    pub holder: ListenerOwner<'a>,
     pub facts: &'a Facts,
     pub snapshot: &'a Snapshot,
 }
@@ -140,7 +140,7 @@ impl Listeners<'_> {
     fn attached_routes(&self) -> HashMap<&str, usize> {
         let own = (self.holder.kind(), self.holder.key());
         let mut counts = HashMap::new();
-        for route in self.snapshot.routes_about(&Topic::of(own)) {
+        for route in self.snapshot.routes_about(&Mention::Object(own.0, own.1)) {
             let binding = Binding::of(route, self.snapshot);
             let here = binding
                 .attachments

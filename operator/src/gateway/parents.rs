@@ -3,7 +3,7 @@
 use flaregate_shared::api::{CloudflareTunnel, GatewayClassConfig};
 use flaregate_shared::model::gateway::{Gateway, ListenerSet, TUNNEL_CONFIRMED, hold_reason, tunnel_domain};
 use flaregate_shared::routing::plane::has_foreign_plane;
-use flaregate_shared::routing::{Holder, Plane, Reason, client_certificate};
+use flaregate_shared::routing::{ListenerOwner, Plane, Reason, client_certificate};
 use flaregate_shared::{ApiGroup, Key, Rule, Snapshot};
 use jiff::Timestamp;
 use serde_json::json;
@@ -123,7 +123,7 @@ impl Acceptance {
 
 pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
     let generation = gateway.metadata.generation;
-    let listeners = Listeners { holder: Holder { gateway, set: None }, facts, snapshot };
+    let listeners = Listeners { holder: ListenerOwner { gateway, set: None }, facts, snapshot };
     let Acceptance { mut accepted, programmed, mut address } = Acceptance::of(gateway, facts, snapshot).with(listeners);
     if gateway.requests_addresses && accepted.holds && accepted.message.is_empty() {
         accepted.message = "spec.addresses is ignored, as the tunnel's name is the only address".to_owned();
@@ -132,7 +132,7 @@ pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapsh
         // The address is how a dedicated plane holds its tunnel, whatever becomes of the listeners.
         address = plane.tunnel_id.as_deref().map(tunnel_domain);
     }
-    let sets = Holder::all(gateway, snapshot).filter(|holder| holder.set.is_some() && accepted.holds);
+    let sets = ListenerOwner::all(gateway, snapshot).filter(|holder| holder.set.is_some() && accepted.holds);
     let sets =
         sets.filter(|&holder| Listeners { holder, ..listeners }.invalid().len() < holder.listeners().len()).count();
     let has_sets = snapshot.sets_naming(&gateway.key).next().is_some();
@@ -180,7 +180,7 @@ pub(super) fn classless_report(gateway: &Gateway, snapshot: &Snapshot, now: Time
 
 pub(super) fn set_report(set: &ListenerSet, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
     let Some(gateway) = set.gateway.as_ref().and_then(|key| snapshot.gateway(key)) else { return Report::default() };
-    let (generation, holder) = (set.metadata.generation, Holder { gateway, set: Some(set) });
+    let (generation, holder) = (set.metadata.generation, ListenerOwner { gateway, set: Some(set) });
     let listeners = Listeners { holder, facts, snapshot };
     let parent = stored_conditions(&gateway.status);
     let parent_has =

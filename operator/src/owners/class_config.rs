@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flaregate_shared::Object;
 use flaregate_shared::api::{ACCOUNT_ID_KEY, GatewayClassConfig, given};
-use flaregate_shared::routing::plane::{check_unclaimed, configs_in_use, has_stranded_gateways};
+use flaregate_shared::routing::plane::{check_unmanaged, configs_in_use, has_stranded_gateways};
 use futures::future::BoxFuture;
 use serde_json::json;
 
@@ -86,7 +86,7 @@ async fn sync(
         // A slip in a class's parametersRef must not stop the pods that serve its Gateways.
         let is_replaced = configs_in_use(&snapshot).any(|(_, other)| other.spec.tunnel_id == id);
         let is_abandoned = !in_use && (is_replaced || !has_stranded_gateways(&snapshot));
-        is_abandoned || check_unclaimed(id, TUNNEL_FIELD, &snapshot).is_err()
+        is_abandoned || check_unmanaged(id, TUNNEL_FIELD, &snapshot).is_err()
     };
     if must_go {
         owners.evict(pass, &layout).await?;
@@ -115,7 +115,7 @@ pub async fn request(
         None => api.only_account().await.map_err(Failure::from)?,
     };
     let tunnel = TunnelApi { api, account, id: config.spec.tunnel_id.clone() };
-    let managed = check_unclaimed(&tunnel.id, TUNNEL_FIELD, &pass.context.cache.read()).err();
+    let managed = check_unmanaged(&tunnel.id, TUNNEL_FIELD, &pass.context.cache.read()).err();
     require_free(pass, &tunnel, managed, TUNNEL_FIELD).await?;
     let issued = owners.issued(pass, &tunnel, "").await?;
     let token = issued.token.clone().ok_or_else(|| {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use flaregate_shared::api::{API_TOKEN_KEY, Cloudflared, GatewayClassConfig, given};
-use flaregate_shared::routing::plane::claimed;
+use flaregate_shared::routing::plane::already_managed;
 use flaregate_shared::{Finding, Key, Object};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
@@ -160,7 +160,7 @@ pub async fn require_free(pass: &Pass, tunnel: &TunnelApi, taken: Option<Finding
         Some(finding) => finding,
         None if claim.claimant(&pass.context.cluster).await? == Claimant::Nobody => return Ok(()),
         None => {
-            let finding = claimed(&tunnel.id, field);
+            let finding = already_managed(&tunnel.id, field);
             let fix = format!("{}; if it is gone for good, delete ConfigMap {}", finding.fix, claim.key);
             Finding { fix, ..finding }
         }

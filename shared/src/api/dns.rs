@@ -333,7 +333,7 @@ impl CloudflareDnsSpec {
         written.filter(|prefix| !prefix.is_empty()).unwrap_or(DEFAULT_TXT_PREFIX)
     }
 
-    pub fn creates_claims(&self) -> bool {
+    pub fn creates_txt_records(&self) -> bool {
         self.txt_record().is_none_or(|txt| txt.enabled)
     }
 

@@ -216,7 +216,8 @@ impl<'a> Publication<'a> {
             let problem = format!("the CNAME {hostname} would point at itself");
             return Err(Finding::new(Rule::RecordValue, field, problem, "give it another target"));
         }
-        if self.dns.spec.creates_claims() && self.prefix.len() + ".".len() + hostname.as_str().len() > LONGEST_HOSTNAME
+        if self.dns.spec.creates_txt_records()
+            && self.prefix.len() + ".".len() + hostname.as_str().len() > LONGEST_HOSTNAME
         {
             let problem =
                 format!("the ownership record {}.{hostname} is longer than {LONGEST_HOSTNAME} characters", self.prefix);

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 /// One object of a file.
-pub struct Document {
+pub struct YamlDocument {
     pub value: Value,
     lines: Lines,
 }
@@ -27,14 +27,14 @@ pub struct SyntaxError {
 }
 
 /// The objects of a YAML or JSON stream, with lists unpacked, up to the first syntax error.
-pub fn read(input: impl Read) -> (Vec<Document>, Option<SyntaxError>) {
+pub fn read(input: impl Read) -> (Vec<YamlDocument>, Option<SyntaxError>) {
     let mut documents = Vec::new();
     let error = read_each(input, |document| documents.push(document)).err();
     (documents, error)
 }
 
 /// [`read`] with one object in memory at a time.
-pub fn read_each(mut input: impl Read, mut take: impl FnMut(Document)) -> Result<(), SyntaxError> {
+pub fn read_each(mut input: impl Read, mut take: impl FnMut(YamlDocument)) -> Result<(), SyntaxError> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         legacy_octal_numbers: true,
@@ -43,7 +43,7 @@ pub fn read_each(mut input: impl Read, mut take: impl FnMut(Document)) -> Result
         // `kubectl get -o yaml` puts a whole cluster in one document. Depth keeps its limit.
         budget: serde_saphyr::budget! { max_documents: 1_000_000, max_nodes: 10_000_000, max_events: 20_000_000 },
     };
-    for parsed in serde_saphyr::read_with_options::<_, Spanned<Document>>(&mut input, options) {
+    for parsed in serde_saphyr::read_with_options::<_, Spanned<YamlDocument>>(&mut input, options) {
         match parsed {
             Ok(parsed) => at(parsed.referenced.line(), parsed.value).unpack().into_iter().for_each(&mut take),
             Err(error) => {
@@ -56,12 +56,12 @@ pub fn read_each(mut input: impl Read, mut take: impl FnMut(Document)) -> Result
     Ok(())
 }
 
-fn at(line: u64, mut document: Document) -> Document {
+fn at(line: u64, mut document: YamlDocument) -> YamlDocument {
     document.lines.line = line;
     document
 }
 
-impl Document {
+impl YamlDocument {
     pub fn empty(line: u64) -> Self {
         Self { value: Value::Null, lines: Lines { line, ..Lines::default() } }
     }
@@ -98,7 +98,7 @@ fn first_step(path: &str) -> Option<(&str, &str)> {
     }
 }
 
-impl<'de> Deserialize<'de> for Document {
+impl<'de> Deserialize<'de> for YamlDocument {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(DocumentVisitor)
     }
@@ -106,60 +106,60 @@ impl<'de> Deserialize<'de> for Document {
 
 struct DocumentVisitor;
 
-fn scalar<E>(value: impl Into<Value>) -> Result<Document, E> {
-    Ok(Document { value: value.into(), lines: Lines::default() })
+fn scalar<E>(value: impl Into<Value>) -> Result<YamlDocument, E> {
+    Ok(YamlDocument { value: value.into(), lines: Lines::default() })
 }
 
 impl<'de> Visitor<'de> for DocumentVisitor {
-    type Value = Document;
+    type Value = YamlDocument;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a value that JSON can hold")
     }
 
-    fn visit_unit<E>(self) -> Result<Document, E> {
+    fn visit_unit<E>(self) -> Result<YamlDocument, E> {
         scalar(())
     }
 
-    fn visit_none<E>(self) -> Result<Document, E> {
+    fn visit_none<E>(self) -> Result<YamlDocument, E> {
         scalar(())
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Document, E> {
+    fn visit_bool<E>(self, value: bool) -> Result<YamlDocument, E> {
         scalar(value)
     }
 
-    fn visit_i64<E>(self, value: i64) -> Result<Document, E> {
+    fn visit_i64<E>(self, value: i64) -> Result<YamlDocument, E> {
         scalar(value)
     }
 
-    fn visit_u64<E>(self, value: u64) -> Result<Document, E> {
+    fn visit_u64<E>(self, value: u64) -> Result<YamlDocument, E> {
         scalar(value)
     }
 
-    fn visit_f64<E>(self, value: f64) -> Result<Document, E> {
+    fn visit_f64<E>(self, value: f64) -> Result<YamlDocument, E> {
         // kubectl sends 300.0 as 300.
         let whole = value as i64;
         if whole as f64 == value { scalar(whole) } else { scalar(value) }
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Document, E> {
+    fn visit_str<E>(self, value: &str) -> Result<YamlDocument, E> {
         scalar(value)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Document, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<YamlDocument, A::Error> {
         let (mut items, mut lines) = (Vec::new(), Lines::default());
-        while let Some(item) = sequence.next_element::<Spanned<Document>>()? {
+        while let Some(item) = sequence.next_element::<Spanned<YamlDocument>>()? {
             let item = at(item.referenced.line(), item.value);
             lines.children.insert(items.len().to_string(), item.lines);
             items.push(item.value);
         }
-        Ok(Document { value: Value::Array(items), lines })
+        Ok(YamlDocument { value: Value::Array(items), lines })
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut mapping: A) -> Result<Document, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut mapping: A) -> Result<YamlDocument, A::Error> {
         let (mut fields, mut lines) = (Map::new(), Lines::default());
-        while let Some((key, field)) = mapping.next_entry::<Spanned<Document>, Document>()? {
+        while let Some((key, field)) = mapping.next_entry::<Spanned<YamlDocument>, YamlDocument>()? {
             let field = at(key.referenced.line(), field);
             let name = match key.value.value {
                 Value::String(name) => name,
@@ -168,7 +168,7 @@ impl<'de> Visitor<'de> for DocumentVisitor {
             lines.children.insert(name.clone(), field.lines);
             fields.insert(name, field.value);
         }
-        Ok(Document { value: Value::Object(fields), lines })
+        Ok(YamlDocument { value: Value::Object(fields), lines })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Holder, Plane, Reach, Reason, Rejection, check_ownership, rule_backend};
+use super::{ListenerOwner, Plane, ProxyBackend, Reason, Rejection, check_ownership, rule_backend};
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec, TunnelProtocol};
 use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
@@ -12,7 +12,7 @@ use crate::model::object::by_seniority;
 use crate::model::origin::Origin;
 use crate::model::route::{Parent, Route};
 use crate::proxy::Protocol;
-use crate::snapshot::Topic;
+use crate::snapshot::Mention;
 use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
 
 /// A route's standing with each of its parents that is ours.
@@ -27,7 +27,7 @@ pub struct Attachment<'a> {
     pub index: usize,
     pub parent: &'a Parent,
     pub gateway: &'a Gateway,
-    pub holder: Holder<'a>,
+    pub holder: ListenerOwner<'a>,
     pub listeners: Result<Admitted<'a>, Rejection>,
     /// The fault, if any, is in the Gateway and not in the route.
     pub plane: Result<Plane<'a>, Rejection>,
@@ -43,7 +43,7 @@ impl<'a> Binding<'a> {
     pub fn of(route: &'a Route, snapshot: &'a Snapshot) -> Self {
         let attachments = route.parents.iter().enumerate().filter_map(|(index, parent)| {
             let (kind, key) = parent.target.as_ref()?;
-            let holder = Holder::of((*kind, key), snapshot)?;
+            let holder = ListenerOwner::of((*kind, key), snapshot)?;
             let (gateway, listeners) = (holder.gateway, admit(route, index, parent, holder, snapshot));
             Some(Attachment { index, parent, gateway, holder, listeners, plane: Plane::of(gateway, snapshot) })
         });
@@ -105,7 +105,7 @@ impl<'a> Binding<'a> {
             return route.rules.iter().enumerate().flat_map(|rule| rule_backend(route, rule, snapshot).1).collect();
         }
         let references = route.rules.iter().flat_map(|rule| rule.references());
-        references.filter_map(|backend| Reach::of(route, backend, attachment.tunnel(), snapshot).err()).collect()
+        references.filter_map(|backend| ProxyBackend::of(route, backend, attachment.tunnel(), snapshot).err()).collect()
     }
 
     /// cloudflared drops response trailers over QUIC, and with them the status of every gRPC call.
@@ -122,7 +122,7 @@ impl<'a> Binding<'a> {
     pub(crate) fn lost_trailers(&self, attachment: &Attachment<'a>) -> Option<Finding> {
         let (route, tunnel) = (self.route, attachment.tunnel()?);
         let backends = route.rules.iter().flat_map(|rule| &rule.backends);
-        let mut reached = backends.flat_map(|backend| Reach::of(route, backend, Some(tunnel), self.snapshot));
+        let mut reached = backends.flat_map(|backend| ProxyBackend::of(route, backend, Some(tunnel), self.snapshot));
         let mut carries_grpc = || reached.any(|reach| reach.upstream.protocol == Protocol::Http2);
         (!route.protocol.is_grpc() && may_use_quic(&tunnel.spec) && carries_grpc()).then(|| {
             let key = Key::of(&tunnel.metadata);
@@ -139,7 +139,7 @@ impl<'a> Binding<'a> {
         let own = attachment.listeners.as_ref().ok().filter(|_| attachment.is_proxied(snapshot))?;
         let other_kinds = Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol() != Some(route.protocol));
         let others =
-            other_kinds.flat_map(|kind| snapshot.routes_about(&Topic::ParentOf(kind, (holder.kind(), holder.key()))));
+            other_kinds.flat_map(|kind| snapshot.routes_about(&Mention::ParentOf(kind, (holder.kind(), holder.key()))));
         let mut older = others.filter(|other| {
             other.protocol != route.protocol
                 && by_seniority(&other.metadata, &route.metadata).then(other.kind.cmp(&route.kind)).is_lt()
@@ -230,7 +230,7 @@ fn admit<'a>(
     route: &Route,
     index: usize,
     parent: &Parent,
-    holder: Holder<'a>,
+    holder: ListenerOwner<'a>,
     snapshot: &Snapshot,
 ) -> Result<Admitted<'a>, Rejection> {
     let reject = |reason: Reason, problem: String, fix: &str| {

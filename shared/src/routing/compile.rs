@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::listener_ports::{PortMap, PortMatch, port_of};
-use super::{Action, Entry, Fallback, Guard, PlaneId, Reach, Table};
+use super::{Action, Entry, Fallback, Guard, PlaneId, ProxyBackend, Table};
 use crate::api::CloudflareTunnel;
 use crate::model::filter::{Effect, Filter};
 use crate::model::route::{BackendRef, Route, RouteRule};
@@ -224,7 +224,9 @@ impl Compiler<'_> {
 
     fn target(&mut self, route: &Route, backend: &BackendRef, certificate: Option<usize>) -> Target {
         let snapshot = self.snapshot;
-        let Ok(reach) = Reach::of(route, backend, self.tunnel, snapshot) else { return Target::Status(NO_BACKEND) };
+        let Ok(reach) = ProxyBackend::of(route, backend, self.tunnel, snapshot) else {
+            return Target::Status(NO_BACKEND);
+        };
         let Some(upstream) = reach.upstream(certificate, snapshot) else { return Target::Status(BAD_GATEWAY) };
         if !self.upstreams.contains_key(&upstream) {
             self.table.endpoints.extend(reach.endpoints(snapshot).map(|endpoints| (upstream.authority(), endpoints)));

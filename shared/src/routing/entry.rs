@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use super::attach::common_hostnames;
-use super::{Attachment, Backend, Binding, Plane, PlaneId, Reach, rule_backend};
+use super::{Attachment, Backend, Binding, Plane, PlaneId, ProxyBackend, rule_backend};
 use crate::api::CloudflareTunnel;
 use crate::model::filter::Effect;
 use crate::model::gateway::{Gateway, Listener};
@@ -104,8 +104,9 @@ impl<'a> Binding<'a> {
 
     fn unguarded_service(&self, rule: &RouteRule, tunnel: Option<&CloudflareTunnel>) -> Option<Key> {
         self.route.access_required.as_ref()?;
-        rule.references()
-            .find_map(|backend| Reach::of(self.route, backend, tunnel, self.snapshot).ok()?.grpc_service.cloned())
+        rule.references().find_map(|backend| {
+            ProxyBackend::of(self.route, backend, tunnel, self.snapshot).ok()?.grpc_service.cloned()
+        })
     }
 
     fn hosts(&self, attachment: &Attachment<'a>) -> Vec<ListenerHost<'a>> {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Entry, Holder, HostnameOwnership};
+use super::{Entry, HostnameOwnership, ListenerOwner};
 use crate::model::gateway::{Gateway, Listener};
 use crate::proxy::{self, ListenerPort, Scheme};
 use crate::{Hostname, Key, Snapshot};
@@ -49,7 +49,7 @@ fn broader(hostname: &Hostname) -> impl Iterator<Item = Hostname> {
 impl PortMap {
     pub fn of(gateway: &Gateway, snapshot: &Snapshot) -> Self {
         let mut ports = Self::default();
-        for holder in Holder::all(gateway, snapshot) {
+        for holder in ListenerOwner::all(gateway, snapshot) {
             // A listener must not be a way to shut other namespaces' routes out of names that are theirs.
             let ownership = HostnameOwnership::of(&holder.key().namespace, snapshot);
             let serving = holder

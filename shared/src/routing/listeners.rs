@@ -9,12 +9,12 @@ use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
 
 /// What holds listeners: a Gateway, or a ListenerSet that names it.
 #[derive(Clone, Copy, Debug)]
-pub struct Holder<'a> {
+pub struct ListenerOwner<'a> {
     pub gateway: &'a Gateway,
     pub set: Option<&'a ListenerSet>,
 }
 
-impl<'a> Holder<'a> {
+impl<'a> ListenerOwner<'a> {
     /// None unless the parent exists and leads to a Gateway of ours.
     pub fn of((kind, key): (Kind, &Key), snapshot: &'a Snapshot) -> Option<Self> {
         let gateway = snapshot.gateway_behind((kind, key)).filter(|gateway| snapshot.manages(gateway))?;
@@ -69,7 +69,7 @@ impl<'a> Holder<'a> {
             (Some(a), Some(b)) => by_seniority(&a.metadata, &b.metadata),
             _ => a.is_some().cmp(&b.is_some()),
         };
-        let seniors = Holder::all(self.gateway, snapshot)
+        let seniors = ListenerOwner::all(self.gateway, snapshot)
             .filter(|other| other.set.is_none_or(|set| set.key != own.key) && order(other.set, self.set).is_lt());
         let on_port: Vec<_> = seniors
             .flat_map(|holder| holder.listeners().iter().map(move |other| (holder.set, other)))

@@ -29,11 +29,11 @@ pub use compile::compile_local;
 pub use document::{Document, IngressRule, UNAVAILABLE, proxy_service};
 pub use entry::{Action, Entry};
 pub use fallback::Fallback;
-pub use listeners::{Holder, client_certificate};
+pub use listeners::{ListenerOwner, client_certificate};
 pub use ownership::{HostnameOwnership, check_ownership};
 pub use plane::{Plane, PlaneId};
 pub use reason::{Reason, Rejection};
 pub use table::{Guard, Table};
-pub use upstream::{Reach, external_address};
+pub use upstream::{ProxyBackend, external_address};
 
 pub use crate::snapshot::Load;

@@ -192,14 +192,14 @@ fn check_quota(gateway: &Gateway, config: &GatewayClassConfig, snapshot: &Snapsh
 }
 
 /// Passes unless a CloudflareTunnel manages the tunnel, in which case no other API may write it.
-pub fn check_unclaimed(tunnel_id: &str, field: &str, snapshot: &Snapshot) -> Result<(), Finding> {
+pub fn check_unmanaged(tunnel_id: &str, field: &str, snapshot: &Snapshot) -> Result<(), Finding> {
     if snapshot.tunnels().any(|(_, tunnel)| tunnel.tunnel_id() == Some(tunnel_id)) {
-        return Err(claimed(tunnel_id, field));
+        return Err(already_managed(tunnel_id, field));
     }
     Ok(())
 }
 
-pub fn claimed(tunnel_id: &str, field: &str) -> Finding {
+pub fn already_managed(tunnel_id: &str, field: &str) -> Finding {
     let problem = format!("a CloudflareTunnel manages tunnel {tunnel_id}");
     Finding::new(Rule::TunnelTaken, field, problem, "use another tunnel, or set spec.proxy on that CloudflareTunnel")
 }
@@ -212,7 +212,7 @@ pub fn check_sharing(
     tunnel_id: &str,
     snapshot: &Snapshot,
 ) -> Result<(), Finding> {
-    check_unclaimed(tunnel_id, GATEWAY_PARAMETERS, snapshot)?;
+    check_unmanaged(tunnel_id, GATEWAY_PARAMETERS, snapshot)?;
     let shareable =
         |other: &GatewayClassConfig| [own, other].iter().all(|config| config.spec.allow_shared_tunnels == Some(true));
     let outranks = |other: &Gateway| {

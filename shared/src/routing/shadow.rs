@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Binding, Entry, Holder, Plane};
+use super::{Binding, Entry, ListenerOwner, Plane};
 use crate::model::path::PathMatch;
 use crate::model::route::Route;
-use crate::snapshot::Topic;
+use crate::snapshot::Mention;
 use crate::{Finding, Hostname, Rule, Snapshot};
 
 /// The finding for an entry that gets no traffic.
@@ -63,7 +63,7 @@ fn asking_for<'a>(
     let covering = names.iter().flat_map(|name| name.wildcards().chain([name.clone()]));
     let declared: BTreeSet<Option<Hostname>> = covering.map(Some).chain([None]).collect();
     let candidates =
-        declared.into_iter().flat_map(move |name| snapshot.routes_about(&Topic::Match(name.as_ref(), path)));
+        declared.into_iter().flat_map(move |name| snapshot.routes_about(&Mention::Match(name.as_ref(), path)));
     candidates.filter(move |route| possible_names(route, snapshot).any(|possible| names.contains(&possible)))
 }
 
@@ -73,7 +73,7 @@ fn possible_names(route: &Route, snapshot: &Snapshot) -> impl Iterator<Item = Ho
     let parents = route.parents.iter().filter(move |_| is_broad).filter_map(move |parent| {
         let (kind, key) = parent.target.as_ref()?;
         let section = parent.reference.section_name.as_ref();
-        let listeners = Holder::of((*kind, key), snapshot)?.listeners().iter();
+        let listeners = ListenerOwner::of((*kind, key), snapshot)?.listeners().iter();
         Some(listeners.filter(move |listener| section.is_none_or(|name| *name == listener.name)))
     });
     let scopes = parents.flatten().filter_map(|listener| listener.scope());

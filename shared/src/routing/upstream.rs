@@ -22,7 +22,7 @@ use crate::{Finding, Key, Kind, Rule, Snapshot};
 const CLUSTER_SET_DOMAIN: &str = "clusterset.local";
 
 /// A backendRef that the proxy can follow.
-pub struct Reach<'a> {
+pub struct ProxyBackend<'a> {
     pub(super) upstream: Upstream,
     pub policy: Option<&'a BackendTlsPolicy>,
     /// The Service, if its port is marked as gRPC.
@@ -30,7 +30,7 @@ pub struct Reach<'a> {
     endpoints_of: Option<(&'a Key, &'a Service, &'a Port)>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> ProxyBackend<'a> {
     /// `tunnel` lends its origin defaults.
     pub fn of(
         route: &Route,

@@ -5,7 +5,7 @@ use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::{AllowedNamespaces, Gateway, ListenerSet};
 use crate::routing::plane::GATEWAY_PARAMETERS;
-use crate::routing::{Holder, Plane, client_certificate};
+use crate::routing::{ListenerOwner, Plane, client_certificate};
 use crate::{ApiGroup, Finding, Kind, Snapshot};
 
 pub(super) fn check(gateway: &Gateway, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -26,17 +26,17 @@ pub(super) fn check(gateway: &Gateway, snapshot: &Snapshot, findings: &mut Vec<F
         _ => {}
     }
     findings.extend(client_certificate(gateway, snapshot).and_then(Result::err).map(|rejection| rejection.finding));
-    check_listeners(Holder { gateway, set: None }, snapshot, findings);
+    check_listeners(ListenerOwner { gateway, set: None }, snapshot, findings);
 }
 
 pub(super) fn check_set(set: &ListenerSet, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let Some(gateway) = snapshot.parent_of(set) else { return };
-    let holder = Holder { gateway, set: Some(set) };
+    let holder = ListenerOwner { gateway, set: Some(set) };
     findings.extend(holder.check_allowed(snapshot).err());
     check_listeners(holder, snapshot, findings);
 }
 
-fn check_listeners(holder: Holder<'_>, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+fn check_listeners(holder: ListenerOwner<'_>, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let served = Plane::of(holder.gateway, snapshot).map_or(&Kind::ROUTES[..], Plane::route_kinds);
     for (index, listener) in holder.listeners().iter().enumerate() {
         findings.extend(listener.hostname.clone().err());

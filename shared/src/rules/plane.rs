@@ -8,7 +8,7 @@ use crate::api::{
 use crate::finding::quoted;
 use crate::model::gateway::GatewayClass;
 use crate::model::labels::{is_namespace_name, is_object_name};
-use crate::routing::plane::{check_unclaimed, class_config};
+use crate::routing::plane::{check_unmanaged, class_config};
 use crate::{ApiGroup, Finding, Snapshot};
 
 const MOST_CONNECTORS: i32 = 25;
@@ -26,7 +26,7 @@ pub(super) fn check_class_config(config: &GatewayClassConfig, snapshot: &Snapsho
     }
     let secret = &config.spec.cloudflare_credentials_secret_ref;
     findings.extend(secret_name("cloudflareCredentialsSecretRef", &secret.name, given(&secret.namespace)));
-    findings.extend(check_unclaimed(&config.spec.tunnel_id, "spec.tunnelID", snapshot).err());
+    findings.extend(check_unmanaged(&config.spec.tunnel_id, "spec.tunnelID", snapshot).err());
 }
 
 pub(super) fn check_gateway_config(spec: &GatewayConfigSpec, findings: &mut Vec<Finding>) {

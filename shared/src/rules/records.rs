@@ -7,7 +7,7 @@ use crate::api::CloudflareDns;
 use crate::dns::{Publication, Record, discovers, tunnel_reference, zone_of};
 use crate::model::route::Route;
 use crate::routing::Binding;
-use crate::snapshot::Topic;
+use crate::snapshot::Mention;
 use crate::{Finding, Hostname, Key, Snapshot};
 
 /// The stored routes of a hostname agree with each other or were warned already, so a few can stand for them all.
@@ -76,7 +76,7 @@ impl Publisher<'_> {
         snapshot: &Snapshot,
     ) -> Option<Finding> {
         let declared = [Some(hostname.clone()), None].into_iter().chain(hostname.wildcards().map(Some));
-        let peers = declared.flat_map(|name| snapshot.routes_about(&Topic::Hostname(name.as_ref())).take(MOST_PEERS));
+        let peers = declared.flat_map(|name| snapshot.routes_about(&Mention::Hostname(name.as_ref())).take(MOST_PEERS));
         peers.filter(|other| (other.kind, &other.key) != (route.kind, &route.key)).find_map(|other| {
             let theirs = self.record(other, hostname).filter(|theirs| theirs != record)?;
             let is_published = discovers(self.dns, other, snapshot)

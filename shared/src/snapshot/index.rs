@@ -10,58 +10,44 @@ use crate::{Hostname, Key, Kind};
 
 /// Something that a route mentions.
 #[derive(Hash)]
-pub enum Topic<'a> {
-    Gateway(&'a Key),
-    ListenerSet(&'a Key),
+pub enum Mention<'a> {
+    /// A parent, a backend, or the Access application that the route requires.
+    Object(Kind, &'a Key),
     /// A Gateway or ListenerSet, as routes of one kind name it.
     ParentOf(Kind, (Kind, &'a Key)),
-    Service(&'a Key),
-    ServiceImport(&'a Key),
-    ExternalBackend(&'a Key),
-    RequiredApplication(&'a Key),
     /// A hostname as the route declares it, before any listener narrows it.
     Hostname(Option<&'a Hostname>),
     /// A path with such a hostname.
     Match(Option<&'a Hostname>, &'a PathMatch),
 }
 
-/// Topics are stored as hashes, which keeps the index small. A collision only adds a candidate.
+/// Mentions are stored as hashes, which keeps the index small. A collision only adds a candidate.
 ///
 /// It holds the routes themselves, since finding each again by its key would cost more as the cluster grows.
 #[derive(Clone, Debug, Default)]
 pub(super) struct RouteIndex(BTreeMap<(u64, Key, Kind), Arc<Route>>);
 
 impl RouteIndex {
-    /// Also replaces a version that has the same topics.
+    /// Also replaces a version that has the same mentions.
     pub fn insert(&mut self, route: &Arc<Route>) {
-        self.0.extend(topics(route).map(|topic| ((topic.digest(), route.key.clone(), route.kind), route.clone())));
+        self.0
+            .extend(mentions(route).map(|mention| ((mention.digest(), route.key.clone(), route.kind), route.clone())));
     }
 
     pub fn remove(&mut self, route: &Route) {
-        for topic in topics(route) {
-            self.0.remove(&(topic.digest(), route.key.clone(), route.kind));
+        for mention in mentions(route) {
+            self.0.remove(&(mention.digest(), route.key.clone(), route.kind));
         }
     }
 
-    pub fn get(&self, topic: &Topic<'_>) -> impl Iterator<Item = &Arc<Route>> + use<'_> {
-        let digest = topic.digest();
+    pub fn get(&self, mention: &Mention<'_>) -> impl Iterator<Item = &Arc<Route>> + use<'_> {
+        let digest = mention.digest();
         let from_first = self.0.range((digest, Key::default(), Kind::ROUTES[0])..);
         from_first.take_while(move |((found, ..), _)| *found == digest).map(|(_, route)| route)
     }
 }
 
-impl<'a> Topic<'a> {
-    /// The topic of a parent or a backend.
-    pub fn of((kind, key): (Kind, &'a Key)) -> Self {
-        match kind {
-            Kind::Gateway => Self::Gateway(key),
-            Kind::ListenerSet => Self::ListenerSet(key),
-            Kind::ExternalBackend => Self::ExternalBackend(key),
-            Kind::ServiceImport => Self::ServiceImport(key),
-            _ => Self::Service(key),
-        }
-    }
-
+impl Mention<'_> {
     fn digest(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.hash(&mut hasher);
@@ -69,13 +55,15 @@ impl<'a> Topic<'a> {
     }
 }
 
-fn topics(route: &Route) -> impl Iterator<Item = Topic<'_>> {
+fn mentions(route: &Route) -> impl Iterator<Item = Mention<'_>> {
     let hostnames = route.hostnames.iter().map(Some).chain(route.hostnames.is_empty().then_some(None));
-    let matches = hostnames.clone().flat_map(|hostname| route.paths().map(move |path| Topic::Match(hostname, path)));
-    let references = route.parent_keys().chain(route.backend_keys()).map(Topic::of);
-    let references = references.chain(route.parent_keys().map(|parent| Topic::ParentOf(route.kind, parent)));
-    references
-        .chain(route.required_application().map(Topic::RequiredApplication))
+    let matches = hostnames.clone().flat_map(|hostname| route.paths().map(move |path| Mention::Match(hostname, path)));
+    let application = route.required_application().map(|key| (Kind::AccessApplication, key));
+    let objects = route.parent_keys().chain(route.backend_keys()).chain(application);
+    let parents = route.parent_keys().map(|parent| Mention::ParentOf(route.kind, parent));
+    objects
+        .map(|(kind, key)| Mention::Object(kind, key))
+        .chain(parents)
         .chain(matches)
-        .chain(hostnames.map(Topic::Hostname))
+        .chain(hostnames.map(Mention::Hostname))
 }

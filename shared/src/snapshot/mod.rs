@@ -9,7 +9,7 @@ mod settings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use index::Topic;
+pub use index::Mention;
 use kube::api::ObjectMeta;
 pub use load::Load;
 pub use selector::parse as parse_selector;
@@ -194,9 +194,9 @@ impl Snapshot {
         self.namespace(self.settings.installation_namespace.as_deref()?)?.uid.as_deref()
     }
 
-    /// The routes that mention `topic`, and rarely one that does not.
-    pub fn routes_about<'a>(&'a self, topic: &Topic<'_>) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
-        self.route_index.get(topic)
+    /// The routes with this `mention`, and rarely one that does not.
+    pub fn routes_about<'a>(&'a self, mention: &Mention<'_>) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
+        self.route_index.get(mention)
     }
 
     /// The Gateways that name `tunnel`, whether or not they may use it.
@@ -211,10 +211,12 @@ impl Snapshot {
 
     /// The routes that ask to attach to one of these Gateways or to their ListenerSets, each once.
     pub fn routes_on<'a>(&'a self, gateways: impl IntoIterator<Item = &'a Key>) -> std::vec::IntoIter<&'a Arc<Route>> {
-        let topics = gateways.into_iter().flat_map(|gateway| {
-            self.sets_naming(gateway).map(|set| Topic::ListenerSet(&set.key)).chain([Topic::Gateway(gateway)])
+        let mentions = gateways.into_iter().flat_map(|gateway| {
+            self.sets_naming(gateway)
+                .map(|set| Mention::Object(Kind::ListenerSet, &set.key))
+                .chain([Mention::Object(Kind::Gateway, gateway)])
         });
-        let mut routes: Vec<&Arc<Route>> = topics.flat_map(|topic| self.route_index.get(&topic)).collect();
+        let mut routes: Vec<&Arc<Route>> = mentions.flat_map(|mention| self.route_index.get(&mention)).collect();
         routes.sort_by_key(|route| (route.kind, &route.key));
         routes.dedup_by(|a, b| Arc::ptr_eq(a, b));
         routes.into_iter()
@@ -238,7 +240,8 @@ impl Snapshot {
             Object::ListenerSet(set) => self.parent_of(set).is_some_and(|gateway| self.manages(gateway)),
             Object::Route(route) => serves(route),
             Object::BackendTlsPolicy(policy) => {
-                let mut routes = policy.targets.iter().flat_map(|(key, _)| self.routes_about(&Topic::Service(key)));
+                let mut routes =
+                    policy.targets.iter().flat_map(|(key, _)| self.routes_about(&Mention::Object(Kind::Service, key)));
                 routes.any(|route| serves(route))
             }
             other => other.kind().is_custom() && self.settings.serves(other.kind()),

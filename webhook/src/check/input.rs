@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use flaregate_shared::manifest::{self, Document};
+use flaregate_shared::manifest::{self, YamlDocument};
 use flaregate_shared::{Key, Kind, Object};
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ type IsStored<'a> = dyn Fn(&(Kind, Key)) -> bool + 'a;
 /// A document that is not foreign.
 pub(crate) struct Item {
     pub file: String,
-    pub document: Document,
+    pub document: YamlDocument,
     /// None if the document is too broken for the rules.
     pub defaulted: Option<Defaulted>,
     /// What the API server would say before it called the webhook.
@@ -84,7 +84,7 @@ impl<'a> Reader<'a> {
         }
         if let Some(error) = error {
             let fault = Fault { rule: "syntax".to_owned(), problem: error.message, ..Fault::default() };
-            items.push(item(Document::empty(error.line), None, vec![fault]));
+            items.push(item(YamlDocument::empty(error.line), None, vec![fault]));
         }
         Ok(items)
     }

@@ -1,6 +1,6 @@
 //! What cannot be judged because of a `${var}` that Flux or envsubst will fill in later.
 
-use flaregate_shared::manifest::Document;
+use flaregate_shared::manifest::YamlDocument;
 use flaregate_shared::{Rule, Severity};
 use serde_json::Value;
 
@@ -48,7 +48,7 @@ fn hides(value: &Value, path: &str) -> bool {
 }
 
 /// Drops a fault that is about a placeholder, and makes a warning of one that filling them in may cure.
-pub(crate) fn excuse(mut fault: Fault, document: &Document, grants_have_placeholders: bool) -> Option<Fault> {
+pub(crate) fn excuse(mut fault: Fault, document: &YamlDocument, grants_have_placeholders: bool) -> Option<Fault> {
     let written = |field| document.locate(field).1;
     if written(&fault.field).as_str().is_some_and(in_text)
         || (!fault.refuses() && !fault.field.is_empty() && anywhere(written(&fault.field)))

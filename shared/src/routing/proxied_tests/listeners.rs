@@ -1,7 +1,7 @@
 use super::*;
 use crate::Kind;
 use crate::model::listener::Conflict;
-use crate::routing::Holder;
+use crate::routing::ListenerOwner;
 
 fn on(name: &str, parent: &str, hostnames: &str, path: &str, service: &str) -> String {
     let rules = format!("[{{matches: [{{path: {{value: {path}}}}}], backendRefs: [{{name: {service}, port: 80}}]}}]");
@@ -129,7 +129,7 @@ fn a_listener_set_yields_to_the_gateway_and_to_older_sets() {
         on("lost", "kind: ListenerSet, name: young", "", "/lost", "s1"),
     ]);
     let conflict = |name| {
-        let holder = Holder::of((Kind::ListenerSet, &Key::new("app", name)), &snapshot).unwrap();
+        let holder = ListenerOwner::of((Kind::ListenerSet, &Key::new("app", name)), &snapshot).unwrap();
         holder.conflict(&holder.listeners()[0], &snapshot)
     };
     let hostname = Some(Conflict::Hostname);
