@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::{Hostname, Kind, Object, Settings, Snapshot};
 
 /// Fails unless the file at `path`, from the repository's root, holds `text`. With `UPDATE_GENERATED` set, writes it.
-pub fn assert_generated(path: &str, text: &str) {
+pub(crate) fn assert_generated(path: &str, text: &str) {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
     if std::env::var_os("UPDATE_GENERATED").is_some() {
         std::fs::write(&file, text).unwrap();
@@ -32,7 +32,7 @@ pub fn snapshot(yaml: &str) -> Snapshot {
     snapshot_with(Settings::default(), yaml)
 }
 
-pub fn snapshot_with(settings: Settings, yaml: &str) -> Snapshot {
+pub(crate) fn snapshot_with(settings: Settings, yaml: &str) -> Snapshot {
     let mut snapshot = Snapshot::new(settings);
     for manifest in serde_saphyr::from_multiple::<serde_json::Value>(yaml).unwrap() {
         let kind = Kind::WATCHED.into_iter().find(|kind| manifest["kind"] == kind.name()).unwrap();

@@ -45,7 +45,10 @@ pub fn application_credentials(
 }
 
 /// The tunnel whose credentials come with a target.
-pub fn inherited_tunnel<'a>(target: &Reference, snapshot: &'a Snapshot) -> Result<&'a CloudflareTunnel, Finding> {
+pub(crate) fn inherited_tunnel<'a>(
+    target: &Reference,
+    snapshot: &'a Snapshot,
+) -> Result<&'a CloudflareTunnel, Finding> {
     target.authorize(snapshot)?;
     let found = if target.to == Kind::Gateway {
         let gateway = snapshot.gateway(&target.target).ok_or_else(|| target.not_found())?;

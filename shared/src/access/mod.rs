@@ -6,8 +6,10 @@ mod requirement;
 mod targets;
 mod wildcard;
 
-pub use inheritance::{application_credentials, inherited_tunnel};
-pub use policy::{Selector, is_email, selectors, token_lifetime};
+pub use inheritance::application_credentials;
+pub(crate) use inheritance::inherited_tunnel;
+pub(crate) use policy::is_email;
+pub use policy::{Selector, selectors, token_lifetime};
 pub use requirement::{required_application, requirement_reference};
 pub use targets::{MOST_TARGETS, Target, resolve_targets, targets};
 pub(crate) use wildcard::{exposure, may_be_too_deep};

@@ -43,11 +43,11 @@ pub enum Selector {
 
 impl Selector {
     /// Whether it asks who has logged in.
-    pub fn is_identity(&self) -> bool {
+    pub(crate) fn is_identity(&self) -> bool {
         !matches!(self, Self::Ip(_) | Self::IpList(_) | Self::Country(_) | Self::Everyone) && !self.is_service_token()
     }
 
-    pub fn is_service_token(&self) -> bool {
+    pub(crate) fn is_service_token(&self) -> bool {
         matches!(self, Self::AnyServiceToken | Self::ServiceTokenId(_) | Self::DeclaredToken(_))
     }
 }
@@ -160,7 +160,7 @@ fn country(text: &str) -> Parsed {
     }
 }
 
-pub fn is_email(text: &str) -> bool {
+pub(crate) fn is_email(text: &str) -> bool {
     text.split_once('@').is_some_and(|(user, domain)| {
         !user.is_empty() && !text.contains(|c: char| c.is_whitespace() || c == ',') && Hostname::exact(domain).is_ok()
     })

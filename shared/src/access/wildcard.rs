@@ -7,7 +7,7 @@ use crate::routing::Binding;
 use crate::{Hostname, Key, Kind, Snapshot};
 
 /// A name that a route serves, and that an application seems to protect but does not.
-pub struct Exposure {
+pub(crate) struct Exposure {
     application: Key,
     wildcard: Hostname,
     served: Hostname,
@@ -37,13 +37,13 @@ fn access_covers(domain: &Hostname, name: &Hostname) -> bool {
 }
 
 /// A quick test that spares binding most routes.
-pub fn may_be_too_deep(route: &Route, targets: &[Target]) -> bool {
+pub(crate) fn may_be_too_deep(route: &Route, targets: &[Target]) -> bool {
     let is_suspect = |name: &Hostname| name.is_wildcard() || targets.iter().any(|it| is_too_deep(name, &it.hostname));
     route.hostnames.is_empty() || route.hostnames.iter().any(is_suspect)
 }
 
 /// The first exposure of a route by `reviewed`, or else by any application that targets the route or its Gateways.
-pub fn exposure(
+pub(crate) fn exposure(
     binding: &Binding<'_>,
     reviewed: Option<&CloudflareAccessApplication>,
     snapshot: &Snapshot,

@@ -35,12 +35,12 @@ impl Content {
         }
     }
 
-    pub fn is_tunnel(&self) -> bool {
+    pub(crate) fn is_tunnel(&self) -> bool {
         matches!(self, Self::Cname(name) if name.as_str().ends_with(TUNNEL_DOMAIN_SUFFIX))
     }
 
     /// Whether this is an address that Cloudflare's proxy could never reach.
-    pub fn is_private(&self) -> bool {
+    pub(crate) fn is_private(&self) -> bool {
         match self {
             Self::Cname(_) => false,
             Self::A(address) => address.is_private() || address.is_loopback() || address.is_link_local(),

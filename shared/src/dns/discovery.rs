@@ -8,7 +8,7 @@ use crate::api::{CloudflareDns, DnsNamespaceSelector, given};
 use crate::model::route::Route;
 
 /// The routes that pass the object's filters and could attach to its tunnel.
-pub fn routes_of<'a>(dns: &CloudflareDns, snapshot: &'a Snapshot) -> Vec<&'a Arc<Route>> {
+pub(crate) fn routes_of<'a>(dns: &CloudflareDns, snapshot: &'a Snapshot) -> Vec<&'a Arc<Route>> {
     let wanted = |route: &&Arc<Route>| discovers(dns, route, snapshot);
     match (dns.spec.discovery(), tunnel_reference(dns)) {
         (None, _) => Vec::new(),
@@ -29,7 +29,7 @@ pub fn discovers(dns: &CloudflareDns, route: &Route, snapshot: &Snapshot) -> boo
 }
 
 /// The key of an annotation filter, and its value unless any will do.
-pub fn split_filter(filter: &str) -> (&str, Option<&str>) {
+pub(crate) fn split_filter(filter: &str) -> (&str, Option<&str>) {
     filter.split_once('=').map_or((filter.trim(), None), |(key, value)| (key.trim(), Some(value.trim())))
 }
 

@@ -7,7 +7,8 @@ mod publication;
 use std::collections::BTreeSet;
 
 pub use content::Content;
-pub use discovery::{discovers, routes_of, split_filter};
+pub use discovery::discovers;
+pub(crate) use discovery::{routes_of, split_filter};
 pub use publication::{Publication, Record, Wanted, Zone, txt_prefix, zone_of, zones};
 
 use crate::api::CloudflareDns;

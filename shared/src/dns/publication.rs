@@ -176,7 +176,7 @@ impl<'a> Publication<'a> {
     }
 
     /// The record for one hostname of a route. None only while the object's own target is invalid.
-    pub fn route_record(&self, route: &Route, hostname: &Hostname) -> Option<Result<Record, Finding>> {
+    pub(crate) fn route_record(&self, route: &Route, hostname: &Hostname) -> Option<Result<Record, Finding>> {
         let target = self.target.clone()?;
         let field = "spec.source.gatewayRoutes";
         let blame = |fault: &Finding| Finding {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-pub use document::{SyntaxError, YamlDocument, read, read_each};
+pub use document::{YamlDocument, read, read_each};
 
 use crate::Kind;
 

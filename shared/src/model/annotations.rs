@@ -72,7 +72,7 @@ impl Annotation {
         self.get(metadata).map(|value| parse(value).ok_or_else(|| invalid(value))).transpose()
     }
 
-    pub fn boolean(self, metadata: &ObjectMeta) -> Result<Option<bool>, Finding> {
+    pub(crate) fn boolean(self, metadata: &ObjectMeta) -> Result<Option<bool>, Finding> {
         self.read(metadata, "\"true\" or \"false\"", |value| match value.to_ascii_lowercase().as_str() {
             "true" | "1" | "yes" => Some(true),
             "false" | "0" | "no" => Some(false),
@@ -94,12 +94,12 @@ impl Annotation {
     }
 
     /// `namespace/name`, with both parts.
-    pub fn qualified_reference(self, metadata: &ObjectMeta) -> Result<Option<Key>, Finding> {
+    pub(crate) fn qualified_reference(self, metadata: &ObjectMeta) -> Result<Option<Key>, Finding> {
         self.read(metadata, "namespace/name, with both parts", qualified)
     }
 }
 
-pub fn field_of(key: &str) -> String {
+pub(crate) fn field_of(key: &str) -> String {
     format!("metadata.annotations[{key}]")
 }
 

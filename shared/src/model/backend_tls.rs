@@ -9,7 +9,7 @@ use super::listener::ObjectRef;
 use crate::api::given;
 use crate::{Key, Kind};
 
-pub const CA_KEY: &str = "ca.crt";
+pub(crate) const CA_KEY: &str = "ca.crt";
 
 #[derive(Debug)]
 pub struct BackendTlsPolicy {

@@ -17,15 +17,17 @@ macro_rules! rules {
             }
 
             /// The severity before any exception softens it.
-            pub fn severity(self) -> Severity {
+            pub(crate) fn severity(self) -> Severity {
                 match self { $($(Self::$name => Severity::$severity,)*)* }
             }
 
-            pub fn section(self) -> &'static str {
+            #[cfg(test)]
+            fn section(self) -> &'static str {
                 match self { $($(Self::$name => $section,)*)* }
             }
 
-            pub fn summary(self) -> &'static str {
+            #[cfg(test)]
+            fn summary(self) -> &'static str {
                 match self { $($(Self::$name => $summary,)*)* }
             }
         }

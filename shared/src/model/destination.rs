@@ -15,7 +15,7 @@ pub enum Destination {
 
 impl Destination {
     /// An IPv6 address must be in brackets.
-    pub fn parse(host: &str) -> Option<Self> {
+    pub(crate) fn parse(host: &str) -> Option<Self> {
         let address = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
             Some(inside) => inside.parse::<Ipv6Addr>().map(IpAddr::from),
             None => host.parse::<Ipv4Addr>().map(IpAddr::from),
@@ -33,7 +33,7 @@ impl Destination {
     }
 
     /// Why it is out of bounds, with the fix. What a name resolves to is checked by the proxy, when it dials.
-    pub fn objection(&self, cluster_domain: &str, allowed: &[IpNet]) -> Option<(&'static str, &'static str)> {
+    pub(crate) fn objection(&self, cluster_domain: &str, allowed: &[IpNet]) -> Option<(&'static str, &'static str)> {
         let address = match self {
             Self::Address(address) => *address,
             Self::Name(name) => {

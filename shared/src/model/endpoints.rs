@@ -55,7 +55,7 @@ impl EndpointSlice {
     }
 
     /// The number that the pods listen on for the Service's port of this name.
-    pub fn port_named(&self, port: &str) -> Option<u16> {
+    pub(crate) fn port_named(&self, port: &str) -> Option<u16> {
         self.ports.iter().find(|(name, _)| name == port).map(|(_, number)| *number)
     }
 

@@ -118,7 +118,7 @@ impl Filter {
         filters.collect()
     }
 
-    pub fn mirror(&self) -> Option<&BackendRef> {
+    pub(crate) fn mirror(&self) -> Option<&BackendRef> {
         match &self.effect {
             Some(Effect::Mirror { backend, .. }) => Some(backend),
             _ => None,

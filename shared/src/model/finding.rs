@@ -52,7 +52,7 @@ impl Finding {
         Self { subject: Some(subject.into()), ..self }
     }
 
-    pub fn dependent(self) -> Self {
+    pub(crate) fn dependent(self) -> Self {
         Self { is_dependent: true, ..self }
     }
 
@@ -60,7 +60,7 @@ impl Finding {
         self.severity == Severity::Refuse
     }
 
-    pub fn into_warning(self) -> Self {
+    pub(crate) fn into_warning(self) -> Self {
         Self { severity: Severity::Warn, ..self }
     }
 }
@@ -89,7 +89,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// Sets a failure aside so that checking can go on and report every fault at once.
-pub trait OrReport<T> {
+pub(crate) trait OrReport<T> {
     fn or_report(self, findings: &mut Vec<Finding>) -> Option<T>;
 }
 

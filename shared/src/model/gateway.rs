@@ -24,7 +24,7 @@ const CONFIRMED_BY_TOKEN: &str = "ConnectorToken";
 
 /// How firmly a dedicated plane holds a tunnel. The weaker comes first.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Hold {
+pub(crate) enum Hold {
     /// Another controller left the address, and we have not looked at the Gateway yet.
     Inherited,
     Confirmed,
@@ -163,7 +163,7 @@ impl Gateway {
     }
 
     /// How firmly its dedicated plane holds the tunnel in its address. None if it does not.
-    pub fn hold(&self, tunnel_id: &str) -> Option<Hold> {
+    pub(crate) fn hold(&self, tunnel_id: &str) -> Option<Hold> {
         self.parameters.as_ref().filter(|_| self.held_tunnel() == Some(tunnel_id))?;
         match self.condition(TUNNEL_CONFIRMED) {
             Some(found) => {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-pub const LONGEST_HOSTNAME: usize = 253;
+pub(crate) const LONGEST_HOSTNAME: usize = 253;
 const LONGEST_LABEL: usize = 63;
 
 /// A DNS name, whose first label may be the wildcard `*`.
@@ -66,7 +66,7 @@ impl Hostname {
         Self("*".into())
     }
 
-    pub fn is_any(&self) -> bool {
+    pub(crate) fn is_any(&self) -> bool {
         &*self.0 == "*"
     }
 
@@ -80,7 +80,7 @@ impl Hostname {
         &self.0
     }
 
-    pub fn is_wildcard(&self) -> bool {
+    pub(crate) fn is_wildcard(&self) -> bool {
         self.0.starts_with('*')
     }
 
@@ -90,7 +90,7 @@ impl Hostname {
     }
 
     /// The narrower of two names, if they have any in common.
-    pub fn intersect<'a>(&'a self, other: &'a Self) -> Option<&'a Self> {
+    pub(crate) fn intersect<'a>(&'a self, other: &'a Self) -> Option<&'a Self> {
         if self.covers(other) { Some(other) } else { other.covers(self).then_some(self) }
     }
 
@@ -107,7 +107,7 @@ impl Hostname {
     }
 
     /// Of two names that match one request, the one with the greater specificity takes it.
-    pub fn specificity(&self) -> usize {
+    pub(crate) fn specificity(&self) -> usize {
         self.0.trim_start_matches('*').len()
     }
 }

@@ -30,7 +30,7 @@ macro_rules! kinds {
             }
 
             /// What a route of this kind carries. None if it is no route.
-            pub fn route_protocol(self) -> Option<RouteProtocol> {
+            pub(crate) fn route_protocol(self) -> Option<RouteProtocol> {
                 match self { $($(Self::$kind => Some(RouteProtocol::$protocol),)?)* _ => None }
             }
         }
@@ -70,7 +70,7 @@ pub enum RouteProtocol {
 
 impl RouteProtocol {
     /// Whether cloudflared's own rules cannot serve it.
-    pub fn needs_proxy(self) -> bool {
+    pub(crate) fn needs_proxy(self) -> bool {
         match self {
             Self::Http => false,
             Self::Grpc => true,
@@ -93,7 +93,7 @@ impl Kind {
     }
 
     /// Passes if a reference with this group and kind means this kind. Otherwise gives the kind that it does mean.
-    pub fn expect(self, group: &str, name: &str) -> Result<(), String> {
+    pub(crate) fn expect(self, group: &str, name: &str) -> Result<(), String> {
         match (group, name) {
             named if named == (self.group(), self.name()) => Ok(()),
             ("", _) => Err(name.to_owned()),

@@ -19,7 +19,7 @@ pub fn is_object_name(text: &str) -> bool {
     text.len() <= LONGEST_NAME && text.split('.').all(is_name_part)
 }
 
-pub fn is_label_key(text: &str) -> bool {
+pub(crate) fn is_label_key(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
     prefix.is_none_or(is_object_name) && !name.is_empty() && is_label_value(name)
 }

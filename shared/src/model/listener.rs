@@ -147,7 +147,7 @@ impl Listener {
     }
 
     /// None if it has none, or an invalid one.
-    pub fn valid_hostname(&self) -> Option<&Hostname> {
+    pub(crate) fn valid_hostname(&self) -> Option<&Hostname> {
         self.hostname.as_ref().ok()?.as_ref()
     }
 
@@ -157,7 +157,7 @@ impl Listener {
     }
 
     /// A listener whose protocol is not served takes nothing from one that is.
-    pub fn conflict_with(&self, other: &Self) -> Option<Conflict> {
+    pub(crate) fn conflict_with(&self, other: &Self) -> Option<Conflict> {
         if self.port != other.port || !other.speaks_http() {
             None
         } else if self.protocol != other.protocol {

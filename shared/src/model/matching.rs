@@ -28,7 +28,7 @@ pub struct Match {
 }
 
 /// Less takes a request first.
-pub type Rank = (u8, Reverse<[usize; 5]>);
+pub(crate) type Rank = (u8, Reverse<[usize; 5]>);
 
 /// The fields that a later Gateway API has added.
 type Unknown = BTreeMap<String, IgnoredAny>;
@@ -140,7 +140,7 @@ impl Match {
     }
 
     /// Gateway API's precedence within one hostname. An invalid path outranks every prefix, for a denial to cover it.
-    pub fn rank(&self) -> Rank {
+    pub(crate) fn rank(&self) -> Rank {
         let (pattern_class, _) = PathMatch::Regex(String::new()).rank();
         let (class, first, second) = match (self.grpc, self.path.as_ref().map(PathMatch::rank)) {
             (Some((service, method)), _) => (pattern_class, service, method),
@@ -161,7 +161,7 @@ impl Match {
     }
 
     /// Whether both ask the same of a request, apart from its path.
-    pub fn has_conditions_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_conditions_of(&self, other: &Self) -> bool {
         let same = |own: &[(String, ValueMatch)], theirs: &[(String, ValueMatch)]| {
             own.len() == theirs.len() && own.iter().all(|condition| theirs.contains(condition))
         };

@@ -2,7 +2,7 @@
 
 pub mod annotations;
 pub mod backend_tls;
-pub mod catalog;
+pub(crate) mod catalog;
 pub mod destination;
 pub mod duration;
 pub mod endpoints;

@@ -55,7 +55,7 @@ impl JwtCheck {
 
 impl OriginRequest {
     /// The top-level settings of a tunnel's document.
-    pub fn defaults_of(tunnel: &CloudflareTunnelSpec) -> Self {
+    pub(crate) fn defaults_of(tunnel: &CloudflareTunnelSpec) -> Self {
         let Some(defaults) = &tunnel.origin_defaults else { return Self::default() };
         Self {
             connect_timeout: whole_seconds(&defaults.connect_timeout),
@@ -104,7 +104,7 @@ pub enum H2cClash {
 }
 
 impl Origin {
-    pub fn from_annotations(metadata: &ObjectMeta) -> Result<Self, Vec<Finding>> {
+    pub(crate) fn from_annotations(metadata: &ObjectMeta) -> Result<Self, Vec<Finding>> {
         let (origin, faults) = Self::lenient(metadata);
         if faults.is_empty() { Ok(origin) } else { Err(faults) }
     }
@@ -154,7 +154,7 @@ impl Origin {
     }
 
     /// What is wrong with these settings on `tunnel` or, while that is unknown, on any tunnel.
-    pub fn faults_on(&self, tunnel: Option<&CloudflareTunnel>) -> Vec<Finding> {
+    pub(crate) fn faults_on(&self, tunnel: Option<&CloudflareTunnel>) -> Vec<Finding> {
         let name = || tunnel.map(|tunnel| Key::of(&tunnel.metadata)).unwrap_or_default();
         let source = |own: Option<bool>, annotation: &str, default: &str| match own {
             Some(_) => annotation.to_owned(),

@@ -26,7 +26,7 @@ pub enum PathMatch {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum InvalidPath {
+pub(crate) enum InvalidPath {
     #[error("is longer than {LONGEST_PATH} characters")]
     TooLong,
     #[error("does not start with \"/\"")]
@@ -42,9 +42,9 @@ pub enum InvalidPath {
 }
 
 impl PathMatch {
-    pub const ANY: Self = Self::Prefix(String::new());
+    pub(crate) const ANY: Self = Self::Prefix(String::new());
 
-    pub fn parse(match_type: &str, value: &str) -> Result<Self, InvalidPath> {
+    pub(crate) fn parse(match_type: &str, value: &str) -> Result<Self, InvalidPath> {
         if value.chars().count() > LONGEST_PATH {
             return Err(InvalidPath::TooLong);
         }
@@ -67,7 +67,7 @@ impl PathMatch {
     }
 
     /// Sorts first the match that takes a request which both would take.
-    pub fn rank(&self) -> (u8, Reverse<usize>) {
+    pub(crate) fn rank(&self) -> (u8, Reverse<usize>) {
         match self {
             Self::Exact(path) => (0, Reverse(path.len())),
             Self::Regex(pattern) => (1, Reverse(pattern.len())),

@@ -181,7 +181,7 @@ impl Route {
     }
 
     /// Whether the proxy can hold the regular expressions of the rule at `index`. cloudflared has no such limit.
-    pub fn fits_proxy(&self, index: usize) -> bool {
+    pub(crate) fn fits_proxy(&self, index: usize) -> bool {
         self.pattern_faults().iter().all(|(rule, _)| *rule != index)
     }
 
@@ -203,7 +203,7 @@ impl Route {
     }
 
     /// What the route asks for that only the proxy can do.
-    pub fn proxy_features(&self) -> Vec<Finding> {
+    pub(crate) fn proxy_features(&self) -> Vec<Finding> {
         if self.protocol.needs_proxy() {
             return vec![beyond_cloudflared("kind".to_owned(), &format!("serve a {}", self.kind)).dependent()];
         }
@@ -211,7 +211,7 @@ impl Route {
     }
 
     /// The field that its hostnames come from.
-    pub fn hostnames_field(&self) -> String {
+    pub(crate) fn hostnames_field(&self) -> String {
         if HOSTNAME.get(&self.metadata).is_some() { HOSTNAME.field() } else { "spec.hostnames".to_owned() }
     }
 

@@ -36,7 +36,7 @@ struct Envelope<T> {
 
 impl Table {
     /// Its unpacked size, but for client certificates and the few bytes of the envelope.
-    pub fn json_length(&self) -> usize {
+    pub(crate) fn json_length(&self) -> usize {
         let Self { hosts, rules, upstreams, endpoints, access_hosts, .. } = self;
         crate::json_length(&(hosts, rules, upstreams, endpoints, access_hosts))
     }

@@ -51,7 +51,7 @@ impl<'a> Binding<'a> {
     }
 
     /// Whether some parent is, or may turn out to be, another controller's.
-    pub fn has_other_parents(&self) -> bool {
+    pub(crate) fn has_other_parents(&self) -> bool {
         self.attachments.len() < self.route.parents.len()
     }
 
@@ -109,7 +109,7 @@ impl<'a> Binding<'a> {
     }
 
     /// cloudflared drops response trailers over QUIC, and with them the status of every gRPC call.
-    pub fn transport_fault(&self, plane: Plane<'_>) -> Option<Finding> {
+    pub(crate) fn transport_fault(&self, plane: Plane<'_>) -> Option<Finding> {
         let protocol = plane.tunnel()?.spec.cloudflared.as_ref()?.protocol;
         (self.route.protocol.is_grpc() && protocol == TunnelProtocol::Quic).then(|| {
             let problem = format!("{} uses QUIC, over which cloudflared drops the trailers of gRPC", plane.id());
@@ -134,7 +134,7 @@ impl<'a> Binding<'a> {
     }
 
     /// An HTTPRoute and a GRPCRoute cannot share a hostname on one listener: the older one keeps it.
-    pub fn rival(&self, attachment: &Attachment<'a>) -> Option<Finding> {
+    pub(crate) fn rival(&self, attachment: &Attachment<'a>) -> Option<Finding> {
         let (route, snapshot, holder) = (self.route, self.snapshot, attachment.holder);
         let own = attachment.listeners.as_ref().ok().filter(|_| attachment.is_proxied(snapshot))?;
         let other_kinds = Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol() != Some(route.protocol));
@@ -164,7 +164,7 @@ impl<'a> Binding<'a> {
     }
 
     /// The hostnames that are accepted on `tunnel`, or on any tunnel. These are the ones that DNS may publish.
-    pub fn accepted_hostnames(&self, tunnel: Option<&Key>) -> BTreeSet<&Hostname> {
+    pub(crate) fn accepted_hostnames(&self, tunnel: Option<&Key>) -> BTreeSet<&Hostname> {
         let is_relevant = |own: &Key| tunnel.is_none_or(|key| key == own);
         let relevant = self.attachments.iter().filter(|it| it.admitting_tunnel().is_some_and(is_relevant));
         relevant.flat_map(|attachment| self.accepted(attachment)).flat_map(|admitted| &admitted.hostnames).collect()
@@ -190,7 +190,7 @@ impl<'a> Attachment<'a> {
     }
 
     /// A fault of the Gateway, as the route's author should read it.
-    pub fn blame_gateway(&self, Finding { field, problem, .. }: &Finding) -> Finding {
+    pub(crate) fn blame_gateway(&self, Finding { field, problem, .. }: &Finding) -> Finding {
         let problem = format!("Gateway {} has no tunnel to use ({field}: {problem})", self.gateway.key);
         Finding::new(Rule::RouteNotAttached, format!("spec.parentRefs[{}]", self.index), problem, "repair the Gateway")
     }

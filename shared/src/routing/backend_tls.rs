@@ -12,7 +12,7 @@ use crate::proxy::{Roots, Tls};
 use crate::{Finding, Key, Rule, Snapshot};
 
 /// The oldest policy for the port by name, or else the oldest for the whole Service.
-pub fn policy_for<'a>(service: &Key, port: &str, snapshot: &'a Snapshot) -> Option<&'a BackendTlsPolicy> {
+pub(crate) fn policy_for<'a>(service: &Key, port: &str, snapshot: &'a Snapshot) -> Option<&'a BackendTlsPolicy> {
     oldest(service, Some(port), snapshot).or_else(|| oldest(service, None, snapshot))
 }
 
@@ -78,7 +78,7 @@ fn authority_fault(index: usize, problem: String) -> Finding {
 }
 
 /// None if the policy trusts no authority. Its backend then gets no requests, and above all none in clear.
-pub fn tls_of(policy: &BackendTlsPolicy, snapshot: &Snapshot) -> Option<Tls> {
+pub(crate) fn tls_of(policy: &BackendTlsPolicy, snapshot: &Snapshot) -> Option<Tls> {
     let (bundles, _) = authorities(policy, snapshot);
     let roots = match policy.well_known.as_deref() {
         Some("System") => Roots::System,

@@ -109,6 +109,6 @@ impl Load {
     }
 }
 
-pub fn proxy_service(port: u16) -> String {
+fn proxy_service(port: u16) -> String {
     format!("http://127.0.0.1:{port}")
 }

@@ -147,10 +147,6 @@ impl<'a> Binding<'a> {
 }
 
 impl Action {
-    pub fn forwards(&self) -> bool {
-        matches!(self, Self::Forward(_) | Self::Proxy { .. })
-    }
-
     /// The Service behind it whose port is marked as gRPC.
     pub fn grpc_service(&self) -> Option<&Key> {
         match self {
@@ -177,7 +173,7 @@ impl Entry<'_> {
     }
 
     /// Orders by hostname and match alone. Less means tried first.
-    pub fn by_match(&self, other: &Self) -> Ordering {
+    pub(crate) fn by_match(&self, other: &Self) -> Ordering {
         let by_host =
             (other.hostname.specificity(), &self.hostname).cmp(&(self.hostname.specificity(), &other.hostname));
         by_host.then_with(|| self.matched.rank().cmp(&other.matched.rank()))

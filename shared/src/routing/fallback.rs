@@ -52,7 +52,7 @@ impl<'a> Fallback<'a> {
     }
 
     /// The origin, if it is one that the proxy can reach.
-    pub fn upstream(&self, tunnel: &CloudflareTunnelSpec) -> Option<Upstream> {
+    pub(crate) fn upstream(&self, tunnel: &CloudflareTunnelSpec) -> Option<Upstream> {
         let url =
             Url::parse(self.service).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))?;
         let origin =
@@ -65,7 +65,7 @@ impl<'a> Fallback<'a> {
     }
 
     /// Whether visitors get to choose where the connector dials.
-    pub fn is_open_proxy(&self) -> bool {
+    pub(crate) fn is_open_proxy(&self) -> bool {
         matches!(self.service, "bastion" | "socks-proxy")
     }
 }

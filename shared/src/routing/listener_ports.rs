@@ -19,7 +19,7 @@ pub(super) struct PortMatch {
 }
 
 impl PortMatch {
-    pub fn onto(self, matches: proxy::Match) -> proxy::Match {
+    pub(crate) fn onto(self, matches: proxy::Match) -> proxy::Match {
         proxy::Match { scheme: self.scheme, port: self.port, except_ports: self.except_ports, ..matches }
     }
 }
@@ -66,7 +66,7 @@ impl PortMap {
     }
 
     /// Whether a narrower listener on the same port takes every request that the entry could match.
-    pub fn hide(&self, entry: &Entry<'_>) -> bool {
+    pub(crate) fn hide(&self, entry: &Entry<'_>) -> bool {
         let own = entry.listener.scope();
         let mut narrower = std::iter::once(entry.hostname.clone())
             .chain(broader(&entry.hostname))
@@ -74,7 +74,7 @@ impl PortMap {
         narrower.any(|scope| self.scopes.get(&scope).is_some_and(|ports| ports.contains(&port_of(entry.listener))))
     }
 
-    pub fn occupy(&mut self, entry: &Entry<'_>) {
+    pub(crate) fn occupy(&mut self, entry: &Entry<'_>) {
         let port = port_of(entry.listener);
         if !entry.redirects() {
             self.answering.entry(entry.hostname.clone()).or_default().insert(port);
@@ -86,7 +86,7 @@ impl PortMap {
 
     /// A route for a narrower name takes nothing else from a wildcard, unless that is a redirect: in front of
     /// applications on another listener, it would send their visitors round in circles.
-    pub fn condition(&self, entry: &Entry<'_>) -> PortMatch {
+    pub(crate) fn condition(&self, entry: &Entry<'_>) -> PortMatch {
         let below = self.below.get(&entry.hostname).filter(|_| entry.redirects());
         self.condition_in(&entry.hostname, port_of(entry.listener), below)
     }
@@ -115,7 +115,7 @@ impl PortMap {
     }
 
     /// Whether all that the entry's visitors could meet under broader names, by way of other listeners, is a redirect.
-    pub fn only_redirects_above(all: &BTreeMap<&Key, Self>, entry: &Entry<'_>) -> bool {
+    pub(crate) fn only_redirects_above(all: &BTreeMap<&Key, Self>, entry: &Entry<'_>) -> bool {
         let own = (&entry.gateway.key, port_of(entry.listener));
         let is_busy = |kind: fn(&Self) -> &HashMap<Hostname, BTreeSet<ListenerPort>>| {
             all.iter().any(|(gateway, ports)| {
@@ -128,7 +128,7 @@ impl PortMap {
 
     /// Where a listener has routes for a name and none for anything broader, its visitors must not go on to the
     /// broader routes of another listener.
-    pub fn dead_ends(&self) -> BTreeSet<(&Hostname, PortMatch)> {
+    pub(crate) fn dead_ends(&self) -> BTreeSet<(&Hostname, PortMatch)> {
         let covered =
             self.at.iter().filter(|(name, _)| broader(name).any(|pattern| self.answering.contains_key(&pattern)));
         let pairs = covered.flat_map(|(name, ports)| ports.iter().map(move |port| (name, *port)));
@@ -138,7 +138,7 @@ impl PortMap {
 
     /// The hostnames with routes that a listener also takes on an unusual port, where they have none. A visitor who
     /// names that port means that listener.
-    pub fn vacant(&self) -> BTreeSet<(&Hostname, PortMatch)> {
+    pub(crate) fn vacant(&self) -> BTreeSet<(&Hostname, PortMatch)> {
         let mut vacant = BTreeSet::new();
         for hostname in self.at.keys() {
             let patterns = || std::iter::once(hostname.clone()).chain(broader(hostname));
@@ -152,7 +152,7 @@ impl PortMap {
     }
 
     /// The hostnames whose requests must not go on to the routes of a broader listener.
-    pub fn isolated(&self) -> impl Iterator<Item = (&Hostname, PortMatch)> {
+    pub(crate) fn isolated(&self) -> impl Iterator<Item = (&Hostname, PortMatch)> {
         let pairs = self.scopes.iter().flat_map(|(scope, ports)| ports.iter().map(move |port| (scope, *port)));
         pairs
             .filter(|(scope, port)| {

@@ -26,14 +26,15 @@ mod upstream;
 pub use attach::{Admitted, Attachment, Binding, tunnel_of};
 pub use backend::{Backend, rule_backend};
 pub use compile::compile_local;
-pub use document::{Document, IngressRule, UNAVAILABLE, proxy_service};
+pub use document::{Document, IngressRule, UNAVAILABLE};
 pub use entry::{Action, Entry};
 pub use fallback::Fallback;
 pub use listeners::{ListenerOwner, client_certificate};
-pub use ownership::{HostnameOwnership, check_ownership};
+pub(crate) use ownership::{HostnameOwnership, check_ownership};
 pub use plane::{Plane, PlaneId};
 pub use reason::{Reason, Rejection};
 pub use table::{Guard, Table};
-pub use upstream::{ProxyBackend, external_address};
+pub use upstream::ProxyBackend;
+pub(crate) use upstream::external_address;
 
 pub use crate::snapshot::Load;

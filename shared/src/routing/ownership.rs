@@ -6,7 +6,7 @@ use crate::model::route::Route;
 use crate::{Finding, Hostname, Rule, Snapshot};
 
 /// What a namespace may publish.
-pub enum HostnameOwnership {
+pub(crate) enum HostnameOwnership {
     Anything,
     Under(Hostname),
     /// It is confined, and has no valid label.
@@ -36,7 +36,7 @@ impl HostnameOwnership {
     }
 }
 
-pub fn check_ownership(route: &Route, snapshot: &Snapshot) -> Result<(), Finding> {
+pub(crate) fn check_ownership(route: &Route, snapshot: &Snapshot) -> Result<(), Finding> {
     let namespace = &route.key.namespace;
     let ownership = HostnameOwnership::of(namespace, snapshot);
     let (problem, fix) = match (&ownership, route.hostnames.iter().find(|name| !ownership.includes(name))) {

@@ -82,7 +82,7 @@ impl<'a> Plane<'a> {
         self.tunnel().is_none_or(|tunnel| tunnel.spec.is_proxied())
     }
 
-    pub fn route_kinds(self) -> &'static [Kind] {
+    pub(crate) fn route_kinds(self) -> &'static [Kind] {
         route_kinds(self.is_proxied())
     }
 }

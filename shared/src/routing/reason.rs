@@ -31,7 +31,7 @@ impl Reason {
         self.into()
     }
 
-    pub fn because(self, finding: Finding) -> Rejection {
+    pub(crate) fn because(self, finding: Finding) -> Rejection {
         Rejection { reason: self, finding }
     }
 }

@@ -152,7 +152,7 @@ pub(super) fn origin_settings(Origin { https, request }: &Origin) -> Upstream {
 }
 
 /// The host and port of an ExternalBackend that is well formed and within bounds.
-pub fn external_address(spec: &ExternalBackendSpec, snapshot: &Snapshot) -> Result<(String, u16), Finding> {
+pub(crate) fn external_address(spec: &ExternalBackendSpec, snapshot: &Snapshot) -> Result<(String, u16), Finding> {
     let malformed = |field: &str, problem: String, fix: &str| Finding::new(Rule::ExternalBackend, field, problem, fix);
     let destination = Destination::parse(&spec.host).ok_or_else(|| {
         let fix = "write a DNS name or an address, without a port, and an IPv6 address in brackets";

@@ -31,7 +31,7 @@ impl Load {
         self.combine(other, usize::saturating_add)
     }
 
-    pub fn minus(self, other: Self) -> Self {
+    pub(crate) fn minus(self, other: Self) -> Self {
         self.combine(other, usize::saturating_sub)
     }
 
@@ -41,7 +41,7 @@ impl Load {
     }
 
     /// Whether it uses more of any limit.
-    pub fn exceeds(self, other: Self) -> bool {
+    pub(crate) fn exceeds(self, other: Self) -> bool {
         self.rules > other.rules || self.bytes > other.bytes || self.expressions > other.expressions
     }
 

@@ -125,19 +125,19 @@ impl Snapshot {
         GatewayClass(GatewayClass) is GatewayClass: one class, all classes;
         Gateway(Gateway) is Gateway: one gateway, all gateways, in gateways_in;
         Route(Route) is HttpRoute: one route, all routes;
-        Service(Service) is Service: one service, all services;
-        ServiceImport(Service) is ServiceImport: one service_import, all service_imports;
+        Service(Service) is Service: one service;
+        ServiceImport(Service) is ServiceImport: one service_import;
         ClassConfig(GatewayClassConfig) is ClassConfig: one class_config, all class_configs;
-        GatewayConfig(GatewayConfig) is GatewayConfig: one gateway_config, all gateway_configs;
-        ExternalBackend(ExternalBackend) is ExternalBackend: one external_backend, all external_backends;
+        GatewayConfig(GatewayConfig) is GatewayConfig: one gateway_config;
+        ExternalBackend(ExternalBackend) is ExternalBackend: one external_backend;
         ListenerSet(ListenerSet) is ListenerSet: one listener_set, all listener_sets;
-        BackendTlsPolicy(BackendTlsPolicy) is BackendTlsPolicy: one tls_policy, all tls_policies, in tls_policies_in;
-        ConfigMap(CaBundle) is ConfigMap: one ca_bundle, all ca_bundles;
+        BackendTlsPolicy(BackendTlsPolicy) is BackendTlsPolicy: one tls_policy, in tls_policies_in;
+        ConfigMap(CaBundle) is ConfigMap: one ca_bundle;
         EndpointSlice(EndpointSlice) is EndpointSlice: one slice;
         Grant(Grant) is ReferenceGrant: , in grants_in;
     }
 
-    pub fn route_of(&self, kind: Kind, key: &Key) -> Option<&Arc<Route>> {
+    pub(crate) fn route_of(&self, kind: Kind, key: &Key) -> Option<&Arc<Route>> {
         self.get(kind, key).and_then(Object::as_route)
     }
 
@@ -151,7 +151,7 @@ impl Snapshot {
         from_first.take_while(move |entry| (entry.0, &entry.1) == (kind, key)).map(|(.., referrer)| referrer)
     }
 
-    pub fn slices_of(&self, service: &Key) -> impl Iterator<Item = &Arc<EndpointSlice>> {
+    pub(crate) fn slices_of(&self, service: &Key) -> impl Iterator<Item = &Arc<EndpointSlice>> {
         self.referrers(Kind::Service, service).filter_map(|key| self.slice(key))
     }
 
@@ -227,7 +227,7 @@ impl Snapshot {
         self.settings.api_of(self.class(&gateway.class)?)
     }
 
-    pub fn manages(&self, gateway: &Gateway) -> bool {
+    pub(crate) fn manages(&self, gateway: &Gateway) -> bool {
         self.settings.local || self.api_of(gateway).is_some()
     }
 

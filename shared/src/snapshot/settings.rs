@@ -94,7 +94,7 @@ impl Settings {
     }
 
     /// False for the kinds of a disabled group, whose CRDs may be missing or another controller's.
-    pub fn serves(&self, kind: Kind) -> bool {
+    pub(crate) fn serves(&self, kind: Kind) -> bool {
         match kind.group() {
             CFGATE_GROUP => self.enables(ApiGroup::Cfgate),
             TUNNEL_GATEWAY_GROUP => self.enables(ApiGroup::TunnelGateway),

@@ -135,7 +135,7 @@ impl Cloudflare {
         self.add_account_with_id(name, &id)
     }
 
-    pub fn add_account_with_id(&self, name: &str, id: &str) -> Account {
+    pub(crate) fn add_account_with_id(&self, name: &str, id: &str) -> Account {
         assert!(is_hex_id(id), "an account id is 32 hex digits, not {id:?}");
         let accounts = &mut self.world().accounts;
         accounts.push(AccountState { id: id.to_owned(), name: name.to_owned(), ..AccountState::default() });
@@ -159,7 +159,7 @@ impl Account {
         self.add_zone_with_id(name, plan, &id)
     }
 
-    pub fn add_zone_with_id(&self, name: &str, plan: Plan, id: &str) -> Zone {
+    fn add_zone_with_id(&self, name: &str, plan: Plan, id: &str) -> Zone {
         assert!(is_hex_id(id), "a zone id is 32 hex digits, not {id:?}");
         let name = idna::domain_to_ascii(name).expect("a zone's name is a domain");
         let zones = &mut self.cloudflare.world().zones;

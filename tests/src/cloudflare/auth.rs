@@ -83,7 +83,7 @@ impl Token {
         Self::of_user("owner")
     }
 
-    pub fn of_user(user: &str) -> Self {
+    fn of_user(user: &str) -> Self {
         Self { user: Some(user.to_owned()), ..Self::account_owned() }
     }
 
@@ -126,13 +126,6 @@ impl Token {
 
     pub fn only_zones<'a>(self, zones: impl IntoIterator<Item = &'a Zone>) -> Self {
         Self { zones: Some(zones.into_iter().map(|zone| zone.id.clone()).collect()), ..self }
-    }
-
-    /// Extends a user token to a further account.
-    pub fn also_in(mut self, account: &Account) -> Self {
-        assert!(self.user.is_some(), "an account-owned token reaches only its own account");
-        self.accounts.push(account.id.clone());
-        self
     }
 
     /// Whose rate limit the token spends.
@@ -212,11 +205,11 @@ impl Caller {
         }
     }
 
-    pub fn is_valid(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         self.satisfies(|_| true)
     }
 
-    pub fn is_account_owned(&self) -> bool {
+    pub(crate) fn is_account_owned(&self) -> bool {
         matches!(self, Self::Token(token) if token.user.is_none())
     }
 

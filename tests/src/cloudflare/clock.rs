@@ -36,7 +36,7 @@ impl Cloudflare {
     }
 
     /// Sets the clock, which runs on from there.
-    pub fn set_time(&self, to: Timestamp) {
+    pub(crate) fn set_time(&self, to: Timestamp) {
         self.world().clock = Clock { base: to, running_since: Some(Instant::now()) };
     }
 

@@ -98,11 +98,6 @@ impl Cloudflare {
         self.select(Methods::Any, fragment)
     }
 
-    /// [Clears](Injection::clear) every fault.
-    pub fn clear_faults(&self) {
-        self.world().faults.iter_mut().for_each(|armed| drop(armed.disarm()));
-    }
-
     fn select(&self, methods: Methods, fragment: &str) -> When {
         When { cloudflare: self.clone(), selector: Selector { methods, fragment: fragment.to_owned(), skip: 0 } }
     }

@@ -23,7 +23,7 @@ impl Cloudflare {
 }
 
 impl Ids {
-    pub fn seeded(seed: u64) -> Self {
+    pub(crate) fn seeded(seed: u64) -> Self {
         Self { state: seed, dictated: Vec::new() }
     }
 
@@ -52,7 +52,7 @@ impl Ids {
         hex
     }
 
-    pub fn uuid(&mut self) -> String {
+    pub(crate) fn uuid(&mut self) -> String {
         if let Some(id) = self.dictated(36) {
             return id;
         }

@@ -24,7 +24,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn is_write(&self) -> bool {
+    fn is_write(&self) -> bool {
         self.method != Method::GET
     }
 

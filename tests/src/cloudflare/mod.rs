@@ -100,12 +100,12 @@ impl Cloudflare {
     }
 
     /// Like [`new`](Self::new), with other ids and therefore another order of DNS listings.
-    pub fn with_seed(seed: u64) -> Self {
+    pub(crate) fn with_seed(seed: u64) -> Self {
         Self(Arc::new(Mutex::new(World { ids: ids::Ids::seeded(seed), ..World::default() })))
     }
 
     /// Answers one API call. The URI's path starts with [`BASE_PATH`]; its scheme and host are ignored.
-    pub fn handle(&self, request: Request<Bytes>) -> Outcome {
+    pub(crate) fn handle(&self, request: Request<Bytes>) -> Outcome {
         self.world().receive(request)
     }
 

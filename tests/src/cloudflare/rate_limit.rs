@@ -107,7 +107,7 @@ pub(super) struct Standing {
 }
 
 impl Limiter {
-    pub fn charge(&mut self, payer: &str, now: Timestamp, prolong: bool) -> Standing {
+    pub(crate) fn charge(&mut self, payer: &str, now: Timestamp, prolong: bool) -> Standing {
         let limit = self.limit;
         let meter = self.payers.entry(payer.to_owned()).or_default();
         meter.blocked_until.take_if(|until| *until <= now);

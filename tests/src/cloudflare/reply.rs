@@ -21,7 +21,7 @@ impl Reply {
         Self::with_status(200, result)
     }
 
-    pub fn with_status(status: u16, result: impl Serialize) -> Answer {
+    pub(crate) fn with_status(status: u16, result: impl Serialize) -> Answer {
         Ok(Self { status, result: to_json(&result), result_info: None })
     }
 
@@ -29,7 +29,7 @@ impl Reply {
         Ok(Self { status: 200, result, result_info: None })
     }
 
-    pub fn into_response(self) -> Response<Bytes> {
+    pub(crate) fn into_response(self) -> Response<Bytes> {
         let info = self.result_info.map(|info| format!(r#","result_info":{info}"#)).unwrap_or_default();
         let body = format!(r#"{{"result":{},"success":true,"errors":[],"messages":[]{info}}}"#, self.result);
         response(self.status, "application/json", body)

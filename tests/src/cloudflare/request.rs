@@ -28,16 +28,16 @@ pub(super) struct Paging {
 }
 
 impl Context<'_> {
-    pub fn is_read(&self) -> bool {
+    pub(crate) fn is_read(&self) -> bool {
         self.method == "GET"
     }
 
     /// A parameter is a single string: only its first occurrence counts.
-    pub fn param(&self, name: &str) -> Option<&str> {
+    pub(crate) fn param(&self, name: &str) -> Option<&str> {
         self.query.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    pub fn parsed_param<T: FromStr>(&self, name: &str) -> Result<Option<T>, ApiError> {
+    pub(crate) fn parsed_param<T: FromStr>(&self, name: &str) -> Result<Option<T>, ApiError> {
         self.param(name).map(|value| value.parse().map_err(|_| bad_param(name))).transpose()
     }
 

@@ -36,7 +36,7 @@ impl Origins {
         Ok(Self { names: Mutex::default(), next_address: FIRST_ADDRESS.to_bits().into(), tasks: Mutex::default() })
     }
 
-    pub fn set_name(&self, scope: &Scope, name: &str, address: Option<Ipv4Addr>) -> Result<()> {
+    pub(crate) fn set_name(&self, scope: &Scope, name: &str, address: Option<Ipv4Addr>) -> Result<()> {
         let mut names = self.names.lock();
         match address {
             Some(address) => names.insert(name.to_owned(), address),

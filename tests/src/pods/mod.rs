@@ -107,7 +107,7 @@ impl Installation {
         Visitor::new(self.edge.address())
     }
 
-    pub fn api_address(&self) -> SocketAddr {
+    fn api_address(&self) -> SocketAddr {
         self.api.address()
     }
 

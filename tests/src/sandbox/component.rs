@@ -85,7 +85,7 @@ impl Component {
     }
 
     /// Leaves a flag such as `--leader-elect` out of the next start.
-    pub fn remove_flag(&self, name: &str) {
+    fn remove_flag(&self, name: &str) {
         self.args.lock().retain(|arg| flag_name(arg) != name);
     }
 
@@ -108,11 +108,11 @@ impl Component {
         &self.pod_name
     }
 
-    pub fn health_address(&self) -> SocketAddr {
+    fn health_address(&self) -> SocketAddr {
         self.health.address()
     }
 
-    pub fn metrics_address(&self) -> SocketAddr {
+    fn metrics_address(&self) -> SocketAddr {
         self.metrics.address()
     }
 

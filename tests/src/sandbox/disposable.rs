@@ -26,7 +26,7 @@ impl Forward {
 
 impl Cluster {
     /// The current context of `KUBECONFIG`, if `DISPOSABLE_CONTEXT` names it. kubectl and Helm are those on the `PATH`.
-    pub async fn disposable() -> Result<Self> {
+    pub(crate) async fn disposable() -> Result<Self> {
         flaregate_shared::runtime::install_crypto_provider();
         let (tools, scope) = (Tools::on_the_path(), Scope::new()?);
         // A copy with that context alone, which a `kubectl config use-context` during the run cannot redirect.

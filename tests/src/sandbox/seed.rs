@@ -42,7 +42,7 @@ pub(super) async fn prepare() -> Result<PathBuf> {
 }
 
 /// Upstream's CRDs from the folder `GATEWAY_API_CRDS`, or else the crate's, which have no defaults and no limits.
-pub fn gateway_api_crds() -> Result<String> {
+pub(crate) fn gateway_api_crds() -> Result<String> {
     let mut yaml = String::new();
     for mut crd in [
         GatewayClass::crd(),

@@ -186,11 +186,6 @@ impl Simulation {
         weather.crash_at = Some(weather.boundaries + nth);
     }
 
-    /// How many call boundaries the operator has passed.
-    pub fn boundaries(&self) -> usize {
-        self.network.weather.lock().boundaries
-    }
-
     pub fn set_chaos(&self, chaos: Chaos) {
         self.network.weather.lock().chaos = chaos;
     }
@@ -201,7 +196,7 @@ impl Simulation {
         self.land_late_writes();
     }
 
-    pub fn land_late_writes(&self) {
+    pub(crate) fn land_late_writes(&self) {
         self.network.land_late_writes();
     }
 

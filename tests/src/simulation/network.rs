@@ -90,7 +90,7 @@ impl Network {
         Self { cloudflare, cluster, weather: Mutex::new(weather), hooks: Mutex::default() }
     }
 
-    pub fn happens(&self, chance: impl FnOnce(&Chaos) -> f64) -> bool {
+    pub(crate) fn happens(&self, chance: impl FnOnce(&Chaos) -> f64) -> bool {
         let Weather { rng, chaos, .. } = &mut *self.weather.lock();
         let chance = chance(chaos);
         chance > 0.0 && rng.random_bool(chance)
@@ -100,7 +100,7 @@ impl Network {
         Duration::from_millis(self.weather.lock().rng.random_range(1..=longest_ms))
     }
 
-    pub fn land_late_writes(&self) {
+    pub(crate) fn land_late_writes(&self) {
         let late = std::mem::take(&mut self.weather.lock().late);
         late.into_iter().for_each(|request| drop(self.deliver(request)));
     }

@@ -75,7 +75,7 @@ impl Operator {
     }
 
     /// Returns when the operator crashes. A panic in a pass or a hook goes on from here.
-    pub async fn crashed(&mut self) {
+    pub(crate) async fn crashed(&mut self) {
         tokio::select! {
             biased;
             Some(Err(error)) = self.tasks.join_next() => std::panic::resume_unwind(error.into_panic()),

@@ -5,7 +5,7 @@ mod syntax;
 
 use regex::{Regex, RegexBuilder};
 
-pub use syntax::SyntaxError;
+pub(crate) use syntax::SyntaxError;
 
 /// What one expression may take in the proxy, compiled and again as a cache. Tenants share the process.
 const COMPILED_BYTES: usize = 1 << 20;
@@ -39,7 +39,7 @@ pub fn to_rust(pattern: &str) -> Result<String, SyntaxError> {
 }
 
 /// The memory in which cloudflared keeps a valid pattern.
-pub fn bytes_in_go(pattern: &str) -> usize {
+pub(crate) fn bytes_in_go(pattern: &str) -> usize {
     syntax::parse(pattern).map_or(0, |parsed| parsed.cost.bytes_in_go())
 }
 

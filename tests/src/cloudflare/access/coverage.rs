@@ -19,7 +19,7 @@ impl<'a> Uri<'a> {
     }
 
     /// No scheme, port, query or fragment, and one `*` at most in a label or segment.
-    pub fn is_valid(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         let is_label = |label: &str| {
             (1..=63).contains(&label.len()) && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_*".contains(c))
         };

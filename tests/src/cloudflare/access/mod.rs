@@ -195,11 +195,6 @@ impl Account {
         self.edit(&format!("access/policies/{id}"), changes);
     }
 
-    #[track_caller]
-    pub fn delete_policy(&self, id: &str) {
-        self.delete(&format!("access/policies/{id}"));
-    }
-
     /// The names of the tags, sorted.
     pub fn tags(&self) -> Vec<String> {
         self.with(|account| account.access.tags.keys().cloned().collect())
@@ -208,11 +203,6 @@ impl Account {
     #[track_caller]
     pub fn add_tag(&self, name: &str) {
         self.cloudflare.arrange(Method::POST, &self.path("access/tags"), json!({"name": name}));
-    }
-
-    #[track_caller]
-    pub fn delete_tag(&self, name: &str) {
-        self.delete(&format!("access/tags/{name}"));
     }
 
     /// Oldest first, with their secrets.

@@ -110,7 +110,7 @@ impl Rule {
     }
 
     /// Whether the rule's hostname takes `host`, which has no port. Bytes are compared, and a wildcard spans any depth.
-    pub fn matches_host(&self, host: &str) -> bool {
+    fn matches_host(&self, host: &str) -> bool {
         let matches = |pattern: &str| match pattern.strip_prefix('*') {
             Some(suffix) if suffix.starts_with('.') => host.ends_with(suffix),
             _ => pattern == host,

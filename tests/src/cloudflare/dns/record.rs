@@ -96,7 +96,7 @@ impl Input {
         }
     }
 
-    pub fn into_record(self, zone: &ZoneState, id: String, now: Timestamp) -> Result<Record, ApiError> {
+    pub(crate) fn into_record(self, zone: &ZoneState, id: String, now: Timestamp) -> Result<Record, ApiError> {
         let kind = self.kind.ok_or_else(|| unparsable("type is required".to_owned()))?;
         let name = self.name.and_then(|name| full_name(&name, zone)).ok_or_else(|| invalid(9000, "DNS name"))?;
         let (content, proxiable) = content(&kind, self.content.unwrap_or_default(), &name, zone)?;

@@ -105,7 +105,7 @@ impl<'a, 'call> Transaction<'a, 'call> {
         self.put(id, whole)
     }
 
-    pub fn put(&mut self, id: &str, input: Input) -> Result<Arc<Stored>, ApiError> {
+    pub(crate) fn put(&mut self, id: &str, input: Input) -> Result<Arc<Stored>, ApiError> {
         let old = self.delete(id)?;
         if input.kind.as_ref().is_some_and(|kind| *kind != old.record.kind) {
             return Err(ApiError::new(400, 1001, "A record's type cannot be changed"));

@@ -80,7 +80,7 @@ impl Operation {
     }
 
     /// `path` is the request's, below the API's base.
-    pub fn check_request(&self, path: &str, request: &Request<Bytes>) -> Result<(), String> {
+    pub(crate) fn check_request(&self, path: &str, request: &Request<Bytes>) -> Result<(), String> {
         let in_path = self.segments.iter().zip(path.split('/')).filter_map(|(own, given)| {
             Some((
                 "path",
@@ -114,7 +114,7 @@ impl Operation {
         }
     }
 
-    pub fn check_answer(&self, status: u16, body: &Value) -> Result<(), String> {
+    pub(crate) fn check_answer(&self, status: u16, body: &Value) -> Result<(), String> {
         let schema = self.answers.get(&status.to_string()).or_else(|| self.answers.get(&format!("{}XX", status / 100)));
         schema.ok_or("the operation has no such status")?.check(body).map_err(in_body)
     }

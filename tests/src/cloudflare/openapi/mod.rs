@@ -111,13 +111,13 @@ impl Validator {
 
 impl Cloudflare {
     /// How the calls since this was last asked have departed from the API's description.
-    pub fn take_violations(&self) -> Vec<String> {
+    pub(crate) fn take_violations(&self) -> Vec<String> {
         std::mem::take(&mut self.world().validator.violations).into_iter().collect()
     }
 
     /// Fails the test for any violation, unless it is failing already.
     #[track_caller]
-    pub fn assert_calls_are_as_described(&self) {
+    pub(crate) fn assert_calls_are_as_described(&self) {
         let violations = self.take_violations();
         let shown = violations[..violations.len().min(20)].join("\n");
         assert!(violations.is_empty() || std::thread::panicking(), "against Cloudflare's API description:\n{shown}");

@@ -173,7 +173,7 @@ impl Schema {
     }
 
     /// Checks a parameter, which is text that may stand for a number or a flag.
-    pub fn check_text(&self, text: &str) -> Result<(), Mismatch> {
+    pub(crate) fn check_text(&self, text: &str) -> Result<(), Mismatch> {
         let is_text = self.0.iter().any(|shape| shape.limits.kind.is_none_or(|kind| kind == Type::String));
         self.check(&serde_json::from_str(text).ok().filter(|_| !is_text).unwrap_or_else(|| Value::from(text)))
     }

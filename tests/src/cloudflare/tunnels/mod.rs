@@ -92,11 +92,6 @@ impl Tunnel {
         self.connectors.iter().filter(|it| it.listed_until.is_none()).map(|it| it.id.as_str()).collect()
     }
 
-    /// The `config_version` of each running connector.
-    pub fn config_versions(&self) -> Vec<usize> {
-        self.connectors.iter().filter(|it| it.listed_until.is_none()).map(|it| it.config_version(self)).collect()
-    }
-
     /// The connectors that the API lists, each of which blocks deletion.
     fn listed(&self, now: Timestamp) -> impl Iterator<Item = &Connector> {
         self.connectors.iter().filter(move |connector| connector.listed_until.is_none_or(|until| now < until))
@@ -117,10 +112,6 @@ impl Account {
     /// The tunnels that are not deleted, oldest first.
     pub fn tunnels(&self) -> Vec<Tunnel> {
         self.with(|account| account.tunnels.iter().filter(|tunnel| tunnel.deleted_at.is_none()).cloned().collect())
-    }
-
-    pub fn deleted_tunnels(&self) -> Vec<Tunnel> {
-        self.with(|account| account.tunnels.iter().filter(|tunnel| tunnel.deleted_at.is_some()).cloned().collect())
     }
 
     /// The tunnel of this name that is not deleted.
@@ -207,7 +198,7 @@ impl Account {
     }
 
     /// A connector shuts down in good order, and leaves the list at once.
-    pub fn disconnect(&self, tunnel_id: &str, connector_id: &str) {
+    pub(crate) fn disconnect(&self, tunnel_id: &str, connector_id: &str) {
         let now = self.cloudflare.now();
         self.with_tunnel(tunnel_id, |tunnel| tunnel.close(Some(connector_id), now, Duration::ZERO));
     }
