@@ -17,6 +17,8 @@ use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
+use tokio::runtime::Handle;
+use tokio_util::context::TokioContext;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -30,6 +32,25 @@ use crate::plane::{MANAGED_BY, PLANE_LABEL};
 
 /// How long running passes may go on after SIGTERM. One that is cut off is recovered by the next leader.
 const DRAIN: Duration = Duration::from_secs(8);
+
+/// The election has a thread and a connection of its own, so that a long pass cannot cost the Lease.
+struct Candidacy {
+    election: Election,
+    runtime: Handle,
+}
+
+impl Candidacy {
+    async fn new(context: &Context, fence: Fence) -> anyhow::Result<Self> {
+        let own = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = own.handle().clone();
+        std::thread::spawn(move || own.block_on(std::future::pending::<()>()));
+        let client = TokioContext::new(Client::try_default(), runtime.clone()).await?;
+        let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| context.installation_namespace());
+        let name = std::env::var("POD_NAME").unwrap_or_else(|_| "flaregate".to_owned());
+        let election = Election::new(Cluster::new(Arc::new(client), Fence::open()), fence, &namespace, &name);
+        Ok(Self { election, runtime })
+    }
+}
 
 pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     let stop = CancellationToken::new();
@@ -47,26 +68,25 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     let context = Context::new(wiring);
     let cache = context.cache.clone();
     cli.process.serve(context.metrics.registry(), move || cache.is_synced()).await?;
-    for (resource, selector) in read_live(&cli.settings) {
+    for (resource, selector) in read_live(&cli.settings()) {
         tokio::spawn(wake_readers(context.clone(), client.clone(), resource, selector));
     }
 
-    let mut election = cli.leader_elect.then(|| {
-        let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| context.installation_namespace());
-        let name = std::env::var("POD_NAME").unwrap_or_else(|_| "flaregate".to_owned());
-        Election::new(Cluster::new(Arc::new(client), Fence::open()), fence, &namespace, &name)
-    });
+    let mut election = match cli.leader_elect {
+        true => Some(Candidacy::new(&context, fence).await?),
+        false => None,
+    };
     let become_active = async {
         context.cache.synced().await;
         context.installation_uid().context("check --installation-namespace")?;
-        if let Some(election) = &mut election {
-            election.acquire().await;
+        if let Some(Candidacy { election, runtime }) = &mut election {
+            TokioContext::new(election.acquire(), runtime.clone()).await;
         }
         anyhow::Ok(())
     };
     match stop.run_until_cancelled(become_active).await {
         Some(Ok(())) => {
-            if election.as_ref().is_some_and(|election| election.was_seized) {
+            if election.as_ref().is_some_and(|it| it.election.was_seized) {
                 tokio::spawn(look_again(context.clone(), cli.cloudflare_request_timeout));
             }
             lead(&context, election, &stop).await
@@ -79,14 +99,14 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
 /// Checks the cluster's APIs and starts the watches that fill the snapshot.
 pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
     ensure!(
-        cli.settings.installation_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty()),
+        cli.settings().installation_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty()),
         "set POD_NAMESPACE or --installation-namespace: that namespace holds the claims, and its UID marks what is ours"
     );
     let client = Client::try_default().await.context("no Kubernetes credentials: set KUBECONFIG, or run in a pod")?;
-    preflight::check_apis(&client, &cli.settings).await?;
+    preflight::check_apis(&client, &cli.settings()).await?;
 
     let controllers = controllers(&cli.planes);
-    let cache = Cache::start(client.clone(), &cli.settings.kinds(), cli.settings.clone(), {
+    let cache = Cache::start(client.clone(), &cli.settings().kinds(), cli.settings(), {
         let controllers = controllers.clone();
         move |snapshot, change| notice(&controllers, change, snapshot)
     });
@@ -106,8 +126,8 @@ pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
     Ok((wiring, client))
 }
 
-async fn lead(context: &Arc<Context>, mut election: Option<Election>, stop: &CancellationToken) -> anyhow::Result<()> {
-    let has_waited = election.as_ref().is_some_and(|election| election.has_waited);
+async fn lead(context: &Arc<Context>, mut election: Option<Candidacy>, stop: &CancellationToken) -> anyhow::Result<()> {
+    let has_waited = election.as_ref().is_some_and(|it| it.election.has_waited);
     let drained = async {
         // What was current when a standby started may be older than what its predecessor has published.
         if has_waited && stop.run_until_cancelled(context.cache.relist()).await.is_none() {
@@ -121,14 +141,14 @@ async fn lead(context: &Arc<Context>, mut election: Option<Election>, stop: &Can
         info!("stopping");
         tokio::time::timeout(DRAIN, workers.wait()).await.is_ok()
     };
-    let Some(election) = &mut election else {
+    let Some(Candidacy { election, runtime }) = &mut election else {
         drained.await;
         return Ok(());
     };
     tokio::select! {
-        () = election.hold() => bail!("lost the Lease; exiting, so that the restarted process begins with nothing remembered"),
+        () = TokioContext::new(election.hold(), runtime.clone()) => bail!("lost the Lease; exiting, so that the restarted process begins with nothing remembered"),
         // With a call still in flight, the Lease is left to expire, which gives that call time to land.
-        is_idle = drained => if is_idle { election.release().await },
+        is_idle = drained => if is_idle { TokioContext::new(election.release(), runtime.clone()).await },
     }
     Ok(())
 }
