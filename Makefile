@@ -25,6 +25,7 @@ sandbox: build ## Run the demo, and stay up for your own kubectl
 	@$(SANDBOX) up
 
 test: build ## Run every test
+	@test -n "$$CLOUDFLARE_OPENAPI" || echo "Calls are not checked against Cloudflare's API description: set CLOUDFLARE_OPENAPI." >&2
 	cargo test --workspace
 
 test-images: ## Build the images of the product, the stand-ins and cloudflared (Linux, with Docker or Buildah)

@@ -36,6 +36,7 @@ impl Uptake {
         if let Some((situation, _)) = self.awaited.take_if(|(_, due)| *due <= Instant::now()) {
             // A call that did not work leaves the last verdict as it is.
             let listed = tunnel.api.connectors(&tunnel.account, &tunnel.id).await;
+            let listed = listed.inspect_err(|error| tracing::warn!(%error, "the connectors could not be listed"));
             let verdict = listed.ok().map(|connectors| judge(pass, &connectors, situation.0));
             match &verdict {
                 Some(Verdict { holds: true, .. }) => self.confirmed = Some(situation),

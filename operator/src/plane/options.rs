@@ -23,8 +23,8 @@ pub struct Options {
     #[arg(long, global = true, value_name = "IMAGE", default_value = DEFAULT_CONNECTOR_IMAGE)]
     pub connector_image: String,
 
-    /// Pods in each shared plane
-    #[arg(long, global = true, value_name = "COUNT", default_value_t = DEFAULT_REPLICAS, value_parser = clap::value_parser!(i32).range(0..))]
+    /// Pods in each shared plane. Cloudflare takes 25 connectors for a tunnel
+    #[arg(long, global = true, value_name = "COUNT", default_value_t = DEFAULT_REPLICAS, value_parser = clap::value_parser!(i32).range(0..=25))]
     pub shared_plane_replicas: i32,
 
     /// Requests and limits of the proxy in each shared plane, as JSON

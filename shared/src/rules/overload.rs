@@ -54,6 +54,7 @@ pub(super) fn by_change(object: &Object, old: Option<&Object>, snapshot: &Snapsh
         _ if old.is_some_and(|old| object.has_intent_of(old)) => None,
         (Object::Gateway(gateway), _) => by_gateway(gateway, object, old, snapshot),
         (Object::Tunnel(new), Some(Object::Tunnel(old))) => by_tunnel(new, old, snapshot),
+        (Object::Tunnel(new), _) => by_new_tunnel(new, object, snapshot),
         _ => None,
     }
 }
@@ -65,6 +66,19 @@ fn by_tunnel(new: &CloudflareTunnel, old: &CloudflareTunnel, snapshot: &Snapshot
         excess(new, routes, snapshot).filter(|_| routes().rules > 0 && excess(old, routes, snapshot).is_none())?;
     let field = if old.spec.is_proxied() { "spec.proxy" } else { "spec.cloudflared.resources" };
     Some(Finding::new(Rule::TunnelOverload, field, problem, "keep it as it is, or change the routes first").dependent())
+}
+
+/// Routes that came before their tunnel were admitted with nothing to measure them against.
+fn by_new_tunnel(tunnel: &CloudflareTunnel, object: &Object, snapshot: &Snapshot) -> Option<Finding> {
+    let key = Key::of(&tunnel.metadata);
+    snapshot.gateways_naming(&key).next().filter(|_| snapshot.tunnel(&key).is_none())?;
+    let mut trial = snapshot.clone();
+    trial.insert(object.clone());
+    let load = Load::on(&key, &trial);
+    let problem = excess(tunnel, || load, &trial).filter(|_| load.rules > 0)?;
+    let (problem, fix) =
+        (format!("with the routes that wait for it, {problem}"), "change the routes, or have the limit raised");
+    Some(Finding::new(Rule::TunnelOverload, "spec", problem, fix).dependent())
 }
 
 /// A Gateway brings its routes along when it names another tunnel, and more of them when it widens a listener.
@@ -140,6 +154,16 @@ mod tests {
             assert_eq!(is_refused(Kind::HttpRoute, &world(tunnel, 4, 8, COSTLY), None), refused, "{tunnel}");
         }
         assert!(!is_refused(Kind::HttpRoute, &world("", 1, 8, COSTLY), None));
+    }
+
+    #[test]
+    fn a_tunnel_that_comes_after_its_routes_is_refused_if_they_cannot_fit() {
+        for (hosts, refused) in [(4, true), (1, false)] {
+            let (whole, mut early) = (world("", hosts, 8, COSTLY), world("", hosts, 8, COSTLY));
+            early.remove(Kind::Tunnel, &Key::new("a", "t"));
+            let findings = review(only(Kind::Tunnel, &whole), None, &early);
+            assert_eq!(findings.iter().any(|it| it.rule == Rule::TunnelOverload && it.refuses()), refused);
+        }
     }
 
     #[test]
