@@ -98,7 +98,7 @@ impl Meter {
 }
 
 /// Where a payer stands after a call.
-pub(super) struct Standing {
+pub(super) struct Allowance {
     limit: RateLimit,
     remaining: u32,
     resets_in: u64,
@@ -107,7 +107,7 @@ pub(super) struct Standing {
 }
 
 impl Limiter {
-    pub(crate) fn charge(&mut self, payer: &str, now: Timestamp, prolong: bool) -> Standing {
+    pub(crate) fn charge(&mut self, payer: &str, now: Timestamp, prolong: bool) -> Allowance {
         let limit = self.limit;
         let meter = self.payers.entry(payer.to_owned()).or_default();
         meter.blocked_until.take_if(|until| *until <= now);
@@ -131,11 +131,11 @@ impl Limiter {
             None => is_empty.then(|| rounded_up(limit.window / limit.quota)),
         };
         self.refusals += usize::from(retry_after.is_some());
-        Standing { limit, remaining: meter.remaining(limit, now), resets_in, retry_after }
+        Allowance { limit, remaining: meter.remaining(limit, now), resets_in, retry_after }
     }
 }
 
-impl Standing {
+impl Allowance {
     pub fn report(&self, path: &str, headers: &mut HeaderMap) {
         let policy = match path {
             "/zones" => "list_zones",

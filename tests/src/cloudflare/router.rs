@@ -12,7 +12,7 @@ use super::{
     dns,
     ids::is_hex_id,
     private_routes::{self, RouteKind},
-    rate_limit::{Standing, too_many_requests},
+    rate_limit::{Allowance, too_many_requests},
     reply::{Answer, Reply, response},
     request::Context,
     tunnels,
@@ -49,7 +49,7 @@ impl World {
         Ok(response)
     }
 
-    pub(super) fn charge(&mut self, caller: &Caller) -> Option<Standing> {
+    pub(super) fn charge(&mut self, caller: &Caller) -> Option<Allowance> {
         let Caller::Token(token) = caller else { return None };
         Some(self.limiter.charge(token.payer(), self.clock.now(), self.quirks.refused_calls_prolong_block))
     }

@@ -4,7 +4,7 @@ use flaregate_tests::cloudflare::Quirks;
 
 use super::*;
 
-const CLAIM: &str = "_cfgate.app.example.com";
+const OWNERSHIP: &str = "_cfgate.app.example.com";
 
 async fn publish(sandbox: &Sandbox, dns: Manifest) {
     sandbox.apply([crate::tunnel::published(), vec![dns]].concat()).await.ok();
@@ -102,5 +102,5 @@ async fn d6_a_record_that_replaced_ours_survives_its_route() {
     sandbox.delete("HTTPRoute", "web").await;
     fails_with(&sandbox, "d", &format!("someone else's CNAME record {} is in its place", theirs.id)).await;
     assert_eq!(sandbox.zone.record("CNAME", APP), Some(theirs));
-    assert!(sandbox.zone.record("TXT", CLAIM).is_some());
+    assert!(sandbox.zone.record("TXT", OWNERSHIP).is_some());
 }

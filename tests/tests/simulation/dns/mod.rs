@@ -16,7 +16,7 @@ use crate::{apply, delete};
 
 const DNS: &str = "CloudflareDNS";
 const APP: &str = "app.example.com";
-const APP_CLAIM: &str = "_cfgate.app.example.com";
+const APP_OWNERSHIP: &str = "_cfgate.app.example.com";
 const TUNNEL: &str = "33333333-3333-3333-3333-333333333333.cfargotunnel.com";
 
 /// Runs the DNS controller alone, with the tunnel `t` established and a Gateway on it.

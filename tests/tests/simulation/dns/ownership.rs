@@ -13,8 +13,8 @@ fn cname(comment: &str) -> Value {
     json!({"type": "CNAME", "name": APP, "content": "theirs.example.net", "comment": comment})
 }
 
-fn claim(content: &str) -> Value {
-    json!({"type": "TXT", "name": APP_CLAIM, "content": content})
+fn txt_record(content: &str) -> Value {
+    json!({"type": "TXT", "name": APP_OWNERSHIP, "content": content})
 }
 
 fn owner_id(simulation: &Simulation, name: &str) -> String {
@@ -29,10 +29,10 @@ fn consent_to_adopt_takes_unmarked_records_only() {
         (cname(&format!("cfgate/owner={STRANGER}")), format!("cfgate.io/adopt-from: {STRANGER}")),
         (cname(&format!("was cfgate/owner={STRANGER}")), "names no single owner".to_owned()),
         (
-            claim(&format!("heritage=cfgate,cfgate/owner={STRANGER},cfgate/resource=CloudflareDNS/a/b")),
+            txt_record(&format!("heritage=cfgate,cfgate/owner={STRANGER},cfgate/resource=CloudflareDNS/a/b")),
             "CloudflareDNS a/b".to_owned(),
         ),
-        (claim("managed by cfgate"), "names no single owner".to_owned()),
+        (txt_record("managed by cfgate"), "names no single owner".to_owned()),
         (address, "adoption deletes nothing".to_owned()),
     ] {
         simulate(async |mut simulation| {
@@ -200,9 +200,9 @@ fn d6_a_record_that_replaced_ours_survives_and_is_reported() {
             assert_not_ready(&simulation, "CleanupBlocked", &[&theirs.id, "orphan"]);
             assert_eq!((simulation.zone.record_count(), simulation.cloudflare.count_writes("")), (2, 1));
 
-            // The message's two ways out: their record goes, or our claim does.
-            let claim = simulation.zone.record("TXT", APP_CLAIM).unwrap();
-            simulation.zone.delete_record(if has_our_comment { &theirs.id } else { &claim.id });
+            // The message's two ways out: their record goes, or our TXT record does.
+            let txt_record = simulation.zone.record("TXT", APP_OWNERSHIP).unwrap();
+            simulation.zone.delete_record(if has_our_comment { &theirs.id } else { &txt_record.id });
             simulation.settle().await;
             assert_eq!(simulation.zone.records(), Vec::from_iter((!has_our_comment).then_some(theirs)));
             assert_eq!(simulation.cluster.find(DNS, "d"), None);

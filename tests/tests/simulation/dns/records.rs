@@ -10,7 +10,7 @@ use http::Method;
 use super::*;
 
 #[test]
-fn a_route_gets_a_marked_record_and_a_claim_until_it_is_deleted() {
+fn a_route_gets_a_marked_record_and_an_ownership_record_until_it_is_deleted() {
     simulate(async |mut simulation| {
         simulation.cluster.apply(fixture::standard());
         simulation.settle().await;
@@ -21,7 +21,7 @@ fn a_route_gets_a_marked_record_and_a_claim_until_it_is_deleted() {
         assert_eq!(simulation.cluster.get("CloudflareTunnel", "t")["status"]["tunnelDomain"], record.content);
         assert!(record.proxied && record.comment.unwrap().starts_with(&format!("cfgate/owner={owner},op=")));
         assert_eq!(
-            simulation.zone.record("TXT", APP_CLAIM).unwrap().content,
+            simulation.zone.record("TXT", APP_OWNERSHIP).unwrap().content,
             format!("heritage=cfgate,cfgate/owner={owner},cfgate/resource=CloudflareDNS/default/d")
         );
         let entry = json!({
@@ -41,15 +41,18 @@ fn a_route_gets_a_marked_record_and_a_claim_until_it_is_deleted() {
 }
 
 #[test]
-fn a_change_of_type_replaces_the_record_in_one_batch_and_keeps_the_claim() {
+fn a_change_of_type_replaces_the_record_in_one_batch_and_keeps_the_ownership_record() {
     simulate(async |mut simulation| {
         publish_app(&mut simulation, fixture::dns()).await;
         assert_eq!(simulation.zone.record("CNAME", APP).unwrap().content, TUNNEL);
-        let claim = simulation.zone.record("TXT", APP_CLAIM);
+        let txt_record = simulation.zone.record("TXT", APP_OWNERSHIP);
         simulation.cloudflare.clear_calls();
         apply(&mut simulation, [external("A", "203.0.113.10")]).await;
         assert_eq!(names(&simulation.zone), ["TXT _cfgate.app.example.com", "A app.example.com"]);
-        assert_eq!((simulation.zone.record("TXT", APP_CLAIM), simulation.cloudflare.count_writes("")), (claim, 1));
+        assert_eq!(
+            (simulation.zone.record("TXT", APP_OWNERSHIP), simulation.cloudflare.count_writes("")),
+            (txt_record, 1)
+        );
 
         apply(&mut simulation, [fixture::dns().spec("policy: upsert-only")]).await;
         assert_not_ready(&simulation, "RecordSyncFailed", &["cannot become one of type CNAME", "allow deletions"]);
@@ -225,7 +228,7 @@ fn a_namespace_selector_takes_the_union_of_its_names_and_its_labels() {
 }
 
 #[test]
-fn without_a_claim_a_replaced_record_is_ceded_with_an_event() {
+fn without_an_ownership_record_a_replaced_record_is_ceded_with_an_event() {
     simulate(async |mut simulation| {
         publish_app(&mut simulation, fixture::dns().spec("ownership: {txtRecord: {enabled: false}}")).await;
         simulation.zone.delete_record(&simulation.zone.record("CNAME", APP).unwrap().id);

@@ -34,7 +34,7 @@ struct Wish {
     hostnames: Vec<&'static str>,
     target: (&'static str, &'static str),
     has_child_zone: bool,
-    has_claims: bool,
+    has_txt_records: bool,
     /// Whether the hostnames come from a route, and not from explicit entries.
     discovers: bool,
     /// Settings under which records outlive their hostnames.
@@ -55,7 +55,7 @@ impl Wish {
             hostnames: HOSTNAMES.into_iter().filter(|_| rng.random_bool(0.6)).collect(),
             target: *targets.choose(rng).unwrap(),
             has_child_zone: rng.random(),
-            has_claims: rng.random_bool(0.8),
+            has_txt_records: rng.random_bool(0.8),
             discovers: rng.random_bool(0.3),
             restraint: RESTRAINTS.choose(rng).copied().filter(|_| rng.random_bool(0.2)),
         }
@@ -68,7 +68,7 @@ impl Wish {
         let spec = json!({
             "zones": zones.map(|zone| json!({"name": zone})).collect::<Vec<_>>(),
             "source": {"gatewayRoutes": {"annotationFilter": format!("for={name}")}, "explicit": explicit},
-            "ownership": {"txtRecord": {"enabled": self.has_claims}},
+            "ownership": {"txtRecord": {"enabled": self.has_txt_records}},
         });
         let dns = external(self.target.0, self.target.1).name(name).merge(json!({"spec": spec}));
         let dns = dns.annotation("cfgate.io/allow-deep-subdomains", "true");
@@ -199,8 +199,8 @@ impl World {
             let owner = status["ownerId"].as_str().unwrap();
             let mut unresolved: Vec<&Value> = status["pendingWrites"].as_array().into_iter().flatten().collect();
             for hostname in &wish.hostnames {
-                let (zone, claim_name) = (wish.zone_of(hostname), format!("_cfgate.{hostname}"));
-                let here = all[zone].iter().filter(|record| record.name == *hostname || record.name == claim_name);
+                let (zone, txt_name) = (wish.zone_of(hostname), format!("_cfgate.{hostname}"));
+                let here = all[zone].iter().filter(|record| record.name == *hostname || record.name == txt_name);
                 let (own, others): (Vec<&Record>, Vec<&Record>) = here.partition(|record| is_marked_by(record, owner));
                 let entry = status["records"].as_array().unwrap().iter().find(|entry| entry["hostname"] == *hostname);
                 if !others.is_empty() {
@@ -212,11 +212,15 @@ impl World {
                         .retain(|write| write["hostname"] != *hostname || write["zoneId"] != self.zones[1 - zone].id);
                     continue;
                 }
-                let (claims, data): (Vec<&Record>, Vec<&Record>) = own.iter().partition(|record| record.kind == "TXT");
+                let (txt_records, data): (Vec<&Record>, Vec<&Record>) =
+                    own.iter().partition(|record| record.kind == "TXT");
                 let found: Vec<_> =
                     data.iter().map(|record| ((&*record.kind, &*record.content), record.proxied)).collect();
                 assert_eq!(found, [(wish.target, true)], "{hostname}: {status:#}");
-                assert!(claims.len() == 1 || claims.is_empty() && !wish.has_claims, "{hostname}: {claims:?}");
+                assert!(
+                    txt_records.len() == 1 || txt_records.is_empty() && !wish.has_txt_records,
+                    "{hostname}: {txt_records:?}"
+                );
                 assert_eq!(entry.unwrap()["recordId"], data[0].id, "{hostname}: {status:#}");
                 unexplained[zone].retain(|record| !own.contains(&record));
             }
@@ -263,12 +267,12 @@ fn a_crash_at_any_call_boundary_is_recovered_whatever_the_spec_has_become() {
         hostnames: HOSTNAMES.to_vec(),
         target: TARGETS[0],
         has_child_zone: true,
-        has_claims: true,
+        has_txt_records: true,
         discovers: false,
         restraint: None,
     };
     let moved = Wish { hostnames: HOSTNAMES[1..].to_vec(), target: TARGETS[2], has_child_zone: false, ..first.clone() };
-    let emptied = Wish { hostnames: Vec::new(), has_claims: false, ..moved.clone() };
+    let emptied = Wish { hostnames: Vec::new(), has_txt_records: false, ..moved.clone() };
     let steps = [Some(first.clone()), Some(moved), None];
     let follow = |world: &mut World, wish: &Option<Wish>| match wish {
         Some(wish) => world.ask("d", wish.clone()),
