@@ -251,6 +251,15 @@ spec:
                 maxItems: 16
                 minItems: 1
                 type: array
+              publicPaths:
+                description: >-
+                  Paths that skip the login on each hostname that is protected whole, such as
+                  /hooks, with everything below them. An addition of flaregate's.
+                items:
+                  maxLength: 255
+                  type: string
+                maxItems: 16
+                type: array
               targetRef:
                 description: The Gateway or HTTPRoute to protect. Set this or targetRefs.
                 properties:
@@ -337,7 +346,7 @@ spec:
                 description: Id of the account that holds the applications.
                 type: string
               ancestors:
-                description: One entry for each of those pairs.
+                description: One entry for each of those pairs, or for each target while something fails.
                 items:
                   properties:
                     ancestorRef:
@@ -453,6 +462,13 @@ spec:
                       description: Cloudflare's id for the application.
                       maxLength: 36
                       type: string
+                    namespaces:
+                      description: >-
+                        The namespaces that served the hostname first, up to the one that protects it.
+                        Others need a ReferenceGrant to this object. An addition of flaregate's.
+                      items:
+                        type: string
+                      type: array
                     targetRef:
                       description: The target that it came from, if that is known.
                       properties:
@@ -596,6 +612,13 @@ spec:
                       description: Cloudflare's id for the application.
                       maxLength: 36
                       type: string
+                    namespaces:
+                      description: >-
+                        The namespaces that served the hostname first, up to the one that protects it.
+                        Others need a ReferenceGrant to this object. An addition of flaregate's.
+                      items:
+                        type: string
+                      type: array
                     targetRef:
                       description: The target that it came from, if that is known.
                       properties:

@@ -166,9 +166,50 @@ spec:
                           maxLength: 255
                           type: string
                       type: object
+                    entraGroup:
+                      description: Members of a Microsoft Entra ID group. An addition of flaregate's.
+                      properties:
+                        id:
+                          description: Object id of the group in Entra ID.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                      required:
+                      - id
+                      - identityProviderId
+                      type: object
                     everyone:
                       description: Every request. Only true is valid.
                       type: boolean
+                    githubOrganization:
+                      description: >-
+                        Members of a GitHub organisation, or of one of its teams. An addition of
+                        flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name of the organisation.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        team:
+                          description: Name of a team. Without it, the whole organisation matches.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      - name
+                      type: object
                     group:
                       description: Members of an Access group.
                       properties:
@@ -222,6 +263,17 @@ spec:
                           maxLength: 255
                           type: string
                       type: object
+                    loginMethod:
+                      description: Users who logged in with this identity provider. An addition of flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      type: object
                     oidcClaim:
                       description: Users with this OIDC claim.
                       properties:
@@ -244,6 +296,23 @@ spec:
                       - claimName
                       - claimValue
                       - identityProviderId
+                      type: object
+                    oktaGroup:
+                      description: Members of an Okta group. An addition of flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name of the group.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      - name
                       type: object
                     serviceToken:
                       description: Requests with one service token.
@@ -317,9 +386,50 @@ spec:
                           maxLength: 255
                           type: string
                       type: object
+                    entraGroup:
+                      description: Members of a Microsoft Entra ID group. An addition of flaregate's.
+                      properties:
+                        id:
+                          description: Object id of the group in Entra ID.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                      required:
+                      - id
+                      - identityProviderId
+                      type: object
                     everyone:
                       description: Every request. Only true is valid.
                       type: boolean
+                    githubOrganization:
+                      description: >-
+                        Members of a GitHub organisation, or of one of its teams. An addition of
+                        flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name of the organisation.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        team:
+                          description: Name of a team. Without it, the whole organisation matches.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      - name
+                      type: object
                     group:
                       description: Members of an Access group.
                       properties:
@@ -373,6 +483,17 @@ spec:
                           maxLength: 255
                           type: string
                       type: object
+                    loginMethod:
+                      description: Users who logged in with this identity provider. An addition of flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      type: object
                     oidcClaim:
                       description: Users with this OIDC claim.
                       properties:
@@ -395,6 +516,23 @@ spec:
                       - claimName
                       - claimValue
                       - identityProviderId
+                      type: object
+                    oktaGroup:
+                      description: Members of an Okta group. An addition of flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name of the group.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      - name
                       type: object
                     serviceToken:
                       description: Requests with one service token.
@@ -482,9 +620,50 @@ spec:
                           maxLength: 255
                           type: string
                       type: object
+                    entraGroup:
+                      description: Members of a Microsoft Entra ID group. An addition of flaregate's.
+                      properties:
+                        id:
+                          description: Object id of the group in Entra ID.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                      required:
+                      - id
+                      - identityProviderId
+                      type: object
                     everyone:
                       description: Every request. Only true is valid.
                       type: boolean
+                    githubOrganization:
+                      description: >-
+                        Members of a GitHub organisation, or of one of its teams. An addition of
+                        flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name of the organisation.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        team:
+                          description: Name of a team. Without it, the whole organisation matches.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      - name
+                      type: object
                     group:
                       description: Members of an Access group.
                       properties:
@@ -538,6 +717,17 @@ spec:
                           maxLength: 255
                           type: string
                       type: object
+                    loginMethod:
+                      description: Users who logged in with this identity provider. An addition of flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      type: object
                     oidcClaim:
                       description: Users with this OIDC claim.
                       properties:
@@ -560,6 +750,23 @@ spec:
                       - claimName
                       - claimValue
                       - identityProviderId
+                      type: object
+                    oktaGroup:
+                      description: Members of an Okta group. An addition of flaregate's.
+                      properties:
+                        identityProviderId:
+                          description: Id of the identity provider in Zero Trust.
+                          maxLength: 36
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name of the group.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                      required:
+                      - identityProviderId
+                      - name
                       type: object
                     serviceToken:
                       description: Requests with one service token.

@@ -1543,6 +1543,11 @@ spec:
                         type: object
                       maxItems: 64
                       type: array
+                    teamName:
+                      description: >-
+                        The Zero Trust team whose JWTs those rules check. Without it, some do not. An
+                        addition of flaregate's.
+                      type: string
                     tunnelId:
                       description: Id of the tunnel that holds the rules.
                       type: string

@@ -62,6 +62,8 @@ controller:
   allowedDestinations: []
   # The controllerName of the GatewayClasses that take a GatewayClassConfig.
   controllerName: cf.k8s.lex.la/tunnel-controller
+  # keep-serving, or withdraw to answer 503 on a protected route while its login is changed or cannot be checked.
+  accessChanges: keep-serving
   # How often drift at Cloudflare is looked for and repaired. 0s turns it off.
   resyncInterval: 5m
   # How often a tunnel's identity and token are checked as well.

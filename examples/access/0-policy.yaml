@@ -13,3 +13,19 @@ spec:
   include:
     - emailDomain:
         domain: example.com
+---
+# Lets the routes of the namespace shop use it.
+apiVersion: gateway.networking.k8s.io/v1
+kind: ReferenceGrant
+metadata:
+  name: shop-uses-staff
+  namespace: edge
+spec:
+  from:
+    - group: gateway.networking.k8s.io
+      kind: HTTPRoute
+      namespace: shop
+  to:
+    - group: cfgate.io
+      kind: CloudflareAccessPolicy
+      name: staff

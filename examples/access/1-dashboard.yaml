@@ -2,7 +2,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: dashboard
-  namespace: edge
+  namespace: shop
 spec:
   selector:
     app: dashboard
@@ -11,34 +11,22 @@ spec:
       port: 80
       targetPort: 8080
 ---
-# The annotation makes the route answer 503 whenever the application does not protect it.
+# The first annotation puts a login in front of the route, which answers 503 until that is in place.
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
 metadata:
   name: dashboard
-  namespace: edge
+  namespace: shop
   annotations:
-    cfgate.io/access-required: edge/dashboard
+    cfgate.io/access-policies: edge/staff
+    cfgate.io/public-paths: /healthz
 spec:
   parentRefs:
     - name: public
+      namespace: edge
   hostnames:
     - dashboard.example.com
   rules:
     - backendRefs:
         - name: dashboard
           port: 80
----
-# It takes its credentials from the route's tunnel.
-apiVersion: cfgate.io/v1alpha1
-kind: CloudflareAccessApplication
-metadata:
-  name: dashboard
-  namespace: edge
-spec:
-  targetRef:
-    group: gateway.networking.k8s.io
-    kind: HTTPRoute
-    name: dashboard
-  policyRefs:
-    - name: staff

@@ -15,9 +15,10 @@ webhook:
     - name: internal-hosts-need-access
       kinds: [HTTPRoute]
       expression: >-
-        object.metadata.?annotations[?'cfgate.io/access-required'].orValue('').trim() != '' ||
+        ['cfgate.io/access-policies', 'cfgate.io/access-required'].exists(key,
+          object.metadata.?annotations[?key].orValue('').trim() != '') ||
         !hostnames.exists(host,
           host.endsWith('.internal.example.com') ||
           (host.startsWith('*.') && '.internal.example.com'.endsWith(host.substring(1))))
-      message: a route that serves hosts under internal.example.com needs the annotation cfgate.io/access-required
+      message: a route that serves hosts under internal.example.com needs the annotation cfgate.io/access-policies
       action: refuse

@@ -23,12 +23,17 @@
 //! 4. If blocked, releases the lock and ends; the dropped receipt wakes it. Otherwise it checks ownership on a fresh
 //!    read and writes. It becomes Ready after the lock is released, which wakes the tunnels.
 //!
+//! By default, a host whose published rule checks the JWT stays out of all this, since that rule keeps it closed through
+//! any change but three: its application goes, lets preflights through, or gets a policy that admits everyone. Those
+//! show in a spec, so the guard denies the host without being told, and only they wait for its receipt.
+//!
 //! Nobody waits for a lock while holding one, and no tunnel waits for an Access object, not even to be deleted. So
 //! there is no cycle, in whatever order objects are pruned. A tunnel that cannot work does hold its receipts, and the
 //! waiting object's status then names it.
 
 pub mod application;
 mod comparison;
+mod generator;
 mod guard;
 mod inventory;
 mod locks;
@@ -39,6 +44,8 @@ pub mod reach;
 mod schedule;
 mod scope;
 mod withdrawal;
+
+pub use generator::Generator;
 
 /// What the Access passes share. All of it can be lost.
 #[derive(Default)]

@@ -2,6 +2,7 @@
 //!
 //! A rule counts as reachable unless an earlier one provably takes all its requests.
 
+use flaregate_shared::routing::UNAVAILABLE;
 use serde_json::Value;
 
 use crate::cloudflare::Fields;
@@ -23,6 +24,12 @@ pub fn forwarding_rules(document: &Value, host: &str) -> Vec<Fields> {
         earlier.push(path);
     }
     reachable
+}
+
+/// Whether a rule for that very host answers 503.
+pub fn denies(document: &Value, host: &str) -> bool {
+    let mut rules = document.get("ingress").and_then(Value::as_array).into_iter().flatten().map(Fields::of);
+    rules.any(|rule| rule.text("hostname") == host && rule.text("service") == UNAVAILABLE)
 }
 
 pub fn matches_host(rule: &Value, host: &str) -> bool {

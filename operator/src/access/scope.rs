@@ -70,16 +70,22 @@ impl<K: AccessKind> ManagedPass<K> {
         Ok(Scope { credentials: Some(credentials), ..scope })
     }
 
-    /// For cleanup: the remembered credentials or else the `current` ones. None if nothing was ever created.
-    pub(super) async fn reenter(&self, current: Option<Credentials>) -> Result<Option<Scope>, Failure> {
+    /// For cleanup: the first of these credentials that works, or before them the remembered ones. None if nothing was
+    /// ever created.
+    pub(super) async fn reenter(&self, current: Vec<Credentials>) -> Result<Option<Scope>, Failure> {
         let stored = K::stored_account(&self.status);
         let Some(account) = given(&stored.account_id) else { return Ok(None) };
         let remembered = stored.secret.as_ref().map(|secret| {
             Credentials::of_secret((K::KIND, &self.key), "status.credentialSecretRef", secret, stored.keys.as_ref())
         });
-        let mut candidates: Vec<Credentials> = remembered.into_iter().chain(current).collect();
-        candidates.dedup_by(|a, b| (&a.secret, &a.token_key) == (&b.secret, &b.token_key));
-        self.scope(&self.connect_any(candidates, Some(account)).await?).map(Some)
+        let is_repeated =
+            |it: &Credentials| current.iter().any(|own| (&own.secret, &own.token_key) == (&it.secret, &it.token_key));
+        let candidates = remembered.filter(|it| !is_repeated(it)).into_iter().chain(current.clone());
+        self.scope(&self.connect_any(candidates.collect(), Some(account)).await?).map(Some)
+    }
+
+    pub(super) fn keeps_serving(&self) -> bool {
+        self.context.cache.read().settings().keeps_serving()
     }
 
     fn scope(&self, session: &Session) -> Result<Scope, Failure> {

@@ -67,17 +67,28 @@ impl Disruption {
         }
     }
 
-    /// A public route may go on while protection changes, but not lose it.
-    fn is_blocked_by(&self, rule: &Fields) -> bool {
-        matches!(self, Self::Removal(_)) || rule.get("originRequest").pointer("/access/required") == Some(&true.into())
+    /// A public route may go on while protection changes, but not lose it. Beside a denied route it keeps the JWT check.
+    fn is_blocked_by(&self, document: &Value, host: &str) -> bool {
+        let forwarding = reach::forwarding_rules(document, host);
+        if matches!(self, Self::Removal(_)) {
+            return !forwarding.is_empty();
+        }
+        let is_checked = |rule: &Fields| rule.get("originRequest").pointer("/access/required") == Some(&true.into());
+        forwarding.iter().any(is_checked) && !reach::denies(document, host)
     }
 }
 
-/// Succeeds once the disruption may go ahead, which it must do while it holds the returned lock.
-pub async fn withdraw<K: AccessKind>(pass: &mut ManagedPass<K>, disruption: &Disruption) -> Result<Exclusive, Failure> {
+/// Succeeds once the disruption may go ahead, which it must do while it holds the returned lock. With `spares_checked`,
+/// only the routes whose rules lack the JWT check have to be withdrawn for it.
+pub async fn withdraw<K: AccessKind>(
+    pass: &mut ManagedPass<K>,
+    disruption: &Disruption,
+    spares_checked: bool,
+) -> Result<Exclusive, Failure> {
     let metadata = pass.object.meta();
     let (generation, is_deleted) = (metadata.generation, metadata.deletion_timestamp.is_some());
-    if !is_deleted && conditions::is_current(K::conditions(&mut pass.status), READY, generation) {
+    // Most often no such route exists. If one does, the failure that this ends in makes the object not Ready.
+    if !spares_checked && !is_deleted && conditions::is_current(K::conditions(&mut pass.status), READY, generation) {
         pass.set(Verdict::fails(READY, REASON, "Access-required routes answer 503 while Cloudflare is changed"));
         pass.checkpoint().await?;
     }
@@ -92,9 +103,10 @@ pub async fn withdraw<K: AccessKind>(pass: &mut ManagedPass<K>, disruption: &Dis
         // Receipts are read apart from the rest, so that they hold even if the tunnel's spec cannot be decoded.
         let receipts = tunnel.pointer("/status/accessDependencies").and_then(Value::as_array).into_iter().flatten();
         let receipts = receipts.filter_map(|receipt| AccessDependency::deserialize(receipt).ok());
+        let receipts = receipts.filter(|receipt| !spares_checked || receipt.team_name.is_none());
         let dependence = Dependence {
             receipts: receipts.filter(|it| disruption.is_held_by(&pass.key, it)).map(|it| it.tunnel_id).collect(),
-            hosts: required.remove(&key).unwrap_or_default(),
+            hosts: required.remove(&key).filter(|_| !spares_checked).unwrap_or_default(),
         };
         if !dependence.receipts.is_empty() || !dependence.hosts.is_empty() {
             let released = require_release(pass, disruption, tunnel, &dependence).await;
@@ -122,9 +134,8 @@ fn required_hosts(object: &Key, disruption: &Disruption, snapshot: &Snapshot) ->
                 let served = binding.hostnames_on(tunnel).into_iter().map(ToString::to_string);
                 // A host that another application holds does not rely on this one's policies.
                 let is_held = |host: &String| {
-                    let mut held =
-                        application.status.iter().flat_map(|it| it.applications.iter().chain(&it.pending_applications));
-                    *disruption != Disruption::PolicyChange || held.any(|it| it.domain.as_ref() == Some(host))
+                    *disruption != Disruption::PolicyChange
+                        || application.held().any(|it| it.domain.as_ref() == Some(host))
                 };
                 hosts
                     .entry(tunnel.clone())
@@ -184,9 +195,7 @@ async fn require_release<K: AccessKind>(
         return Ok(());
     }
     let document = api.tunnel_document(account, id).await?;
-    let is_forwarded =
-        |host: &&String| reach::forwarding_rules(&document, host).iter().any(|rule| disruption.is_blocked_by(rule));
-    dependence.hosts.iter().find(is_forwarded).map_or(Ok(()), |host| {
+    dependence.hosts.iter().find(|host| disruption.is_blocked_by(&document, host)).map_or(Ok(()), |host| {
         Err(Failure::new(format!(
             "it still forwards requests for {host}, which rely on this protection. Fix: remove the other routes or the \
              fallbackTarget that serve that host, or make them Access-required too"

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::Parser;
 use flaregate_shared::Settings;
 use flaregate_shared::runtime::{ProcessArgs, parse_duration};
+use flaregate_shared::snapshot::AccessChanges;
 use url::Url;
 
 use crate::control::Intervals;
@@ -38,8 +39,12 @@ pub struct Cli {
     #[arg(long, global = true, value_name = "DURATION", default_value = "30m", value_parser = parse_duration)]
     pub full_resync_interval: Duration,
 
+    /// What becomes of an Access-required route while its protection is changed, or cannot be checked
+    #[arg(long, global = true, value_name = "MODE", default_value = "keep-serving")]
+    access_changes: AccessChanges,
+
     #[command(flatten)]
-    pub settings: Settings,
+    settings: Settings,
 
     #[command(flatten)]
     pub planes: crate::plane::Options,
@@ -57,6 +62,10 @@ pub enum Command {
 }
 
 impl Cli {
+    pub fn settings(&self) -> Settings {
+        Settings { access_changes: self.access_changes, ..self.settings.clone() }
+    }
+
     pub fn intervals(&self) -> Intervals {
         Intervals {
             resync: Some(self.resync_interval).filter(|time| !time.is_zero()),

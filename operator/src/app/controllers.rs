@@ -32,6 +32,7 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
         Registration::new(Kind::ClassConfig, Arc::new(ClassConfigs(owners.clone()))),
         Registration::new(Kind::Gateway, Arc::new(Gateways { owners, statuses: statuses.clone() })),
         Registration { workers: DNS_WORKERS, waits_out_bursts: true, ..managed::<CloudflareDns>(Arc::default()) },
+        Registration { name: "login".to_owned(), ..Registration::new(Kind::HttpRoute, Arc::new(access::Generator)) },
         managed::<CloudflareAccessPolicy>(access.clone()),
         managed::<CloudflareAccessApplication>(access),
     ];

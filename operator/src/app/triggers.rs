@@ -13,7 +13,7 @@ use flaregate_shared::model::route::Route;
 use flaregate_shared::routing::{PlaneId, shadow};
 use flaregate_shared::snapshot::Mention;
 use flaregate_shared::watch::Change;
-use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
+use flaregate_shared::{ApiGroup, Hostname, Key, Kind, Object, Snapshot};
 
 use crate::cluster::has_finalizer;
 use crate::control::Controllers;
@@ -30,6 +30,7 @@ pub fn affected_by(change: &Change, snapshot: &Snapshot, controllers: &Controlle
         woken: Woken::new(),
         routes: BTreeSet::new(),
         gateways: BTreeSet::new(),
+        hostnames: BTreeSet::new(),
         contested: BTreeSet::new(),
         matches: shadow::Contested::default(),
     };
@@ -53,6 +54,8 @@ struct Spread<'a> {
     /// Touched routes and Gateways, whose readers are looked for once at the end.
     routes: BTreeSet<Key>,
     gateways: BTreeSet<Key>,
+    /// Those whose routes have been looked at already.
+    hostnames: BTreeSet<Hostname>,
     /// The parents whose routes of one kind have been woken already.
     contested: BTreeSet<(Kind, Kind, Key)>,
     /// What the touched routes of `cf.k8s.lex.la` ask for.
@@ -204,6 +207,7 @@ impl Spread<'_> {
                 }
             }
         }
+        route.hostnames.iter().for_each(|hostname| self.touch_neighbours(route, hostname));
         for (_, service) in route.backend_keys() {
             let policies = snapshot.tls_policies_in(&service.namespace);
             let governing = policies.filter(|policy| policy.targets.iter().any(|(target, _)| target == service));
@@ -215,6 +219,21 @@ impl Spread<'_> {
         for gateway in snapshot.gateways_of(route) {
             self.wake(Kind::Gateway, &gateway.key);
             self.woken.extend(gateway.named_tunnel().map(|tunnel| (Kind::Tunnel, tunnel.clone())));
+        }
+    }
+
+    /// Who may serve or protect a hostname depends on the other routes that have it, if any of them has a login.
+    fn touch_neighbours(&mut self, route: &Route, hostname: &Hostname) {
+        let snapshot = self.snapshot;
+        if snapshot.applications().next().is_none() || !self.hostnames.insert(hostname.clone()) {
+            return;
+        }
+        let has_login =
+            |it: &Route| it.access_required.is_some() || snapshot.applications_targeting(&it.key).next().is_some();
+        let others = snapshot.routes_about(&Mention::Hostname(Some(hostname)));
+        let (is_protecting, others) = (has_login(route), Vec::from_iter(others));
+        for other in others.into_iter().filter(|other| other.key != route.key && (is_protecting || has_login(other))) {
+            self.touch_route(other);
         }
     }
 
@@ -290,6 +309,13 @@ impl Spread<'_> {
 
     fn touch_application_users(&mut self, key: &Key, application: &CloudflareAccessApplication) {
         policy_references(application).iter().for_each(|(policy, _)| self.wake(Kind::AccessPolicy, &policy.target));
+        // What it holds decides who else may have those hostnames. A generated one is also its route's to repair.
+        for (_, target) in target_references(application).iter().filter(|(_, target)| target.to != Kind::Gateway) {
+            self.wake(target.to, &target.target);
+            if let Some(route) = self.snapshot.route(&target.target) {
+                route.hostnames.iter().for_each(|hostname| self.touch_neighbours(route, hostname));
+            }
+        }
         self.wake_requiring(key);
     }
 
@@ -360,13 +386,19 @@ fn receipts(tunnel: &CloudflareTunnel) -> &[AccessDependency] {
 fn protection(application: &CloudflareAccessApplication) -> Option<impl PartialEq> {
     let status = application.status.as_ref()?;
     let why = find(&status.conditions, READY).map(|ready| &ready.message);
-    Some((is_current(&status.conditions, READY, application.metadata.generation), why, &status.applications))
+    Some((
+        is_current(&status.conditions, READY, application.metadata.generation),
+        why,
+        &status.applications,
+        &status.pending_applications,
+    ))
 }
 
-/// What an application reads of a policy's status.
+/// What applications and tunnels read of a policy's status.
 fn linkable(policy: &CloudflareAccessPolicy) -> Option<impl PartialEq> {
     let status = policy.status.as_ref()?;
-    Some((is_current(&status.conditions, READY, policy.metadata.generation), &status.policy_id))
+    let ready = find(&status.conditions, READY).map(|ready| (&ready.status, ready.observed_generation));
+    Some((ready, &status.policy_id))
 }
 
 fn is_ready(object: &Object) -> bool {

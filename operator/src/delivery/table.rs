@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use flaregate_shared::access::{required_application, requirement_reference};
+use flaregate_shared::access::{required_application, requirement_on};
 use flaregate_shared::api::AccessDependency;
 use flaregate_shared::proxy::{self, ClientCertificate, LARGEST_TABLE, Roots};
-use flaregate_shared::routing::{Entry, Guard, PlaneId, ProxyBackend, Table};
+use flaregate_shared::routing::{Entry, Gate, Guard, PlaneId, ProxyBackend, Table};
 use flaregate_shared::{Key, Kind, Snapshot};
 
 use crate::base::cftunnel::Tally;
@@ -39,15 +39,19 @@ pub fn compile(inputs: &Inputs<'_>, snapshot: &Snapshot) -> Compiled {
     let receipts =
         tunnel.and_then(|tunnel| tunnel.status.as_ref()).map_or(&[][..], |status| &status.access_dependencies);
     let is_vouched_for = |entry: &Entry<'_>| {
-        let Some(reference) = requirement_reference(entry.route) else { return false };
+        let Some(reference) = requirement_on(entry.route, &entry.hostname, snapshot) else { return false };
+        let of_host = receipts.iter().filter(|it| it.hostnames.iter().any(|name| name == entry.hostname.as_str()));
+        // Whichever document is in force, a request on the Access port has then passed this application's check.
+        let is_checked = snapshot.settings().keeps_serving() && of_host.clone().count() == 1;
         let covers = |receipt: &AccessDependency| {
+            let is_settled = receipt.pending != Some(true) || (is_checked && receipt.team_name.is_some());
             Key::new(&receipt.namespace, &receipt.name) == reference.target
-                && receipt.hostnames.iter().any(|name| name == entry.hostname.as_str())
-                && (receipt.pending != Some(true) || served.contains(entry.hostname.as_str()))
+                && (is_settled || served.contains(entry.hostname.as_str()))
         };
-        receipts.iter().any(covers) && required_application(&reference, entry, snapshot).is_ok()
+        of_host.clone().any(covers) && required_application(&reference, entry, snapshot).is_ok()
     };
-    let guard = |entry: &Entry<'_>| if is_vouched_for(entry) { Guard::Protected(None) } else { Guard::Denied };
+    let guard =
+        |entry: &Entry<'_>| if is_vouched_for(entry) { Guard::Protected(Gate::default()) } else { Guard::Denied };
     let mut ranked = Table::proxied(planes, snapshot, guard);
     let (mut table, shed) =
         ranked.compile_within(LARGEST_ROUTES, |ranked| ranked.compile(tunnel, certificates, snapshot));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 pub fn keeps_every_rule(old: &Document, new: &Document) -> bool {
     let before: HashSet<_> = old.ingress.iter().collect();
     let (kept, added): (Vec<_>, Vec<_>) = new.ingress.iter().partition(|rule| before.contains(rule));
-    kept.len() >= old.ingress.len() && added.iter().all(|rule| !rule.service.starts_with("http_status:"))
+    kept.len() >= old.ingress.len() && added.iter().all(|rule| rule.forwards())
 }
 
 pub fn is_same(remote: &Value, document: &Document) -> bool {

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use flaregate_shared::api::{AccessDependency, CloudflareTunnel};
-use flaregate_shared::model::origin::H2cClash;
-use flaregate_shared::routing::{Document, Fallback, Table};
+use flaregate_shared::model::origin::{H2cClash, JwtCheck};
+use flaregate_shared::routing::{Document, Fallback, IngressRule, Table};
 use flaregate_shared::{Key, Snapshot};
+use serde_json::Value;
 
 use super::protection::Clearance;
 use super::receipts;
@@ -76,5 +77,26 @@ impl Desired {
             clearance.deny_all("the tunnel is over a limit, and answers 503 for every route");
         }
         Self { document, clearance, rules: load.rules, routes: served.len(), excess, h2c_warning }
+    }
+
+    /// The rules that forward for routes which ask for no login, on hosts whose Access-required routes are all denied.
+    pub fn bystanders(&mut self) -> impl Iterator<Item = &mut IngressRule> {
+        let denied = self.clearance.protections.denied_hosts();
+        self.document.ingress.iter_mut().filter(move |rule| {
+            rule.forwards() && rule.hostname.as_deref().is_some_and(|hostname| denied.contains(hostname))
+        })
+    }
+
+    /// Has them keep the JWT check that their host has in the `published` document, so that a denial opens nothing.
+    pub fn keep_checks(&mut self, published: &Value) {
+        for rule in self.bystanders() {
+            let rules = published.get("ingress").and_then(Value::as_array).into_iter().flatten();
+            let mut of_host =
+                rules.filter(|old| old.get("hostname").and_then(Value::as_str) == rule.hostname.as_deref());
+            rule.origin_request.access = of_host.find_map(|old| {
+                let text = |field: &str| old.pointer(&format!("/originRequest/access/{field}"))?.as_str();
+                Some(JwtCheck::new(text("teamName")?, text("audTag/0")?))
+            });
+        }
     }
 }

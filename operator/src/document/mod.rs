@@ -15,7 +15,9 @@ pub(crate) use desired::{Desired, Routes};
 use flaregate_shared::Kind;
 use flaregate_shared::api::AccessDependency;
 use flaregate_shared::routing::Document;
-pub(crate) use protection::{AccessCheck, Clearance, Protection, Protections, Published, RouteHost, UNAVAILABLE};
+pub(crate) use protection::{
+    AccessCheck, Clearance, OVERLAPPED, Protection, Protections, Published, RouteHost, UNAVAILABLE,
+};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
@@ -95,7 +97,11 @@ impl Documents {
             routes.has_ca_pool = Some(rules.chain([&stored]).any(|it| it.pointer("/originRequest/caPool").is_some()));
         }
         let clearance = self.access.check(pass, tunnel, &routes).await;
-        Ok(Desired::of(&routes, clearance, &pass.context.cache.read()))
+        let mut desired = Desired::of(&routes, clearance, &pass.context.cache.read());
+        if desired.bystanders().next().is_some() {
+            desired.keep_checks(&read(tunnel, Priority::Withdrawal).await?.config);
+        }
+        Ok(desired)
     }
 
     /// Makes the planned document the tunnel's. The plan's first receipts must have been saved.

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flaregate_shared::api::AccessDependency;
-use flaregate_shared::model::origin::JwtCheck;
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{Entry, Guard};
+use flaregate_shared::routing::{Entry, Gate, Guard};
 use flaregate_shared::{Hostname, Key, Kind};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -19,6 +18,8 @@ use crate::control::Pass;
 
 /// The reason of a denied route's condition, and of the event.
 pub const UNAVAILABLE: &str = "AccessRequiredUnavailable";
+/// The reason of both while another application takes some of a served host's requests.
+pub const OVERLAPPED: &str = "ProtectedWithOverlap";
 
 /// Judges the Access-required routes of a tunnel. It writes nothing, and denies what it cannot check.
 pub trait AccessCheck: Send + Sync {
@@ -67,9 +68,11 @@ impl RouteHost {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Protection {
     Protected {
+        /// The one that the route required when it was judged.
         application: Key,
-        /// None if the tunnel's token may not read the team name, which leaves the check to Cloudflare's edge.
-        jwt_check: Option<JwtCheck>,
+        gate: Gate,
+        /// The reason and the message for what is amiss, although the JWT check keeps the host closed.
+        caveat: Option<(&'static str, String)>,
     },
     /// With the reason, for the route's owner.
     Denied(String),
@@ -88,13 +91,22 @@ impl Protections {
     pub fn guard(&self, entry: &Entry<'_>) -> Guard {
         let is_grpc = entry.route.protocol.is_grpc() || entry.action.grpc_service().is_some();
         match self.of(entry.route, &entry.hostname) {
-            Some(Protection::Protected { application, jwt_check })
+            Some(Protection::Protected { application, gate, .. })
                 if entry.route.required_application() == Some(application) && !is_grpc =>
             {
-                Guard::Protected(jwt_check.clone())
+                Guard::Protected(gate.clone())
             }
             _ => Guard::Denied,
         }
+    }
+
+    /// The hostnames on which no Access-required route is served.
+    pub fn denied_hosts(&self) -> BTreeSet<&str> {
+        let hosts = |is_denied: bool| -> BTreeSet<&str> {
+            let entries = self.0.iter().filter(|(_, it)| matches!(it, Protection::Denied(_)) == is_denied);
+            entries.map(|(host, _)| host.hostname.as_str()).collect()
+        };
+        &hosts(true) - &hosts(false)
     }
 
     /// A sentence for each host that answers 503.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flaregate_shared::api::AccessDependency;
 
-const MOST_APPLICATIONS: usize = 256;
+pub const MOST_APPLICATIONS: usize = 256;
 const MOST_HOSTS: usize = 64;
 const MOST_POLICIES: usize = 64;
 
@@ -17,9 +17,13 @@ pub fn merged(receipts: impl IntoIterator<Item = AccessDependency>, pending: boo
             hostnames: Vec::new(),
             policies: Vec::new(),
             pending: pending.then_some(true),
+            team_name: None,
             ..receipt.clone()
         };
-        let whole = by_identity.entry(identity.clone()).or_insert(identity);
+        let first = AccessDependency { team_name: receipt.team_name.clone(), ..identity.clone() };
+        let whole = by_identity.entry(identity).or_insert(first);
+        // It vouches for a check on every rule, the old ones included.
+        whole.team_name.take_if(|team| Some(&*team) != receipt.team_name.as_ref());
         whole.hostnames.extend_from_slice(hostnames);
         whole.policies.extend_from_slice(policies);
     }
@@ -45,6 +49,12 @@ pub fn covers(stored: &[AccessDependency], wanted: &AccessDependency) -> bool {
             && wanted.hostnames.iter().all(|host| receipt.hostnames.contains(host))
             && wanted.policies.iter().all(|policy| receipt.policies.contains(policy))
     })
+}
+
+/// The team whose JWT the published rules for the hosts of `wanted` check, if they are of the same application.
+pub fn checked_team<'a>(stored: &'a [AccessDependency], wanted: &AccessDependency) -> Option<&'a str> {
+    let hosts = AccessDependency { policies: Vec::new(), ..wanted.clone() };
+    stored.chunks(1).find(|receipt| covers(receipt, &hosts))?.first()?.team_name.as_deref()
 }
 
 /// The bound of the status that these receipts are over, in words.

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, stored_conditions, with_entries};
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
-use crate::document::{Protection, Published, UNAVAILABLE};
+use crate::document::{OVERLAPPED, Protection, Published, UNAVAILABLE};
 
 pub(super) const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
@@ -41,9 +41,10 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, 
     let version = (route.metadata.generation, now);
     let status = with_entries(&route.status(), ("parents", "parentRef"), entries.collect(), version, snapshot);
     let denials = binding.attachments.iter().filter_map(|attachment| protection(route, attachment, published));
-    let denials =
-        denials.filter(|verdict| !verdict.holds).map(|denial| (EventType::Warning, UNAVAILABLE, denial.message));
-    events.extend(denials);
+    events.extend(denials.filter_map(|verdict| match verdict.holds {
+        true => (verdict.reason == OVERLAPPED).then_some((EventType::Warning, OVERLAPPED, verdict.message)),
+        false => Some((EventType::Warning, UNAVAILABLE, verdict.message)),
+    }));
     Report { status, events, ..Report::default() }
 }
 
@@ -57,21 +58,27 @@ fn shadowing(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snap
 
 /// What the parent's tunnel has published for an Access-required route, once it has.
 fn protection(route: &Route, attachment: &Attachment<'_>, published: &Published) -> Option<Verdict> {
-    route.access_required.as_ref()?;
+    if let Err(fault) = route.access_required.as_ref()? {
+        return Some(Verdict::fails(ACCESS_PROTECTED, UNAVAILABLE, format!("the route answers 503: {fault}")));
+    }
     if attachment.plane.as_ref().is_ok_and(|plane| plane.tunnel().is_none()) {
         let why = "the route answers 503: only a CloudflareTunnel can require Access";
         return Some(Verdict::fails(ACCESS_PROTECTED, UNAVAILABLE, why));
     }
     let (protections, admitted) = (published.of(attachment.admitting_tunnel()?)?, attachment.listeners.as_ref().ok()?);
-    let (mut denials, mut has_jwt_check) = (Vec::new(), None);
+    let (mut denials, mut has_jwt_check, mut warning) = (Vec::new(), None, None);
     for host in &admitted.hostnames {
         match protections.of(route, host)? {
             Protection::Denied(why) => denials.push(format!("{host} answers 503: {why}")),
-            Protection::Protected { jwt_check, .. } => has_jwt_check = Some(jwt_check.is_some()),
+            Protection::Protected { gate, caveat, .. } => {
+                (has_jwt_check, warning) = (Some(gate.jwt_check.is_some()), warning.or(caveat.as_ref()));
+            }
         }
     }
     Some(if !denials.is_empty() {
         Verdict::fails(ACCESS_PROTECTED, UNAVAILABLE, denials.join("; "))
+    } else if let Some((reason, message)) = warning {
+        Verdict::holds(ACCESS_PROTECTED, reason).saying(message)
     } else if has_jwt_check? {
         Verdict::holds(ACCESS_PROTECTED, "Protected")
     } else {
@@ -99,7 +106,7 @@ fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snaps
             Verdict::holds(ACCEPTED, ACCEPTED)
                 .saying("neither the route nor its listener has a hostname, so nothing is published")
         }
-        (Ok(_), _) => Verdict::holds(ACCEPTED, ACCEPTED),
+        (Ok(admitted), _) => Verdict::holds(ACCEPTED, ACCEPTED).saying(summarize(&admitted.withheld)),
     };
     let faults = binding.reference_faults(attachment);
     let resolved = match faults.first() {
@@ -145,11 +152,13 @@ fn events(binding: &Binding<'_>) -> Vec<(EventType, &'static str, String)> {
     }
     let tunnels = binding.attachments.iter().filter_map(|attachment| attachment.tunnel());
     let origin_faults = tunnels.flat_map(|tunnel| binding.origin_faults(Some(tunnel)));
-    let annotation_faults =
-        [route.ttl.clone().err(), route.proxied.clone().err(), route.access_required.clone().and_then(Result::err)];
+    let public_paths = route.login.as_ref().and_then(|login| login.public_paths.clone().err());
+    let requirement = route.access_required.clone().and_then(Result::err);
+    let annotation_faults = [route.ttl.clone().err(), route.proxied.clone().err(), requirement, public_paths];
     let hostname_faults = route.hostname_faults.iter().filter(|fault| fault.rule == Rule::AnnotationValue).cloned();
     let warning = |fault: Finding| {
-        let reason = if fault.rule == Rule::AnnotationValue { "InvalidAnnotation" } else { "InvalidOriginTransport" };
+        let is_annotation = matches!(fault.rule, Rule::AnnotationValue | Rule::ProtectionMisspelt | Rule::PublicPath);
+        let reason = if is_annotation { "InvalidAnnotation" } else { "InvalidOriginTransport" };
         (EventType::Warning, reason, fault.to_string())
     };
     let grpc_notice = route.protocol.is_grpc().then(|| {

@@ -4,6 +4,7 @@ use super::target_references;
 use crate::api::{CloudflareAccessApplication, CloudflareTunnel};
 use crate::credentials::Credentials;
 use crate::finding::OrReport;
+use crate::model::login::is_generated;
 use crate::routing::{Binding, Plane};
 use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
 
@@ -19,11 +20,15 @@ pub fn application_credentials(
         return credentials.authorize(snapshot).map(|()| credentials);
     }
 
-    let mut faults = Vec::new();
+    // A target that has no credentials to give must not keep the others from their login.
+    let (mut faults, mut barren) = (Vec::new(), Vec::new());
     let mut first: Option<(Credentials, &CloudflareTunnel)> = None;
     for (_, reference) in target_references(application) {
-        let Some(tunnel) = inherited_tunnel(&reference, snapshot).or_report(&mut faults) else { continue };
-        let credentials = Credentials::inherited(owner, &reference.field, tunnel);
+        let Some(tunnel) = inherited_tunnel(&reference, snapshot).or_report(&mut barren) else { continue };
+        let credentials = match is_generated(application) {
+            true => Credentials::of_tunnel(tunnel),
+            false => Credentials::inherited(owner, &reference.field, tunnel),
+        };
         credentials.authorize(snapshot).or_report(&mut faults);
         let (_, first_tunnel) = first.get_or_insert((credentials, tunnel));
         if let Some((a, b)) =
@@ -41,7 +46,7 @@ pub fn application_credentials(
             );
         }
     }
-    first.map(|(credentials, _)| credentials).filter(|_| faults.is_empty()).ok_or(faults)
+    first.map(|(credentials, _)| credentials).filter(|_| faults.is_empty()).ok_or_else(|| [faults, barren].concat())
 }
 
 /// The tunnel whose credentials come with a target.
@@ -56,13 +61,10 @@ pub(crate) fn inherited_tunnel<'a>(
         plane.and_then(Plane::tunnel).ok_or("has no tunnel of flaregate's that it may use")
     } else {
         let route = snapshot.route(&target.target).ok_or_else(|| target.not_found())?;
-        let binding = Binding::of(route, snapshot);
-        let mut accepted = binding.attachments.iter().filter(|attachment| binding.accepted(attachment).is_ok());
-        match accepted.find_map(|attachment| Some((attachment, attachment.tunnel()?))) {
-            Some((attachment, tunnel)) if binding.reference_faults(attachment).is_empty() => Ok(tunnel),
-            Some(_) => Err("has a backend that does not resolve"),
-            None => Err("is not accepted by a Gateway with a tunnel"),
-        }
+        // Part of a route may be served whatever is wrong with the rest, so only its admission counts.
+        let tunnel =
+            Binding::of(route, snapshot).attachments.iter().find_map(|it| it.admitting_tunnel().and(it.tunnel()));
+        tunnel.ok_or("is not accepted by a Gateway with a tunnel")
     };
     found.map_err(|why| {
         let problem = format!("{} {} {why}, so no credentials can be inherited from it", target.to, target.target);

@@ -39,6 +39,20 @@ pub enum Selector {
         email: String,
     },
     Group(String),
+    GithubOrganization {
+        provider: String,
+        name: String,
+        team: Option<String>,
+    },
+    OktaGroup {
+        provider: String,
+        name: String,
+    },
+    EntraGroup {
+        provider: String,
+        id: String,
+    },
+    LoginMethod(String),
 }
 
 impl Selector {
@@ -89,6 +103,27 @@ pub fn selectors(rule: &AccessRule, field: &str, tokens: &[ServiceToken], faults
         Ok(Selector::GsuiteGroup { provider: group.identity_provider_id.clone(), email: group.email.clone() })
     });
     parser.one("group", rule.group.as_ref(), |group| Ok(Selector::Group(group.id.clone())));
+    parser.one("githubOrganization", rule.github_organization.as_ref(), |rule| {
+        if rule.name.contains(['/', '@']) {
+            return invalid(&rule.name, "organisation", "give the bare name, and a team in team");
+        }
+        // A blank team must not read as none, which would admit the whole organisation.
+        let team = rule.team.as_deref().map(|team| filled(team, "team")).transpose()?;
+        let (provider, name) = (filled(&rule.identity_provider_id, "id")?, filled(&rule.name, "organisation")?);
+        Ok(Selector::GithubOrganization { provider, name, team })
+    });
+    parser.one("oktaGroup", rule.okta_group.as_ref(), |rule| {
+        Ok(Selector::OktaGroup {
+            provider: filled(&rule.identity_provider_id, "id")?,
+            name: filled(&rule.name, "group")?,
+        })
+    });
+    parser.one("entraGroup", rule.entra_group.as_ref(), |rule| {
+        Ok(Selector::EntraGroup { provider: filled(&rule.identity_provider_id, "id")?, id: filled(&rule.id, "id")? })
+    });
+    parser.one("loginMethod", rule.login_method.as_ref(), |rule| {
+        filled(&rule.identity_provider_id, "id").map(Selector::LoginMethod)
+    });
 
     let RuleParser { keys, parsed, .. } = parser;
     match keys.len() {
@@ -139,6 +174,10 @@ impl RuleParser<'_> {
 
 fn invalid<T>(text: &str, what: &str, fix: &'static str) -> Parsed<T> {
     Err((Rule::AccessRuleValue, format!("{} is no {what}", quoted(text)), fix))
+}
+
+fn filled(text: &str, what: &str) -> Parsed<String> {
+    if text.trim().is_empty() { invalid(text, what, "fill it in") } else { Ok(text.trim().to_owned()) }
 }
 
 fn network(text: &str) -> Parsed {

@@ -1,14 +1,17 @@
 //! The hostnames and paths that a CloudflareAccessApplication protects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{CloudflareAccessApplication, TargetKind, TargetRef, given};
 use crate::finding::{OrReport, quoted};
 use crate::model::gateway::Gateway;
 use crate::model::grant::target_references;
+use crate::model::login::{self, is_generated};
 use crate::model::path::PathMatch;
 use crate::model::route::Route;
-use crate::{Finding, Hostname, Kind, Reference, Rule, Snapshot};
+use crate::routing::tenancy::{Protector, admitted_routes, earlier_stranger};
+use crate::routing::{Binding, Plane};
+use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
 
 pub const MOST_TARGETS: usize = 64;
 const ROOT: &str = "/";
@@ -20,6 +23,8 @@ pub struct Target {
     pub reference: TargetRef,
     pub hostname: Hostname,
     pub path: String,
+    /// It lifts the login from a path of a protected host.
+    pub is_public: bool,
 }
 
 impl Target {
@@ -32,18 +37,34 @@ impl Target {
     }
 }
 
-/// Every target, sorted by domain. One that does not resolve fails them all, since a partial set would drop protection.
+#[derive(Default)]
+pub struct Resolution {
+    /// Sorted by domain.
+    pub targets: Vec<Target>,
+    /// Why there may be more. While there are any, nothing that is protected may be taken for unwanted.
+    pub faults: Vec<Finding>,
+    /// Why some hostnames of the targets are not this application's to protect.
+    pub excluded: Vec<Finding>,
+}
+
+/// Every target, sorted by domain, if all resolve.
 pub fn targets(application: &CloudflareAccessApplication, snapshot: &Snapshot) -> Result<Vec<Target>, Vec<Finding>> {
-    let (targets, faults) = resolve_targets(application, None, snapshot);
+    let Resolution { targets, faults, .. } = resolve_targets(application, None, snapshot);
     if faults.is_empty() { Ok(targets) } else { Err(faults) }
 }
 
-/// The targets that resolve, and the faults of the others. `reviewed` takes the place of the stored route of its name.
+pub fn public_paths(application: &CloudflareAccessApplication) -> Result<Vec<String>, Finding> {
+    login::public_paths(application.spec.public_paths.iter().map(String::as_str), |at| {
+        format!("spec.publicPaths[{at}]")
+    })
+}
+
+/// `reviewed` takes the place of the stored route of its name.
 pub fn resolve_targets(
     application: &CloudflareAccessApplication,
     reviewed: Option<&Route>,
     snapshot: &Snapshot,
-) -> (Vec<Target>, Vec<Finding>) {
+) -> Resolution {
     let mut faults = Vec::new();
     let spec = &application.spec;
     if spec.target_ref.is_some() != spec.target_refs.is_empty() {
@@ -62,17 +83,41 @@ pub fn resolve_targets(
     let fixed_path = spec.application.as_ref().and_then(|settings| given(&settings.path));
     faults.extend(fixed_path.and_then(|path| check_path(path, "spec.application.path").err()));
 
-    let mut targets = BTreeMap::new();
+    let public = public_paths(application).or_report(&mut faults).unwrap_or_default();
+
+    let (mut targets, mut excluded) = (BTreeMap::new(), Vec::new());
+    // A hostname has one application, which for a generated one is that of the first route to ask for a login there.
+    let key = is_generated(application).then(|| Key::of(&application.metadata));
+    let is_shared = |name: &Hostname| {
+        key.as_ref().is_some_and(|key| Protector::of(name, snapshot).is_some_and(|it| it.application != *key))
+    };
     for (entry, reference) in target_references(application) {
-        let Some((hostnames, paths)) = scope(entry, &reference, fixed_path, reviewed, snapshot).or_report(&mut faults)
-        else {
-            continue;
-        };
+        let scope = scope(application, entry, &reference, fixed_path, reviewed, snapshot);
+        let Some(Scope { hostnames, paths, route }) = scope.or_report(&mut faults) else { continue };
         let stored = TargetRef { namespace: Some(reference.target.namespace.to_string()), ..entry.clone() };
-        for (hostname, path) in hostnames.iter().flat_map(|&hostname| paths.iter().map(move |&path| (hostname, path))) {
-            let target = Target { reference: stored.clone(), hostname: hostname.clone(), path: path.to_owned() };
-            targets.entry(target.domain()).or_insert(target);
+        let admitted = hostnames.into_iter().filter_map(|(hostname, is_admitted)| {
+            let may_protect = check_authority(application, &reference, route, (&hostname, is_admitted), snapshot);
+            let may_protect = may_protect.and_then(|()| match route.filter(|_| paths != [ROOT]) {
+                Some(route) => check_wildcard_path(application, &reference.field, route, &hostname, snapshot),
+                None => Ok(()),
+            });
+            may_protect.or_report(&mut excluded).map(|()| hostname)
+        });
+        for hostname in Vec::from_iter(admitted.filter(|hostname| !is_shared(hostname))) {
+            let may_open = !public.is_empty()
+                && paths.contains(&ROOT)
+                && check_opening(application, &hostname, snapshot).or_report(&mut excluded).is_some();
+            let open = public.iter().filter(|_| may_open).map(|path| (path.as_str(), true));
+            for (path, is_public) in open.chain(paths.iter().map(|path| (*path, false))) {
+                let (reference, hostname, path) = (stored.clone(), hostname.clone(), path.to_owned());
+                let target = Target { reference, hostname, path, is_public };
+                targets.entry(target.domain()).or_insert(target);
+            }
         }
+    }
+    if !public.is_empty() && faults.is_empty() && !targets.is_empty() && !targets.values().any(Target::is_whole_host) {
+        let (problem, fix) = ("no hostname is protected whole", "remove it, or application.path and sectionName");
+        faults.push(Finding::new(Rule::PublicPath, "spec.publicPaths", problem, fix));
     }
     if targets.len() > MOST_TARGETS {
         let field = if spec.target_ref.is_some() { "spec.targetRef" } else { "spec.targetRefs" };
@@ -84,12 +129,18 @@ pub fn resolve_targets(
                 .dependent(),
         );
     }
-    (targets.into_values().collect(), faults)
+    Resolution { targets: targets.into_values().collect(), faults, excluded }
 }
 
-type Scope<'a> = (Vec<&'a Hostname>, Vec<&'a str>);
+struct Scope<'a> {
+    /// Each with whether a listener of ours admits it. None if another controller may serve it.
+    hostnames: Vec<(Hostname, Option<bool>)>,
+    paths: Vec<&'a str>,
+    route: Option<&'a Route>,
+}
 
 fn scope<'a>(
+    application: &CloudflareAccessApplication,
     entry: &TargetRef,
     reference: &Reference,
     fixed_path: Option<&'a str>,
@@ -98,19 +149,32 @@ fn scope<'a>(
 ) -> Result<Scope<'a>, Finding> {
     reference.authorize(snapshot)?;
     let section = given(&entry.section_name);
-    let (hostnames, paths) = match entry.kind {
+    let scope = match entry.kind {
         TargetKind::Gateway => {
             let gateway = snapshot.gateway(&reference.target).ok_or_else(|| reference.not_found())?;
-            (listener_hostnames(gateway, section, reference)?, vec![fixed_path.unwrap_or(ROOT)])
+            let is_served = (snapshot.manages(gateway) && Plane::of(gateway, snapshot).is_ok()).then_some(true);
+            let hostnames = listener_hostnames(gateway, section, reference)?.into_iter().cloned();
+            let paths = vec![fixed_path.unwrap_or(ROOT)];
+            Scope { hostnames: hostnames.map(|hostname| (hostname, is_served)).collect(), paths, route: None }
         }
         TargetKind::HttpRoute => {
             let reviewed = reviewed.filter(|route| route.kind == Kind::HttpRoute && route.key == reference.target);
             let stored = snapshot.route(&reference.target).map(|route| &**route);
             let route = reviewed.or(stored).ok_or_else(|| reference.not_found())?;
-            (route.hostnames.iter().collect(), route_paths(route, section, fixed_path, reference)?)
+            let binding = Binding::of(route, snapshot);
+            let (served, mut named) = (binding.served_hostnames(), BTreeSet::from_iter(&route.hostnames));
+            if is_generated(application) {
+                // The route asks for a login wherever it is served, which it never is under a wildcard.
+                named.extend(&served);
+                named.retain(|hostname| !hostname.is_wildcard());
+            }
+            let is_ours = !binding.has_other_parents() && binding.attachments.iter().any(|it| it.plane.is_ok());
+            let is_admitted = |name: &Hostname| Some(served.contains(name)).filter(|is_served| *is_served || is_ours);
+            let hostnames = named.into_iter().map(|name| (name.clone(), is_admitted(name))).collect();
+            Scope { hostnames, paths: route_paths(route, section, fixed_path, reference)?, route: Some(route) }
         }
     };
-    if hostnames.is_empty() {
+    if scope.hostnames.is_empty() {
         let problem = format!("{} {} names no hostname, so nothing is protected", reference.to, reference.target);
         return Err(Finding::new(
             Rule::EmptyTarget,
@@ -119,7 +183,85 @@ fn scope<'a>(
             "give the target a hostname of its own",
         ));
     }
-    Ok((hostnames, paths))
+    Ok(scope)
+}
+
+/// Passes if the target gives the application a say over who reaches `hostname`.
+fn check_authority(
+    application: &CloudflareAccessApplication,
+    reference: &Reference,
+    route: Option<&Route>,
+    (hostname, is_admitted): (&Hostname, Option<bool>),
+    snapshot: &Snapshot,
+) -> Result<(), Finding> {
+    let (key, Reference { field, to, target, .. }) = (Key::of(&application.metadata), reference);
+    let refuse = |problem: String, fix: &str| Err(Finding::new(Rule::HostnameNotAdmitted, field, problem, fix));
+    if is_admitted != Some(true) {
+        // What is protected stays so while a listener is away. So may a name that is served elsewhere, given the token.
+        let is_elsewhere = is_admitted.is_none() && application.spec.cloudflare_ref.is_some();
+        let is_anothers = || admitted_routes(hostname, snapshot).any(|other| other.key.namespace != target.namespace);
+        if !(holds(application, hostname) || is_elsewhere) || is_anothers() {
+            let problem = format!("no listener admits {hostname} for {to} {target}, so that name is left alone");
+            return refuse(problem, "remove the name, or have a listener admit it");
+        }
+    }
+    let mut others = Protector::holding(hostname, snapshot).filter(|it| it.application.namespace != key.namespace);
+    let Some(route) = route else {
+        // A Gateway's owner has a say over the routes on it, and over no others.
+        let elsewhere = others.find(|it| snapshot.gateways_of(it.route).all(|gateway| gateway.key != *target));
+        return elsewhere.map_or(Ok(()), |Protector { route, .. }| {
+            let problem = format!("namespace {} protects {hostname} on another Gateway", route.key.namespace);
+            refuse(problem, "use another hostname")
+        });
+    };
+    if let Some(earlier) = earlier_stranger(route, hostname, snapshot).filter(|_| is_generated(application)) {
+        return refuse(format!("{} {} was on {hostname} first", earlier.kind, earlier.key), "use another hostname");
+    }
+    if let Some(fault) = others.find_map(|it| it.admit(route, hostname, field, snapshot).err()) {
+        return refuse(fault.problem, "use another hostname, or ask that namespace for the grant");
+    }
+    Ok(())
+}
+
+/// A path under a wildcard could decide in the place of another namespace's application for a whole host.
+fn check_wildcard_path(
+    application: &CloudflareAccessApplication,
+    field: &str,
+    route: &Route,
+    wildcard: &Hostname,
+    snapshot: &Snapshot,
+) -> Result<(), Finding> {
+    if !wildcard.is_wildcard() || holds(application, wildcard) {
+        return Ok(());
+    }
+    let held = snapshot.applications().flat_map(|(_, other)| other.held());
+    let hosts = held.filter_map(|entry| given(&entry.domain)?.parse::<Hostname>().ok());
+    let mut covered = hosts.filter(|host| host.wildcards().next().as_ref() == Some(wildcard));
+    let fault = covered.find_map(|host| Protector::of(&host, snapshot)?.admit(route, &host, field, snapshot).err());
+    fault.map_or(Ok(()), |Finding { problem, .. }| {
+        Err(Finding::new(Rule::HostnameNotAdmitted, field, problem, "list exact hostnames on the route"))
+    })
+}
+
+/// Whether it has the hostname, or a path of it, at Cloudflare.
+fn holds(application: &CloudflareAccessApplication, hostname: &Hostname) -> bool {
+    application.held().any(|held| given(&held.domain).and_then(|it| it.split('/').next()) == Some(hostname.as_str()))
+}
+
+/// Only the rules of an Access-required route keep a path such as /hooks/../admin from the bypass.
+fn check_opening(
+    application: &CloudflareAccessApplication,
+    hostname: &Hostname,
+    snapshot: &Snapshot,
+) -> Result<(), Finding> {
+    let key = Key::of(&application.metadata);
+    let mut routes = snapshot.routes_for(hostname, true).into_iter();
+    if is_generated(application) || routes.any(|route| route.required_application() == Some(&key)) {
+        return Ok(());
+    }
+    let problem = format!("no route on {hostname} requires this application, so its paths keep the login");
+    let fix = format!("give the route the annotation cfgate.io/access-required: {key}");
+    Err(Finding::new(Rule::PublicPath, "spec.publicPaths", problem, fix).into_warning())
 }
 
 fn listener_hostnames<'a>(

@@ -72,7 +72,7 @@ pub(crate) fn exposure(
         })
     });
     let protections: Vec<(Key, Vec<Target>)> =
-        concerned.map(|it| (Key::of(&it.metadata), resolve_targets(it, Some(route), snapshot).0)).collect();
+        concerned.map(|it| (Key::of(&it.metadata), resolve_targets(it, Some(route), snapshot).targets)).collect();
     let is_protected = |name: &Hostname, path: &str| {
         let mut targets = protections.iter().flat_map(|(_, targets)| targets);
         targets.any(|it| access_covers(&it.hostname, name) && (it.is_whole_host() || it.path == path))
@@ -94,8 +94,12 @@ mod tests {
     const WORLD: &str = "
 {kind: GatewayClass, metadata: {name: c}, spec: {controllerName: cfgate.io/cloudflare-tunnel-controller}}
 ---
+kind: CloudflareTunnel
+metadata: {name: t, namespace: team}
+spec: {tunnel: {name: t}, cloudflare: {accountName: a, secretRef: {name: s}}}
+---
 kind: Gateway
-metadata: {name: gw, namespace: team}
+metadata: {name: gw, namespace: team, annotations: {cfgate.io/tunnel-ref: t}}
 spec: {gatewayClassName: c, listeners: [{name: http, protocol: HTTP, port: 80, hostname: '*.example.com'}]}
 ";
 

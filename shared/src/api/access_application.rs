@@ -42,6 +42,11 @@ pub struct CloudflareAccessApplicationSpec {
     // that has several managers. A repeated entry thus reaches the webhook, which reports it with every other fault.
     #[schemars(length(min = 1, max = 16))]
     pub policy_refs: Vec<PolicyRef>,
+    /// Paths that skip the login on each hostname that is protected whole, such as /hooks, with everything below them.
+    /// An addition of flaregate's.
+    #[serde(default)]
+    #[schemars(length(max = 16), inner(length(max = 255)))]
+    pub public_paths: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -153,6 +158,13 @@ pub struct ApplicationSettings {
     pub cors_headers: Option<CorsHeaders>,
 }
 
+impl CloudflareAccessApplication {
+    /// What its status says it has at Cloudflare, the newest first.
+    pub fn held(&self) -> impl Iterator<Item = &ObservedApplication> {
+        self.status.iter().flat_map(|status| status.pending_applications.iter().chain(&status.applications))
+    }
+}
+
 pub const SELF_HOSTED: &str = "self_hosted";
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -222,7 +234,7 @@ pub struct CloudflareAccessApplicationStatus {
     pub credential_secret_keys: Option<SecretKeys>,
     /// How many hostname and path pairs are protected.
     pub attached_targets: Option<i32>,
-    /// One entry for each of those pairs.
+    /// One entry for each of those pairs, or for each target while something fails.
     #[schemars(length(max = 64))]
     pub ancestors: Vec<Ancestor>,
     /// The generation that this status describes.
@@ -246,6 +258,10 @@ pub struct ObservedApplication {
     pub domain: Option<String>,
     /// The target that it came from, if that is known.
     pub target_ref: Option<TargetRef>,
+    /// The namespaces that served the hostname first, up to the one that protects it. Others need a ReferenceGrant to
+    /// this object. An addition of flaregate's.
+    #[serde(default)]
+    pub namespaces: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]

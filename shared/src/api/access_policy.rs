@@ -110,6 +110,14 @@ pub struct AccessRule {
     pub gsuite_group: Option<GsuiteGroupRule>,
     /// Members of an Access group.
     pub group: Option<GroupRule>,
+    /// Members of a GitHub organisation, or of one of its teams. An addition of flaregate's.
+    pub github_organization: Option<GithubOrganizationRule>,
+    /// Members of an Okta group. An addition of flaregate's.
+    pub okta_group: Option<OktaGroupRule>,
+    /// Members of a Microsoft Entra ID group. An addition of flaregate's.
+    pub entra_group: Option<EntraGroupRule>,
+    /// Users who logged in with this identity provider. An addition of flaregate's.
+    pub login_method: Option<LoginMethodRule>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -191,6 +199,50 @@ pub struct GroupRule {
     /// Id of the Access group.
     #[schemars(length(min = 1, max = 36))]
     pub id: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GithubOrganizationRule {
+    /// Id of the identity provider in Zero Trust.
+    #[schemars(length(min = 1, max = 36))]
+    pub identity_provider_id: String,
+    /// Name of the organisation.
+    #[schemars(length(min = 1, max = 255))]
+    pub name: String,
+    /// Name of a team. Without it, the whole organisation matches.
+    #[schemars(length(min = 1, max = 255))]
+    pub team: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OktaGroupRule {
+    /// Id of the identity provider in Zero Trust.
+    #[schemars(length(min = 1, max = 36))]
+    pub identity_provider_id: String,
+    /// Name of the group.
+    #[schemars(length(min = 1, max = 255))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EntraGroupRule {
+    /// Id of the identity provider in Zero Trust.
+    #[schemars(length(min = 1, max = 36))]
+    pub identity_provider_id: String,
+    /// Object id of the group in Entra ID.
+    #[schemars(length(min = 1, max = 255))]
+    pub id: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LoginMethodRule {
+    /// Id of the identity provider in Zero Trust.
+    #[schemars(length(min = 1, max = 36))]
+    pub identity_provider_id: String,
 }
 
 /// People who may approve a request. Give emails or emailListUuid.

@@ -256,6 +256,8 @@ pub struct AccessDependency {
     pub hostnames: Vec<String>,
     /// True while a write of the configuration is unconfirmed.
     pub pending: Option<bool>,
+    /// The Zero Trust team whose JWTs those rules check. Without it, some do not. An addition of flaregate's.
+    pub team_name: Option<String>,
     /// Policies that the application linked.
     #[serde(default)]
     #[schemars(length(max = 64))]

@@ -38,6 +38,8 @@ annotations! {
     TTL = "ttl" on ROUTES;
     PROXIED = "cloudflare-proxied" on ROUTES;
     ACCESS_REQUIRED = "access-required" on ROUTES;
+    ACCESS_POLICIES = "access-policies" on ROUTES;
+    PUBLIC_PATHS = "public-paths" on ROUTES;
     ACCESS_POLICY = "access-policy" on ROUTES;
     TUNNEL_REF = "tunnel-ref" on &[Kind::Gateway];
     TUNNEL_TARGET = "tunnel-target" on &[Kind::Gateway];
@@ -88,9 +90,12 @@ impl Annotation {
 
     /// `namespace/name`, or a bare name in the object's own namespace.
     pub fn reference(self, metadata: &ObjectMeta) -> Result<Option<Key>, Finding> {
-        self.read(metadata, "name or namespace/name", |value| {
-            qualified(value).or_else(|| is_object_name(value).then(|| Key::of(metadata).resolve(None, value)))
-        })
+        self.read(metadata, "name or namespace/name", |value| resolved(metadata, value))
+    }
+
+    /// The items of a list that is separated by commas. A line break after one, or a final comma, does no harm.
+    pub fn items(self, metadata: &ObjectMeta) -> impl Iterator<Item = &str> {
+        self.get(metadata).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
     }
 
     /// `namespace/name`, with both parts.
@@ -101,6 +106,10 @@ impl Annotation {
 
 pub(crate) fn field_of(key: &str) -> String {
     format!("metadata.annotations[{key}]")
+}
+
+pub(super) fn resolved(metadata: &ObjectMeta, value: &str) -> Option<Key> {
+    qualified(value).or_else(|| is_object_name(value).then(|| Key::of(metadata).resolve(None, value)))
 }
 
 fn qualified(value: &str) -> Option<Key> {

@@ -42,6 +42,7 @@ rules! {
         DnsName = "dns-name", Refuse, "A hostname, zone or TXT prefix is no DNS name, or an ownership record would be too long. Letter case, a final dot, the apex, wildcards and Unicode are fine.";
         NoAccount = "no-account", Refuse, "A tunnel or an Access `cloudflareRef` has neither `accountId` nor `accountName`.";
         MissingObject = "missing-object", Warn, "A referenced object does not exist yet. Secrets are not looked for.";
+        ProtectionMisspelt = "protection-misspelt", Refuse, "An annotation is nearly `cfgate.io/access-policies` or `cfgate.io/access-required`, or one of those is a label or is not on a route. A route that is stored with it answers 503.";
         UnknownAnnotation = "unknown-annotation", Warn, "A `cfgate.io/*` annotation is unknown; the nearest known one is named.";
         NoEffect = "no-effect", Warn, "A field or annotation is deprecated, ignored, or on a kind that does not read it.";
         UnusualId = "unusual-id", Warn, "An account or zone id is not 32 hexadecimal digits.";
@@ -92,6 +93,7 @@ rules! {
         DuplicatePolicy = "duplicate-policy", Refuse, "`policyRefs` name a policy twice. An omitted namespace is the object's own.";
         AccessTarget = "access-target", Refuse, "Both or neither of `targetRef` and `targetRefs` are set.";
         AccessPath = "access-path", Refuse, "A path does not start with `/`, or has a query, a fragment, white space or two `*` in a segment.";
+        PublicPath = "public-path", Refuse, "A public path is no plain prefix or is the whole host, there are more than 16, or no hostname is protected whole.";
         AccessPathMatch = "access-path-match", Refuse, "A targeted rule matches by regular expression, and `application.path` does not replace it.";
         TooManyTargets = "too-many-targets", Refuse, "The targets come to more than 64 pairs of hostname and path.";
         ApplicationSetting = "application-setting", Refuse, "Settings that Cloudflare rejects: `optionsPreflightBypass` with `corsHeaders`, `autoRedirectToIdentity` without exactly one provider, or a bad header name.";
@@ -100,6 +102,7 @@ rules! {
         EmptyTarget = "empty-target", Warn, "A target has no hostname yet, or lacks the named section.";
         NothingToInherit = "nothing-to-inherit", Warn, "There is no `cloudflareRef`, and a target leads to no tunnel yet.";
         PolicyInOtherAccount = "policy-in-other-account", Warn, "A linked policy is in another account.";
+        HostnameNotAdmitted = "hostname-not-admitted", Warn, "A target names a hostname that no listener admits for it, or that another namespace protects. That hostname gets no application.";
         WildcardDepth = "wildcard-depth", Warn, "An application protects `*.example.com`, which in Access is one label, and a route also serves deeper names such as `a.b.example.com`. Those get no login. The route gets the warning too.";
         SharedDomain = "shared-domain", Warn, "Another application protects the same hostname and path. Cloudflare allows one.";
     }

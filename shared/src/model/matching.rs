@@ -110,6 +110,16 @@ impl Match {
     pub(crate) const EVERYTHING: Self =
         Self { path: None, written: String::new(), method: None, headers: Vec::new(), query: Vec::new(), grpc: None };
 
+    /// The same requests, at the lowest precedence.
+    pub(crate) const REMAINDER: Self = Self {
+        path: Some(PathMatch::ANY),
+        written: String::new(),
+        method: None,
+        headers: Vec::new(),
+        query: Vec::new(),
+        grpc: None,
+    };
+
     pub(super) fn new(field: &str, protocol: RouteProtocol, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
         // Such a field may narrow the match or widen it. So its rule is not served, and a denial covers every request.
         if let Some(name) = spec.unknown_field(protocol) {

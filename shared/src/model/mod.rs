@@ -17,6 +17,7 @@ pub mod key;
 pub mod kind;
 pub mod labels;
 pub mod listener;
+pub mod login;
 pub mod matching;
 pub mod object;
 pub mod origin;

@@ -10,10 +10,11 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::annotations::{ACCESS_REQUIRED, HOSTNAME, PROXIED, TTL};
+use super::annotations::{HOSTNAME, PROXIED, TTL};
 use super::filter::{Filter, FilterSpec, RetrySpec, TimeoutsSpec};
 use super::http::{Retry, Timeouts};
 use super::kind::RouteProtocol;
+use super::login::{self, Login};
 pub use super::matching::Match;
 use super::matching::MatchSpec;
 use super::origin::Origin;
@@ -38,6 +39,8 @@ pub struct Route {
     pub proxied: Result<Option<bool>, Finding>,
     /// The Access application that must protect the route. An invalid value still demands protection.
     pub access_required: Option<Result<Key, Finding>>,
+    /// What that application is generated from, if it is.
+    pub login: Option<Box<Login>>,
     /// Hostnames that are none, which leave no plane able to serve the route.
     pub hostname_faults: Vec<Finding>,
     /// The status as JSON text, which is a fraction of the size of a parsed one.
@@ -150,6 +153,7 @@ impl Route {
         });
         let hostnames = hostnames(&metadata, &spec.hostnames.unwrap_or_default(), &mut hostname_faults);
         let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate();
+        let (access_required, login) = login::requirement(kind, &metadata);
         Self {
             kind,
             protocol,
@@ -161,7 +165,8 @@ impl Route {
                 value.parse().ok().filter(|ttl| is_usable_ttl(*ttl))
             }),
             proxied: PROXIED.boolean(&metadata),
-            access_required: ACCESS_REQUIRED.qualified_reference(&metadata).transpose(),
+            access_required,
+            login: login.map(Box::new),
             hostname_faults,
             status: status.to_string(),
             pattern_faults: OnceLock::new(),

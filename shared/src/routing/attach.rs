@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::tenancy::Protector;
 use super::{ListenerOwner, Plane, ProxyBackend, Reason, Rejection, check_ownership, rule_backend};
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec, TunnelProtocol};
 use crate::finding::quoted;
@@ -37,10 +38,29 @@ pub struct Admitted<'a> {
     pub listeners: Vec<&'a Listener>,
     /// Empty if neither the route nor a listener names any.
     pub hostnames: BTreeSet<Hostname>,
+    /// Why further ones are left out: another namespace protects them.
+    pub withheld: Vec<Finding>,
 }
 
 impl<'a> Binding<'a> {
     pub fn of(route: &'a Route, snapshot: &'a Snapshot) -> Self {
+        let mut binding = Self::by_listeners(route, snapshot);
+        for attachment in &mut binding.attachments {
+            let Ok(Admitted { hostnames, withheld, .. }) = &mut attachment.listeners else { continue };
+            hostnames.retain(|hostname| {
+                let protector = Protector::of(hostname, snapshot).filter(|_| !hostname.is_wildcard());
+                let fault = protector.and_then(|it| it.admit(route, hostname, "spec.hostnames", snapshot).err());
+                fault.map(|fault| withheld.push(fault)).is_none()
+            });
+            if let Some(fault) = withheld.first().filter(|_| hostnames.is_empty()) {
+                attachment.listeners = Err(Reason::HostnameNotPermitted.because(fault.clone()));
+            }
+        }
+        binding
+    }
+
+    /// As the listeners alone would have it.
+    pub(super) fn by_listeners(route: &'a Route, snapshot: &'a Snapshot) -> Self {
         let attachments = route.parents.iter().enumerate().filter_map(|(index, parent)| {
             let (kind, key) = parent.target.as_ref()?;
             let holder = ListenerOwner::of((*kind, key), snapshot)?;
@@ -58,6 +78,12 @@ impl<'a> Binding<'a> {
     /// The tunnels whose Gateways admit the route, even if they cannot serve it.
     pub fn tunnels(&self) -> BTreeSet<&'a Key> {
         self.attachments.iter().filter_map(Attachment::admitting_tunnel).collect()
+    }
+
+    /// The hostnames under which any Gateway with a plane admits the route.
+    pub fn served_hostnames(&self) -> BTreeSet<&Hostname> {
+        let on_planes = self.attachments.iter().filter(|attachment| attachment.plane.is_ok());
+        on_planes.flat_map(|attachment| &attachment.listeners).flat_map(|admitted| &admitted.hostnames).collect()
     }
 
     /// The hostnames under which the Gateways of `tunnel` admit the route.
@@ -283,7 +309,7 @@ fn admit<'a>(
             format!("serves {}", if names.is_empty() { "a valid hostname".to_owned() } else { names.join(" or ") });
         return reject(Reason::NoMatchingListenerHostname, problem, "use a hostname that a listener covers");
     }
-    Ok(Admitted { listeners, hostnames })
+    Ok(Admitted { listeners, hostnames, withheld: Vec::new() })
 }
 
 /// None if route and listener exclude each other; empty if neither names a host.

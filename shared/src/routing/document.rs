@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use super::{Action, Binding, Entry, Fallback, Guard, Load};
+use super::{Action, Binding, Entry, Fallback, Guard, Load, public_paths};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::origin::{JwtCheck, OriginRequest};
+use crate::model::path::PathMatch;
 use crate::model::re2;
 use crate::proxy::{ACCESS_PORT, TRAFFIC_PORT};
 use crate::{Hostname, Key, Snapshot, json_length};
@@ -46,13 +47,18 @@ impl Document {
 
     /// The document of a tunnel whose connectors have the proxy beside them.
     pub fn proxied<'a>(access_hosts: impl IntoIterator<Item = (&'a Hostname, &'a Guard)>) -> Self {
-        let rules = access_hosts.into_iter().map(|(hostname, guard)| {
-            let (service, access) = match guard {
-                Guard::Protected(jwt_check) => (proxy_service(ACCESS_PORT), jwt_check.clone()),
-                Guard::Denied => (UNAVAILABLE.to_owned(), None),
+        let rules = access_hosts.into_iter().flat_map(|(hostname, guard)| {
+            let rule = |service: &str, path: Option<String>, access: Option<JwtCheck>| {
+                let origin_request = OriginRequest { access, ..OriginRequest::default() };
+                IngressRule { hostname: Some(hostname.to_string()), path, service: service.to_owned(), origin_request }
             };
-            let origin_request = OriginRequest { access, ..OriginRequest::default() };
-            IngressRule { hostname: Some(hostname.to_string()), path: None, service, origin_request }
+            let Guard::Protected(gate) = guard else { return vec![rule(UNAVAILABLE, None, None)] };
+            let (proxy, mut rules) = (proxy_service(ACCESS_PORT), Vec::new());
+            rules.extend(public_paths::dot_segment_rule(hostname, &gate.public_paths));
+            let open = public_paths::within(&PathMatch::ANY, &gate.public_paths).collect::<Vec<_>>();
+            rules.extend(open.iter().map(|path| rule(&proxy, path.pattern(), None)));
+            rules.push(rule(&proxy, None, gate.jwt_check.clone()));
+            rules
         });
         let rest = IngressRule::catch_all(&proxy_service(TRAFFIC_PORT));
         Self { ingress: rules.chain([rest]).collect(), ..Self::default() }
@@ -72,6 +78,10 @@ impl Document {
 impl IngressRule {
     fn catch_all(service: &str) -> Self {
         Self { service: service.to_owned(), ..Self::default() }
+    }
+
+    pub fn forwards(&self) -> bool {
+        !self.service.starts_with("http_status:")
     }
 
     fn expression_bytes(&self) -> usize {
@@ -98,7 +108,11 @@ impl Load {
             let rule = IngressRule::new(entry, None);
             let jwt_check = if entry.route.access_required.is_some() { JWT_CHECK_BYTES } else { 0 };
             let bytes = json_length(&rule) + ",".len() + jwt_check;
-            Self { rules: 1, bytes, expressions: rule.expression_bytes() }
+            let public = entry.route.login.as_ref().and_then(|login| login.public_paths.as_deref().ok());
+            let copies = public_paths::within(entry.path, public.unwrap_or_default()).count();
+            // The rule against dot segments is the hostname's, and is counted with its first entry.
+            let rules = 1 + copies + usize::from(entry.position == (0, 0) && public.is_some_and(|it| !it.is_empty()));
+            Self { rules, bytes: bytes * rules, expressions: rule.expression_bytes() }
         });
         loads.fold(Self::default(), Self::plus)
     }

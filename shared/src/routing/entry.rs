@@ -16,6 +16,8 @@ use crate::{Hostname, Key, proxy};
 /// A denial must cover all that an invalid path was meant to, and outrank every prefix.
 static EVERY_PATH: PathMatch = PathMatch::Regex(String::new());
 static EVERY_REQUEST: Match = Match::EVERYTHING;
+static ANY_PATH: PathMatch = PathMatch::ANY;
+static REMAINDER: Match = Match::REMAINDER;
 
 #[derive(Clone, Debug)]
 pub struct Entry<'a> {
@@ -110,11 +112,12 @@ impl<'a> Binding<'a> {
     }
 
     fn hosts(&self, attachment: &Attachment<'a>) -> Vec<ListenerHost<'a>> {
-        let listeners = attachment.listeners.iter().flat_map(|admitted| &admitted.listeners);
-        let hosts = listeners.flat_map(|&listener| {
+        let Ok(admitted) = &attachment.listeners else { return Vec::new() };
+        let hosts = admitted.listeners.iter().flat_map(|&listener| {
             let named = common_hostnames(self.route, listener).unwrap_or_default();
             let any = named.is_empty().then(Hostname::any);
-            named.into_iter().cloned().chain(any).map(move |hostname| (attachment.gateway, listener, hostname))
+            let named = named.into_iter().filter(|hostname| admitted.hostnames.contains(*hostname)).cloned();
+            named.chain(any).map(move |hostname| (attachment.gateway, listener, hostname))
         });
         hosts.collect()
     }
@@ -161,6 +164,15 @@ impl Entry<'_> {
     /// A 503 for all of its hostname.
     pub(super) fn into_denial(self) -> Self {
         Self { path: &EVERY_PATH, matched: &EVERY_REQUEST, position: (0, 0), action: Action::Unavailable, ..self }
+    }
+
+    /// A 503 for what the other entries of its hostname leave.
+    pub(super) fn into_remainder(self) -> Self {
+        Self { path: &ANY_PATH, matched: &REMAINDER, ..self.into_denial() }
+    }
+
+    pub(super) fn takes_remainder(&self) -> bool {
+        self.matched.rank() == REMAINDER.rank()
     }
 
     /// Whether its rule sends the visitor to another listener.

@@ -17,10 +17,12 @@ mod ownership;
 pub mod plane;
 #[cfg(test)]
 mod proxied_tests;
+mod public_paths;
 mod reason;
 pub mod shadow;
 mod shed;
 mod table;
+pub mod tenancy;
 mod upstream;
 
 pub use attach::{Admitted, Attachment, Binding, tunnel_of};
@@ -33,7 +35,7 @@ pub use listeners::{ListenerOwner, client_certificate};
 pub(crate) use ownership::{HostnameOwnership, check_ownership};
 pub use plane::{Plane, PlaneId};
 pub use reason::{Reason, Rejection};
-pub use table::{Guard, Table};
+pub use table::{Gate, Guard, Table};
 pub use upstream::ProxyBackend;
 pub(crate) use upstream::external_address;
 

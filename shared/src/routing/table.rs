@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Action, Binding, Document, Entry, IngressRule, PlaneId};
+use super::tenancy::Protector;
+use super::{Action, Binding, Document, Entry, IngressRule, PlaneId, public_paths};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::gateway::Gateway;
 use crate::model::origin::JwtCheck;
@@ -11,9 +12,17 @@ use crate::{Hostname, Key, Snapshot};
 /// What is known of the protection of an Access-required entry.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Guard {
-    /// Access is in place. Without a JWT check, only Cloudflare's edge enforces it.
-    Protected(Option<JwtCheck>),
+    Protected(Gate),
     Denied,
+}
+
+/// How a hostname is closed, where Access is in place.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gate {
+    /// Without it, only Cloudflare's edge enforces the login.
+    pub jwt_check: Option<JwtCheck>,
+    /// The prefixes that skip it.
+    pub public_paths: Vec<String>,
 }
 
 pub struct Table<'a> {
@@ -28,7 +37,7 @@ impl<'a> Table<'a> {
     /// Builds the table of `tunnel`. `guard` is asked about each entry of an Access-required route that can be served.
     pub fn build(tunnel: &Key, snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
         let entries = snapshot.routes_through(tunnel).flat_map(|route| Binding::of(route, snapshot).entries(tunnel));
-        Self::rank(entries, guard)
+        Self::rank(entries, snapshot, guard)
     }
 
     /// Builds the table that the proxies of `planes` share.
@@ -36,7 +45,7 @@ impl<'a> Table<'a> {
         let gateways: Vec<&Gateway> = planes.iter().flat_map(|plane| plane.gateways(snapshot)).collect();
         let routes = snapshot.routes_on(gateways.iter().map(|gateway| &gateway.key));
         let entries = routes.flat_map(|route| Binding::of(route, snapshot).proxy_entries(planes));
-        Self { gateways, is_proxied: true, ..Self::rank(entries, guard) }
+        Self { gateways, is_proxied: true, ..Self::rank(entries, snapshot, guard) }
     }
 
     /// The table of a CloudflareTunnel. During a switch, `is_proxied` differs from what its spec asks for.
@@ -53,7 +62,11 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn rank(entries: impl Iterator<Item = Entry<'a>>, mut guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
+    fn rank(
+        entries: impl Iterator<Item = Entry<'a>>,
+        snapshot: &Snapshot,
+        mut guard: impl FnMut(&Entry<'a>) -> Guard,
+    ) -> Self {
         let entries = entries
             .map(|mut entry| {
                 let verdict = entry.route.access_required.as_ref().map(|application| {
@@ -70,8 +83,29 @@ impl<'a> Table<'a> {
             })
             .collect();
         let mut table = Self { entries, gateways: Vec::new(), is_proxied: false };
+        table.close_remainders(snapshot);
         table.sort();
         table
+    }
+
+    /// Keeps the paths that a protected hostname leaves unmatched from a wildcard that may not have that hostname.
+    fn close_remainders(&mut self, snapshot: &Snapshot) {
+        let mut open = BTreeMap::new();
+        open.extend(
+            self.entries.iter().filter(|(_, guard)| guard.is_some()).map(|(entry, _)| (&entry.hostname, entry)),
+        );
+        for (entry, _) in self.entries.iter().filter(|(entry, _)| entry.takes_remainder()) {
+            open.remove(&entry.hostname);
+        }
+        let wildcards =
+            Vec::from_iter(self.entries.iter().map(|(entry, _)| entry).filter(|it| it.hostname.is_wildcard()));
+        let exposed = open.into_iter().filter(|(hostname, _)| {
+            let mut covering = wildcards.iter().filter(|entry| entry.hostname.covers(hostname)).peekable();
+            let protector = covering.peek().and_then(|_| Protector::of(hostname, snapshot));
+            protector.is_some_and(|it| covering.any(|entry| it.admit(entry.route, hostname, "", snapshot).is_err()))
+        });
+        let closing = Vec::from_iter(exposed.map(|(_, entry)| (entry.clone().into_remainder(), Some(Guard::Denied))));
+        self.entries.extend(closing);
     }
 
     pub(super) fn sort(&mut self) {
@@ -82,17 +116,31 @@ impl<'a> Table<'a> {
         });
     }
 
-    /// Without the proxy, one rule for each entry, in the same order, and then the fallback. The caller checks the limits.
+    /// Without the proxy, one rule for each entry, in the same order, and then the fallback. The public part of an entry
+    /// comes just before it. The caller checks the limits.
     pub fn document(&self, tunnel: &CloudflareTunnelSpec) -> Document {
         if self.is_proxied {
             return Document::proxied(self.access_hosts());
         }
-        let rules = self.entries.iter().map(|(entry, guard)| match guard {
-            Some(Guard::Protected(jwt_check)) => IngressRule::new(entry, jwt_check.clone()),
-            _ => IngressRule::new(entry, None),
-        });
+        let (mut unopened, hosts, mut rules) = (self.access_hosts(), self.access_hosts(), Vec::new());
+        for (entry, guard) in &self.entries {
+            // A route that asks for no login gets the check too, or it would be a way around that of its hostname.
+            let gate = match guard.as_ref().or(hosts.get(&entry.hostname).copied()) {
+                Some(Guard::Protected(gate)) => gate,
+                _ => &Gate::default(),
+            };
+            if let Some(Guard::Protected(first)) = unopened.remove(&entry.hostname) {
+                rules.extend(public_paths::dot_segment_rule(&entry.hostname, &first.public_paths));
+            }
+            let rule = IngressRule::new(entry, gate.jwt_check.clone());
+            if rule.origin_request.access.is_some() {
+                let open = public_paths::within(entry.path, &gate.public_paths);
+                rules.extend(open.map(|path| IngressRule { path: path.pattern(), ..IngressRule::new(entry, None) }));
+            }
+            rules.push(rule);
+        }
         let empty = Document::empty(tunnel);
-        Document { ingress: rules.chain(empty.ingress).collect(), ..empty }
+        Document { ingress: [rules, empty.ingress.clone()].concat(), ..empty }
     }
 
     /// The guard of each exact hostname with an Access-required entry. One protected entry is enough to serve the

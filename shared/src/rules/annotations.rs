@@ -5,7 +5,10 @@ use kube::api::ObjectMeta;
 use super::Rule;
 use crate::api::given;
 use crate::dns::split_filter;
-use crate::model::annotations::{self, ACCESS_POLICY, ADOPT_EXISTING, KNOWN, PREFIX, TUNNEL_TARGET, field_of};
+use crate::model::annotations::{
+    self, ACCESS_POLICIES, ACCESS_POLICY, ACCESS_REQUIRED, ADOPT_EXISTING, KNOWN, PREFIX, TUNNEL_TARGET, field_of,
+};
+use crate::model::login;
 use crate::{Finding, Kind, Snapshot};
 
 /// A label, which people also write as an annotation.
@@ -16,7 +19,10 @@ const CUSTOMARY_FILTER_KEY: &str = "cfgate.io/dns-sync";
 pub(super) fn check(kind: Kind, metadata: &ObjectMeta, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let keys = metadata.annotations.iter().flatten().map(|(key, _)| key);
     let ours = keys.filter(|key| key.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX)));
-    findings.extend(ours.filter_map(|key| placement(kind, key, snapshot)));
+    let misspelt = login::near_miss(metadata);
+    let others = ours.filter(|key| misspelt.as_ref().is_none_or(|finding| finding.field != field_of(key)));
+    findings.extend(others.filter_map(|key| placement(kind, key, snapshot)));
+    findings.extend(misspelt);
 
     findings.extend(annotations::orphans(metadata).err());
     if kind.finalizer().is_some() {
@@ -27,14 +33,17 @@ pub(super) fn check(kind: Kind, metadata: &ObjectMeta, snapshot: &Snapshot, find
 fn placement(kind: Kind, key: &str, snapshot: &Snapshot) -> Option<Finding> {
     let no_effect = |problem: &str, fix: &str| Some(Finding::new(Rule::NoEffect, field_of(key), problem, fix));
     match KNOWN.iter().find(|known| known.key == key) {
+        Some(&ACCESS_POLICIES | &ACCESS_REQUIRED) if !Kind::ROUTES.contains(&kind) => {
+            let problem = format!("on a {kind} it protects nothing");
+            Some(Finding::new(Rule::ProtectionMisspelt, field_of(key), problem, "move it to each HTTPRoute"))
+        }
         Some(known) if !known.kinds.contains(&kind) => {
             let kinds: Vec<&str> = known.kinds.iter().map(|kind| kind.name()).collect();
             no_effect(&format!("no {kind} reads it"), &format!("move it to the {}", kinds.join(" or ")))
         }
-        Some(&ACCESS_POLICY) => no_effect(
-            "it is deprecated and protects nothing",
-            "target the route with a CloudflareAccessApplication, and name that in cfgate.io/access-required",
-        ),
+        Some(&ACCESS_POLICY) => {
+            no_effect("it is deprecated and protects nothing", "write cfgate.io/access-policies in its place")
+        }
         Some(&TUNNEL_TARGET) => no_effect("it is reserved and never read", "remove it"),
         Some(_) => None,
         None if key == MISSING_GRANT_LABEL => no_effect("it is read as a label only", "move it to metadata.labels"),

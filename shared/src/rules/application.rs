@@ -2,8 +2,8 @@
 
 use super::{Rule, account};
 use crate::access::{
-    Target, application_credentials, exposure, may_be_too_deep, policy_references, resolve_targets, target_references,
-    targets,
+    Resolution, Target, application_credentials, exposure, may_be_too_deep, policy_references, resolve_targets,
+    target_references, targets,
 };
 use crate::api::{ApplicationSettings, CloudflareAccessApplication, Decision, SELF_HOSTED, given};
 use crate::credentials::{Account, Credentials};
@@ -17,7 +17,10 @@ const DEPTH_FIX: &str = "list exact hostnames on the route, and target the route
 
 pub(super) fn check(application: &CloudflareAccessApplication, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let key = Key::of(&application.metadata);
-    if let Some(targets) = targets(application, snapshot).or_report(findings) {
+    let Resolution { targets, faults, excluded } = resolve_targets(application, None, snapshot);
+    let is_whole = faults.is_empty();
+    findings.extend(faults.into_iter().chain(excluded));
+    if is_whole {
         findings.extend(shared_domain(&key, application, &targets, snapshot));
         findings.extend(deeper_routes(application, &targets, snapshot));
     }
@@ -39,10 +42,15 @@ pub(super) fn check(application: &CloudflareAccessApplication, snapshot: &Snapsh
     }
 }
 
+/// Its grant may be as late as its target, and a refusal would have that published with no login.
+pub(super) fn precedes_its_target(application: &CloudflareAccessApplication, snapshot: &Snapshot) -> bool {
+    target_references(application).iter().any(|(_, target)| snapshot.get(target.to, &target.target).is_none())
+}
+
 /// The applications whose targets resolve to the old version of a route and not to the new one.
 pub(super) fn broken_by(new: &Route, old: &Route, snapshot: &Snapshot) -> Vec<Finding> {
     let broken = snapshot.applications_targeting(&new.key).filter_map(|application| {
-        let [before, after] = [old, new].map(|route| resolve_targets(application, Some(route), snapshot).1);
+        let [before, after] = [old, new].map(|route| resolve_targets(application, Some(route), snapshot).faults);
         let is_new =
             |fault: &Finding| !before.iter().any(|known| (known.rule, &known.field) == (fault.rule, &fault.field));
         let Finding { problem: why, .. } = after.into_iter().find(is_new)?;

@@ -46,6 +46,9 @@ pub fn review(object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Vec
 /// An update is refused only for what it introduces; older faults become warnings.
 pub fn review_after(object: &Object, previous: Option<Previous<'_>>, snapshot: &Snapshot) -> Vec<Finding> {
     let mut findings = faults(object, snapshot);
+    if matches!(object, Object::AccessApplication(it) if application::precedes_its_target(it, snapshot)) {
+        findings.iter_mut().filter(|it| it.grant.is_some()).for_each(|it| *it = it.clone().into_warning());
+    }
     findings.extend(overload::by_change(object, previous.map(|previous| previous.object), snapshot));
     let Some(previous) = previous else { return findings };
     let old = previous.object;
@@ -128,7 +131,7 @@ pub fn hostnames(object: &Object, snapshot: &Snapshot) -> BTreeSet<Hostname> {
         Object::ListenerSet(set) => set.listeners.iter().filter_map(Listener::valid_hostname).cloned().collect(),
         Object::Dns(dns) => crate::dns::hostnames(dns, snapshot),
         Object::AccessApplication(application) => {
-            resolve_targets(application, None, snapshot).0.into_iter().map(|target| target.hostname).collect()
+            resolve_targets(application, None, snapshot).targets.into_iter().map(|target| target.hostname).collect()
         }
         _ => BTreeSet::new(),
     }

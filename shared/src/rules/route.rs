@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Rule;
-use crate::access::{required_application, requirement_reference};
+use crate::access::{required_application, requirement_on, requirement_reference, resolve_targets};
 use crate::finding::OrReport;
-use crate::model::annotations::{ACCESS_POLICY, ACCESS_REQUIRED};
+use crate::model::annotations::{ACCESS_POLICIES, ACCESS_POLICY, PUBLIC_PATHS};
 use crate::model::route::Route;
 use crate::routing::{Binding, Entry, Plane, PlaneId, shadow};
 use crate::{ApiGroup, Finding, Kind, Reference, Snapshot};
@@ -74,7 +74,25 @@ fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Find
     findings.extend(route.ttl.clone().err());
     findings.extend(route.proxied.clone().err());
     findings.extend(route.access_required.clone().and_then(Result::err));
-    if let Some(reference) = requirement_reference(route)
+    if let Some(login) = &route.login {
+        findings.extend(login.public_paths.clone().err());
+        for policy in &login.policies {
+            let reference =
+                Reference::new(ACCESS_POLICIES.field(), (route.kind, &route.key), (Kind::AccessPolicy, policy));
+            if reference.authorize(snapshot).or_report(findings).is_some() && snapshot.policy(policy).is_none() {
+                findings.push(reference.not_found());
+            }
+        }
+        let generated = resolve_targets(&login.application(&route.key), Some(route), snapshot).faults.into_iter();
+        let too_many = generated.filter(|fault| fault.rule == Rule::TooManyTargets);
+        let fix = "use fewer hostnames or public paths, or several routes";
+        findings.extend(too_many.map(|fault| Finding { field: PUBLIC_PATHS.field(), fix: fix.to_owned(), ..fault }));
+    } else if PUBLIC_PATHS.get(&route.metadata).is_some() && route.required_application().is_some() {
+        let (problem, fix) =
+            ("it is read only beside cfgate.io/access-policies", "set the application's spec.publicPaths");
+        findings.push(Finding::new(Rule::PublicPath, PUBLIC_PATHS.field(), problem, fix));
+    }
+    if let Some(reference) = requirement_reference(route).filter(|_| route.login.is_none())
         && reference.authorize(snapshot).or_report(findings).is_some()
         && snapshot.application(&reference.target).is_none()
     {
@@ -111,7 +129,7 @@ fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<
                     "list the hostnames to publish",
                 ));
             }
-            Ok(_) => {}
+            Ok(admitted) => findings.extend(admitted.withheld.clone()),
         }
     }
     for (index, parent) in binding.route.parents.iter().enumerate() {
@@ -133,8 +151,10 @@ fn check_requirement(
     if plane.tunnel().is_none() {
         let problem = format!("only a CloudflareTunnel can require Access, so the route answers 503 on {}", plane.id());
         let fix = "attach the route to the Gateway of a CloudflareTunnel with spec.proxy";
-        return findings.push(Finding::new(Rule::AccessRequiredUnmet, ACCESS_REQUIRED.field(), problem, fix));
+        return findings.push(Finding::new(Rule::AccessRequiredUnmet, reference.field, problem, fix));
     }
     let first_matches = entries.iter().filter(|entry| entry.position.1 == 0);
-    findings.extend(first_matches.filter_map(|entry| required_application(&reference, entry, snapshot).err()));
+    findings.extend(first_matches.filter_map(|entry| {
+        required_application(&requirement_on(route, &entry.hostname, snapshot)?, entry, snapshot).err()
+    }));
 }

@@ -17,6 +17,8 @@ pub enum Mention<'a> {
     ParentOf(Kind, (Kind, &'a Key)),
     /// A hostname as the route declares it, before any listener narrows it.
     Hostname(Option<&'a Hostname>),
+    /// Such a hostname, of a route that requires Access.
+    ProtectedHostname(Option<&'a Hostname>),
     /// A path with such a hostname.
     Match(Option<&'a Hostname>, &'a PathMatch),
 }
@@ -65,5 +67,6 @@ fn mentions(route: &Route) -> impl Iterator<Item = Mention<'_>> {
         .map(|(kind, key)| Mention::Object(kind, key))
         .chain(parents)
         .chain(matches)
+        .chain(hostnames.clone().filter(|_| route.required_application().is_some()).map(Mention::ProtectedHostname))
         .chain(hostnames.map(Mention::Hostname))
 }

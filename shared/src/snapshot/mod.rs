@@ -13,7 +13,7 @@ pub use index::Mention;
 use kube::api::ObjectMeta;
 pub use load::Load;
 pub use selector::parse as parse_selector;
-pub use settings::{ApiGroup, Settings};
+pub use settings::{AccessChanges, ApiGroup, Settings};
 
 use self::index::RouteIndex;
 use crate::api::{
@@ -26,7 +26,7 @@ use crate::model::gateway::{Gateway, GatewayClass, ListenerSet};
 use crate::model::grant::target_references;
 use crate::model::route::Route;
 use crate::model::service::Service;
-use crate::{Grant, Key, Kind, Object};
+use crate::{Grant, Hostname, Key, Kind, Object};
 
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -197,6 +197,15 @@ impl Snapshot {
     /// The routes with this `mention`, and rarely one that does not.
     pub fn routes_about<'a>(&'a self, mention: &Mention<'_>) -> impl Iterator<Item = &'a Arc<Route>> + use<'a> {
         self.route_index.get(mention)
+    }
+
+    /// The routes that may serve `hostname` itself: those that declare it, and those that a listener may narrow to it.
+    pub(crate) fn routes_for(&self, hostname: &Hostname, only_protected: bool) -> Vec<&Arc<Route>> {
+        let declaring = |name: Option<&Hostname>| {
+            self.routes_about(&if only_protected { Mention::ProtectedHostname(name) } else { Mention::Hostname(name) })
+        };
+        let wider = hostname.wildcards().flat_map(|wildcard| declaring(Some(&wildcard)));
+        declaring(Some(hostname)).chain(wider).chain(declaring(None)).collect()
     }
 
     /// The Gateways that name `tunnel`, whether or not they may use it.

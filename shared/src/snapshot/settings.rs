@@ -70,9 +70,23 @@ pub struct Settings {
     #[arg(long, global = true, value_name = "SELECTOR", default_value = "", value_parser = selector::parse)]
     pub hostname_ownership_namespace_selector: Selector,
 
+    /// Only the operator has a flag for this.
+    #[arg(skip)]
+    pub access_changes: AccessChanges,
+
     /// The snapshot is of local files that one proxy serves: every Gateway is ours, and no destination is out of bounds.
     #[arg(skip)]
     pub local: bool,
+}
+
+/// What becomes of an Access-required route whose rule checks the JWT, while its protection is changed or in doubt.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]
+pub enum AccessChanges {
+    /// It answers 503 only where the check would not keep it closed
+    #[default]
+    KeepServing,
+    /// It answers 503, as a route without the check always does
+    Withdraw,
 }
 
 /// The two APIs that flaregate serves.
@@ -87,6 +101,10 @@ pub enum ApiGroup {
 impl Settings {
     pub fn local() -> Self {
         Self { local: true, allow_external_name_services: true, ..Self::default() }
+    }
+
+    pub fn keeps_serving(&self) -> bool {
+        self.access_changes == AccessChanges::KeepServing
     }
 
     pub fn enables(&self, group: ApiGroup) -> bool {

@@ -24,13 +24,13 @@ async fn the_worked_example_leads_from_nothing_to_a_protected_app() {
     for folder in ["examples", "examples/access"] {
         sandbox.kubectl(&["apply", "--filename", repository(folder).to_str().unwrap()]).await.ok();
     }
-    sandbox.wait_for_reason("HTTPRoute", "edge/dashboard", "AccessProtected", "Protected").await;
+    sandbox.wait_for_reason("HTTPRoute", "shop/dashboard", "AccessProtected", "Protected").await;
     let app = sandbox.account.app_covering("dashboard.example.com", "/").unwrap();
     let policy = sandbox.account.policy(app.policy_ids()[0]).unwrap();
     assert_eq!(policy.include, [json!({"email_domain": {"domain": "example.com"}})]);
     let ingress = sandbox.account.tunnels()[0].ingress().unwrap();
     let rule = ingress.route("dashboard.example.com", "/");
-    assert_eq!(rule.service, "http://dashboard.edge.svc.cluster.local:80");
+    assert_eq!(rule.service, "http://dashboard.shop.svc.cluster.local:80");
     assert_eq!(rule.access.as_ref().unwrap().aud_tags, [app.aud]);
     eventually("the CNAME", async || sandbox.zone.record("CNAME", "dashboard.example.com").context("there is none"))
         .await;
@@ -40,7 +40,7 @@ async fn the_worked_example_leads_from_nothing_to_a_protected_app() {
         .await
         .ok();
     sandbox.wait_until_gone(POLICY, "edge/staff").await;
-    sandbox.wait_until_gone(APPLICATION, "edge/dashboard").await;
+    assert!(sandbox.list(APPLICATION).await.is_empty());
     assert!(sandbox.account.apps().is_empty() && sandbox.account.policies().is_empty());
     assert_eq!(sandbox.account.tags(), ["cfgate"]);
 }

@@ -277,6 +277,8 @@ async fn bad_values_are_refused_by_name() {
     let cases = [
         (json!({"replicas": 3}), "replicas"),
         (json!({"webhook": {"missingGrant": "allow"}}), "missingGrant"),
+        (json!({"proxy": {"replicas": 26}}), "replicas"),
+        (json!({"controller": {"accessChanges": "never"}}), "accessChanges"),
         (json!({"controller": {"resyncInterval": "5 minutes"}}), "resyncInterval"),
         (json!({"webhook": {"policies": [policy]}}), "kinds"),
         (json!({"webhook": {"tls": {"existingSecret": "tls"}}}), "webhook.tls.caBundle"),

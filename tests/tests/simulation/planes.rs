@@ -22,11 +22,15 @@ fn secret_value(cluster: &Cluster, name: &str, key: &str) -> Option<Vec<u8>> {
     Some(secret.data?.remove(key)?.0)
 }
 
-/// The hostnames in the table from which a plane's pods start.
+/// The table from which a plane's pods start.
+pub fn stored_table(cluster: &Cluster, stem: &str) -> Option<Table> {
+    let token = String::from_utf8(secret_value(cluster, &format!("{stem}-auth"), "auth-token")?).unwrap();
+    let copy = secret_value(cluster, &format!("{stem}-table"), STORED_TABLE_KEY)?;
+    Some(Table::decode(&copy, &AuthToken::new(&token).unwrap()).unwrap())
+}
+
 fn stored_hosts(cluster: &Cluster, deployment: &str) -> Option<BTreeSet<String>> {
-    let token = String::from_utf8(secret_value(cluster, &format!("{deployment}-auth"), "auth-token")?).unwrap();
-    let copy = secret_value(cluster, &format!("{deployment}-table"), STORED_TABLE_KEY)?;
-    let table = Table::decode(&copy, &AuthToken::new(&token).unwrap()).unwrap();
+    let table = stored_table(cluster, deployment)?;
     Some(table.hosts.into_iter().filter_map(|host| host.hostname).collect())
 }
 
@@ -59,7 +63,7 @@ fn leads_to_the_proxy(tunnel: &Tunnel) -> bool {
 enum Wish {
     Nothing,
     Shared,
-    Dedicated(Tunnel),
+    Dedicated(Box<Tunnel>),
 }
 
 fn declare(cluster: &Cluster, tenant: &str, wish: &Wish) {
@@ -91,7 +95,8 @@ fn whatever_tenants_ask_for_each_tunnel_ends_with_one_holder_and_each_plane_with
                 assert!(!leads_to_the_proxy(&witness.tunnel(id).unwrap()), "after {method} {path}");
             }
         });
-        let tunnels = [&one, &one, &two, &class, &managed, &revoked].map(|tunnel| Wish::Dedicated(tunnel.clone()));
+        let tunnels =
+            [&one, &one, &two, &class, &managed, &revoked].map(|tunnel| Wish::Dedicated(Box::new(tunnel.clone())));
         let choices = [&tunnels[..], &[Wish::Nothing, Wish::Shared]].concat();
         let mut wishes = BTreeMap::from(TENANTS.map(|tenant| (tenant, Wish::Nothing)));
         simulation.set_chaos(STORM);

@@ -20,6 +20,7 @@ spec:
             {{- /* Even with one replica, a rollout runs two for a moment. */}}
             - --leader-elect
             - --cloudflare-request-timeout={{ int .Values.controller.cloudflareRequestTimeoutSeconds }}s
+            - --access-changes={{ .Values.controller.accessChanges | default "keep-serving" }}
             - --resync-interval={{ .Values.controller.resyncInterval }}
             - --full-resync-interval={{ .Values.controller.fullResyncInterval }}
             - {{ printf "--proxy-image=%s" (include "flaregate.image" .) | quote }}

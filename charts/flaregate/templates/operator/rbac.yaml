@@ -6,6 +6,10 @@
     {{- include "flaregate.resources" "" | nindent 4 }}
     {{- include "flaregate.resources" "/status" | nindent 4 }}
   verbs: [patch]
+# Routes with cfgate.io/access-policies get an application.
+- apiGroups: [cfgate.io]
+  resources: [cloudflareaccessapplications]
+  verbs: [create, update, delete]
 # Owner references that block their owner's deletion need this.
 - apiGroups: [cfgate.io]
   resources:

@@ -3,21 +3,20 @@
 use std::collections::BTreeSet;
 
 use flaregate_shared::Kind;
-use flaregate_shared::api::{Ancestor, ObservedApplication, given};
+use flaregate_shared::access::MOST_TARGETS;
+use flaregate_shared::api::{ObservedApplication, given};
 use serde_json::{Value, json};
 
-use super::ApplicationPass;
 use super::desired::Desired;
 use super::plan::{Plan, Step, domain_of};
+use super::{ApplicationPass, ancestors};
 use crate::access::quota::{APPLICATIONS, QUOTA_EXCEEDED, within_quota};
 use crate::access::scope::Scope;
 use crate::access::withdrawal::{Disruption, withdraw};
 use crate::base::Failure;
 use crate::cloudflare::{RemoteApplication, RemoteTag};
-use crate::control::conditions::{self, Verdict};
 
 const CLAIM: &str = "application";
-const CONTROLLER_NAME: &str = "cfgate.io/cloudflare-access-controller";
 
 pub async fn apply(pass: &mut ApplicationPass, scope: &Scope, plan: &Plan) -> Result<(), Failure> {
     pass.settle(scope).await?;
@@ -50,7 +49,7 @@ pub async fn apply(pass: &mut ApplicationPass, scope: &Scope, plan: &Plan) -> Re
     if let Some(tag) = &plan.stale_tag {
         scope.account.delete::<RemoteTag>(tag).await?;
     }
-    complete(pass, done);
+    complete(pass, plan, done);
     Ok(())
 }
 
@@ -86,7 +85,9 @@ async fn record(
     wanted: &Desired,
     remote: &RemoteApplication,
 ) -> Result<ObservedApplication, Failure> {
+    let earlier = pass.object.held().find(|it| given(&it.domain) == Some(&wanted.domain) && !it.namespaces.is_empty());
     let entry = ObservedApplication {
+        namespaces: earlier.map_or(&wanted.namespaces, |earlier| &earlier.namespaces).clone(),
         id: Some(remote.id.clone()),
         aud: Some(remote.fields.text("aud").to_owned()),
         domain: Some(wanted.domain.clone()),
@@ -115,7 +116,7 @@ async fn update(pass: &mut ApplicationPass, scope: &Scope, plan: &Plan) -> Resul
     if domains.is_empty() {
         return Ok(done);
     }
-    let _lock = withdraw(pass, &Disruption::Change(domains)).await?;
+    let _lock = withdraw(pass, &Disruption::Change(domains), plan.spares_checked).await?;
     for (wanted, remote) in updates {
         scope.confirm(&**remote, identity).await?;
         done.push(record(pass, scope, plan, wanted, remote).await?);
@@ -132,7 +133,11 @@ async fn delete_stale(pass: &mut ApplicationPass, scope: &Scope, plan: &Plan) ->
     if plan.stale.is_empty() {
         return Ok(());
     }
-    let _lock = withdraw(pass, &Disruption::Removal(plan.stale.iter().map(|it| domain_of(it)).collect())).await?;
+    // A twin takes no protection away, and a route that checks the JWT would not be withdrawn for it.
+    let is_twin =
+        |domain: &String| plan.spares_checked && plan.steps.iter().any(|(wanted, _)| wanted.domain == *domain);
+    let domains = plan.stale.iter().map(|it| domain_of(it)).filter(|domain| !is_twin(domain));
+    let _lock = withdraw(pass, &Disruption::Removal(domains.collect()), false).await?;
     for stale in &plan.stale {
         scope.confirm(&**stale, identity).await?;
         pass.destroy::<RemoteApplication>(scope, CLAIM, &stale.id).await?;
@@ -158,16 +163,18 @@ fn wake_policies(pass: &ApplicationPass, before: &RemoteApplication) {
     linked.for_each(|(key, _)| pass.context.controllers.wake(Kind::AccessPolicy, key));
 }
 
-fn complete(pass: &mut ApplicationPass, mut applications: Vec<ObservedApplication>) {
+fn complete(pass: &mut ApplicationPass, plan: &Plan, mut applications: Vec<ObservedApplication>) {
+    ancestors::report(pass, &applications, &plan.unresolved);
+    let is_kept = |earlier: &&ObservedApplication| {
+        let is_lost = earlier.id.as_ref().is_none_or(|id| plan.lost.contains(id));
+        !plan.unresolved.is_empty() && !is_lost && applications.iter().all(|entry| entry.domain != earlier.domain)
+    };
+    let status = &mut pass.status;
+    let kept: Vec<_> =
+        status.applications.iter().chain(&status.pending_applications).filter(is_kept).cloned().collect();
+    // What does not fit is found again by its tag.
+    applications.extend(kept.into_iter().take(MOST_TARGETS.saturating_sub(applications.len())));
     applications.sort_by(|a, b| a.domain.cmp(&b.domain));
-    let (generation, now, status) = (pass.object.metadata.generation, pass.context.now(), &mut pass.status);
-    let ancestors = applications.iter().filter_map(|entry| entry.target_ref.clone()).map(|ancestor_ref| {
-        let earlier = status.ancestors.iter().find(|earlier| earlier.ancestor_ref == ancestor_ref);
-        let mut conditions = earlier.map(|earlier| earlier.conditions.clone()).unwrap_or_default();
-        conditions::set(&mut conditions, Verdict::holds("Accepted", "Accepted"), generation, now);
-        Ancestor { ancestor_ref, controller_name: CONTROLLER_NAME.to_owned(), conditions }
-    });
-    status.ancestors = ancestors.collect();
     status.attached_targets = i32::try_from(applications.len()).ok();
     (status.applications, status.pending_applications) = (applications, Vec::new());
 }

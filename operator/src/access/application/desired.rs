@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use flaregate_shared::access::Target;
-use flaregate_shared::api::{CloudflareAccessApplication, SELF_HOSTED, TargetRef, given};
+use flaregate_shared::access::{Resolution, Target};
+use flaregate_shared::api::{CloudflareAccessApplication, SELF_HOSTED, TargetKind, TargetRef, given};
+use flaregate_shared::routing::tenancy::{Protector, namespaces_until};
+use flaregate_shared::{Key, Snapshot};
 use serde_json::{Value, json};
 
 use crate::access::comparison::{comparable, same_domain, same_duration, sorted};
@@ -11,6 +13,7 @@ use crate::access::owner::{Owner, SHARED_TAG};
 use crate::base::json::drop_nulls;
 use crate::cloudflare::Fields;
 
+const PUBLIC_POLICY: &str = "public path";
 const LONGEST_SLUG: usize = 63;
 const SETTINGS: [&str; 19] = [
     "type",
@@ -42,15 +45,21 @@ pub struct Desired {
     pub domain: String,
     pub target: TargetRef,
     pub body: Value,
+    /// For the status, if it is the first to protect the hostname.
+    pub namespaces: Vec<String>,
+    /// It lifts the login from a path.
+    pub is_public: bool,
 }
 
 /// Sorted by domain.
 pub fn desired(
     object: &CloudflareAccessApplication,
-    targets: &[Target],
+    Resolution { targets, faults, .. }: &Resolution,
     links: &[Link],
     owner: &Owner,
+    snapshot: &Snapshot,
 ) -> Vec<Desired> {
+    let is_several = targets.iter().filter(|target| !target.is_public).count() > 1 || !faults.is_empty();
     let settings = object.spec.application.clone().unwrap_or_default();
     let stem = given(&settings.name).or(object.metadata.name.as_deref()).unwrap_or_default();
     let policies: Vec<Value> =
@@ -75,7 +84,7 @@ pub fn desired(
         let domain = target.domain();
         let mut body = json!({
             "type": SELF_HOSTED,
-            "name": if targets.len() > 1 { format!("{stem}-{}", slug(&domain)) } else { stem.to_owned() },
+            "name": if is_several || target.is_public { format!("{stem}-{}", slug(&domain)) } else { stem.to_owned() },
             "domain": domain,
             "destinations": [{"type": "public", "uri": domain}],
             "policies": policies,
@@ -98,8 +107,32 @@ pub fn desired(
             "read_service_tokens_from_header": given(&settings.read_service_tokens_from_header),
             "cors_headers": cors,
         });
+        if target.is_public {
+            let bypass =
+                json!({"name": PUBLIC_POLICY, "decision": "bypass", "include": [{"everyone": {}}], "precedence": 1});
+            let kept = [
+                "type",
+                "name",
+                "domain",
+                "destinations",
+                "tags",
+                "session_duration",
+                "http_only_cookie_attribute",
+                "same_site_cookie_attribute",
+            ];
+            body = kept.into_iter().map(|name| (name, body.get(name).cloned())).collect();
+            json_patch::merge(&mut body, &json!({"policies": [bypass], "app_launcher_visible": false}));
+        }
         drop_nulls(&mut body);
-        Desired { domain, target: target.reference.clone(), body }
+        let Target { reference, hostname, .. } = target;
+        let route = snapshot.route(&Key::new(reference.namespace.as_deref().unwrap_or_default(), &reference.name));
+        let route = match reference.kind {
+            _ if !target.is_whole_host() => None,
+            TargetKind::HttpRoute => route.map(|route| &**route),
+            TargetKind::Gateway => Protector::of(hostname, snapshot).map(|protector| protector.route),
+        };
+        let namespaces = route.map(|route| namespaces_until(route, hostname, snapshot)).unwrap_or_default();
+        Desired { domain, target: reference.clone(), body, namespaces, is_public: target.is_public }
     };
     distinct.into_values().map(one_for).collect()
 }
@@ -136,8 +169,13 @@ pub fn view(application: &Fields) -> Value {
         view.insert("uri".to_owned(), same_domain(destination.text("uri")).into());
         view.into()
     });
-    let links =
-        application.list("policies").iter().map(|link| comparable(&Fields::of(link), &["id", "precedence"]).into());
+    // A policy of the application's own gets a new id at each write, so what it says is compared.
+    let links = application.list("policies").iter().map(Fields::of).map(|link| {
+        if link.text("name") == PUBLIC_POLICY && *link.get("reusable") != true {
+            return json!([link.get("decision"), link.list("include"), link.list("exclude"), link.list("require")]);
+        }
+        comparable(&link, &["id", "precedence"]).into()
+    });
     let mut view = comparable(application, &SETTINGS);
     view.insert("domain".to_owned(), same_domain(application.text("domain")).into());
     view.insert("destinations".to_owned(), sorted(destinations));

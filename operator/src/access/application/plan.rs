@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use flaregate_shared::Finding;
 use flaregate_shared::finding::quoted;
 use serde_json::json;
 
@@ -35,6 +36,14 @@ pub struct Plan {
     pub lost: Vec<String>,
     /// The owner's tag, when the object is being deleted.
     pub stale_tag: Option<String>,
+    /// Routes whose rules check the JWT serve on while applications are updated.
+    pub spares_checked: bool,
+    /// Why some targets do not resolve. What the status has for them stays.
+    pub unresolved: Vec<Finding>,
+    /// Why some hostnames are left alone.
+    pub excluded: Vec<Finding>,
+    /// What the pass fails with, once the rest is done.
+    pub deferred: Option<Failure>,
 }
 
 /// `recorded` are the ids in the status, and `remote` all the account's applications. Tags are left to the caller.
@@ -54,6 +63,17 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
             return if view(&own.fields) == view(&body) { Step::Keep(own.clone()) } else { Step::Update(own.clone()) };
         }
         let covers = |it: &&Remote| destinations(&it.fields).iter().any(|to| same_domain(to.text("uri")) == domain);
+        // The longer path decides at Cloudflare, so a bypass below another application would lift that one's login.
+        let lies_above =
+            |to: &Fields| domain.starts_with(&format!("{}/", same_domain(to.text("uri")).trim_end_matches(['*', '/'])));
+        let mut others = remote.iter().filter(|it| wanted.is_public && !is_ours(it));
+        if let Some(other) = others.find(|it| destinations(&it.fields).iter().any(lies_above)) {
+            return Step::Refuse(Failure::new(format!(
+                "the public path {domain} would open part of the Access application {} ({}). Fix: remove one of the two",
+                quoted(other.fields.text("name")),
+                other.id
+            )));
+        }
         let Some(other) = remote.iter().filter(|it| !is_ours(it)).find(covers) else { return Step::Create };
         let name = other.fields.text("name");
         if domain_of(other) == domain && (was_ours(other) || name == body.text("name")) {
@@ -109,8 +129,9 @@ impl Plan {
         };
         let application = |action, before: Option<&Remote>, after: Option<&Desired>| {
             let name = after.map(|it| it.domain.clone()).or(before.map(|it| domain_of(it))).unwrap_or_default();
+            let is_spared = self.spares_checked && (action == Action::Update || name.contains('/'));
             let change = Change::new(action, "application", &name, before.map(|it| it.id.as_str()));
-            Change { needs_withdrawal: before.is_some(), ..change }
+            Change { needs_withdrawal: before.is_some() && !is_spared, ..change }
                 .between(before.map(|it| view(&it.fields)), after.map(|it| view(&Fields::of(&it.body))))
         };
         let creations = self.steps.iter().filter(|(_, step)| *step == Step::Create);
@@ -126,7 +147,8 @@ impl Plan {
 
 impl From<Plan> for Summary {
     fn from(plan: Plan) -> Self {
-        Self::new(plan.changes(), plan.refusals().map(|refusal| refusal.message.clone()))
+        let left_alone = plan.unresolved.iter().chain(&plan.excluded).map(ToString::to_string);
+        Self::new(plan.changes(), plan.refusals().map(|refusal| refusal.message.clone()).chain(left_alone))
     }
 }
 
@@ -145,7 +167,8 @@ mod tests {
 
     fn wanted(domain: &str) -> Desired {
         let target = serde_json::from_value(json!({"kind": "HTTPRoute", "name": "web"})).unwrap();
-        Desired { domain: domain.to_owned(), target, body: body(domain, &owner().tag(), "app") }
+        let body = body(domain, &owner().tag(), "app");
+        Desired { domain: domain.to_owned(), target, body, namespaces: Vec::new(), is_public: false }
     }
 
     fn stored(id: &str, body: &Value) -> Remote {

@@ -1,21 +1,25 @@
 //! Decides, for each Access-required route and hostname of a tunnel, whether it may be forwarded.
 //!
-//! The guard never fails: what it cannot check it denies, so that the rest of the tunnel's document goes ahead.
+//! The guard never fails: what it cannot check it denies, so that the rest of the tunnel's document goes ahead. A host
+//! whose published rule checks the JWT is the exception. That rule refuses everyone whom its application has not
+//! admitted, so the host is denied only for what the check does not make up for.
 
 mod need;
 mod remote;
+mod room;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use flaregate_shared::api::given;
+use flaregate_shared::api::{AccessDependency, given};
 use flaregate_shared::model::origin::JwtCheck;
+use flaregate_shared::routing::Gate;
 use flaregate_shared::{Key, Kind, Object};
 use futures::future::BoxFuture;
 
 use self::need::{Expectation, Need, needs};
-use self::remote::Coverage;
+use self::remote::{Coverage, Inspection};
 use super::Memory;
 use super::inventory::Account;
 use super::schedule::max_age;
@@ -23,8 +27,10 @@ use crate::cloudflare::{Error, RemoteApplication, TunnelApi};
 use crate::cluster::Verb;
 use crate::control::conditions::{READY, is_current};
 use crate::control::{Context, Managed, Pass};
-use crate::document::{AccessCheck, Clearance, Protection, RouteHost, Routes, receipts};
+use crate::document::{AccessCheck, Clearance, OVERLAPPED, Protection, RouteHost, Routes, receipts};
 
+const OLD_SETTINGS: &str = "ProtectedWithOldSettings";
+const UNVERIFIED: &str = "ProtectedAsLastVerified";
 /// The longest that the rest of a document waits for Cloudflare to answer the guard.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How old a list may be on which a host starts to be forwarded.
@@ -36,16 +42,18 @@ impl AccessCheck for Memory {
     /// Without Access-required routes, this reads nothing.
     fn check<'a>(&'a self, pass: &'a Pass, tunnel: &'a TunnelApi, routes: &'a Routes<'a>) -> BoxFuture<'a, Clearance> {
         Box::pin(async move {
-            let mut guard = Guard { memory: self, pass, clearance: Clearance::default() };
+            let (keeps_serving, stored) =
+                (pass.context.cache.read().settings().keeps_serving(), routes.stored_receipts());
+            let mut guard = Guard { memory: self, pass, keeps_serving, clearance: Clearance::default() };
             let mut candidates = Vec::new();
             for (host, need) in needs(&pass.key, routes.is_proxied, &pass.context.cache.read()) {
-                match need.and_then(|need| Ok((need.expectation(&host.hostname, tunnel)?, need))) {
-                    Ok((expectation, need)) => {
-                        let is_new = !receipts::covers(routes.stored_receipts(), &expectation.receipt);
-                        candidates.push(Candidate { host, need, expectation, is_new });
-                    }
+                match need.and_then(|need| Candidate::new(host.clone(), need, tunnel, stored, keeps_serving)) {
+                    Ok(candidate) => candidates.push(candidate),
                     Err(why) => guard.clearance.deny(host, why),
                 }
+            }
+            if keeps_serving {
+                guard.keep_within_limit(&mut candidates, stored);
             }
             let candidates = guard.keep_steady(candidates).await;
             if !candidates.is_empty() {
@@ -67,18 +75,95 @@ struct Candidate {
     expectation: Expectation,
     /// No stored receipt covers it yet.
     is_new: bool,
+    /// The team whose JWT its published rule checks, if that lets it serve on through changes.
+    checked_team: Option<String>,
+}
+
+/// How a host is served: with this team's JWT check, for this audience, and with this caveat.
+type Service<'a> = (Option<&'a str>, &'a str, Option<(&'static str, String)>);
+
+impl Candidate {
+    fn new(
+        host: RouteHost,
+        need: Need,
+        tunnel: &TunnelApi,
+        stored: &[AccessDependency],
+        keeps_serving: bool,
+    ) -> Result<Self, String> {
+        let expectation = need.expectation(&host.hostname, tunnel)?;
+        let checked_team =
+            receipts::checked_team(stored, &expectation.receipt).filter(|_| keeps_serving).map(str::to_owned);
+        let [policy, application] = expectation.unready.clone();
+        if let Some(why) = policy.or(application.filter(|_| !keeps_serving)).filter(|_| checked_team.is_none()) {
+            return Err(why);
+        }
+        let is_new = checked_team.is_none() && !receipts::covers(stored, &expectation.receipt);
+        Ok(Self { host, need, expectation, is_new, checked_team })
+    }
+
+    /// `observed` is the account's applications and its team, or why they are not known.
+    fn judge<'a>(
+        &'a self,
+        observed: &'a Result<(Coverage<'a>, Option<&str>), String>,
+        keeps_serving: bool,
+    ) -> Result<Service<'a>, String> {
+        let Expectation { application_id, audience, receipt, public_paths, unready: [_, unready], failure } =
+            &self.expectation;
+        let checked_team = self.checked_team.as_deref();
+        let (coverage, team) = match observed {
+            Ok((coverage, team)) => (coverage, team.or(checked_team)),
+            Err(why) if checked_team.is_none() => return Err(why.clone()),
+            Err(why) => {
+                return Ok((
+                    checked_team,
+                    audience,
+                    Some((UNVERIFIED, format!("the last verified rule stays, as {why}"))),
+                ));
+            }
+        };
+        let policy_ids: Vec<&str> = receipt.policies.iter().filter_map(|policy| given(&policy.policy_id)).collect();
+        let is_checked = keeps_serving && team.is_some();
+        unready.clone().filter(|_| !is_checked).map_or(Ok(()), Err)?;
+        let Inspection { audience, drift, overlap, opaque } =
+            coverage.inspect(self.host.hostname.as_str(), application_id, &policy_ids, public_paths)?;
+        let unverified = drift.clone().or(opaque).filter(|_| checked_team.is_none());
+        if let Some(why) = unverified.or(overlap.clone().filter(|_| !is_checked)) {
+            return Err(why);
+        }
+        // While an edit is on its way, Cloudflare is expected to differ.
+        let lasting = failure.clone().or(drift.filter(|_| self.expectation.unready == [None, None]));
+        let old_settings = lasting.map(|why| (OLD_SETTINGS, format!("the old settings are in force: {why}")));
+        let overlap = overlap.map(|why| (OVERLAPPED, format!("{why}. Requests that it takes get 403")));
+        Ok((team, audience, old_settings.or(overlap)))
+    }
 }
 
 struct Guard<'a> {
     memory: &'a Memory,
     pass: &'a Pass,
+    keeps_serving: bool,
     clearance: Clearance,
 }
 
 impl Guard<'_> {
+    /// Denies the hosts of the applications that the tunnel's status has no room for.
+    fn keep_within_limit(&mut self, candidates: &mut Vec<Candidate>, stored: &[AccessDependency]) {
+        let wanted = candidates.iter().map(|it| (&it.need.application.metadata, &it.expectation.receipt));
+        let refusals = room::refusals(wanted.collect(), stored);
+        candidates.retain(|Candidate { host, need, .. }| {
+            let Some(refusal) = refusals.get(&(Key::of(&need.application.metadata), host.hostname.to_string())) else {
+                return true;
+            };
+            self.clearance.look_again = self.clearance.look_again.or(refusal.is_wait.then_some(RETRY));
+            self.clearance.deny(host.clone(), refusal.message.clone());
+            false
+        });
+    }
+
     /// Locks what the candidates rely on, and denies those for which that is being changed.
     async fn keep_steady(&mut self, candidates: Vec<Candidate>) -> Vec<Candidate> {
-        let objects: BTreeSet<(Kind, Key)> = candidates.iter().flat_map(|it| it.need.objects()).collect();
+        let objects: BTreeSet<(Kind, Key)> =
+            candidates.iter().filter(|it| it.checked_team.is_none()).flat_map(|it| it.need.objects()).collect();
         let mut unsteady = BTreeMap::new();
         for (kind, key) in objects {
             match self.memory.locks.try_share(kind, &key) {
@@ -101,7 +186,7 @@ impl Guard<'_> {
         let mut steady = Vec::new();
         for candidate in candidates {
             let trouble = candidate.need.objects().find_map(|object| unsteady.get_key_value(&object));
-            match trouble {
+            match trouble.filter(|_| candidate.checked_team.is_none()) {
                 Some(((kind, key), why)) => {
                     self.clearance.deny(candidate.host, format!("{kind} {key} {why}"));
                     self.clearance.look_again = Some(RETRY);
@@ -116,36 +201,31 @@ impl Guard<'_> {
         let (access, usual_age) = (self.memory, max_age(self.pass));
         let age = if candidates.iter().any(|candidate| candidate.is_new) { FRESH.min(usual_age) } else { usual_age };
         let account = access.inventory.open(&tunnel.api, &tunnel.account, age);
-        let (applications, team) = match observe(&account).await {
-            Ok(observed) => observed,
-            Err(error) => {
-                let fix = if error.is_denied() {
-                    ". Fix: give the tunnel's token Access: Apps and Policies Read"
-                } else {
-                    ""
-                };
-                let why = format!("its protection could not be checked: {error}{fix}");
-                candidates.into_iter().for_each(|candidate| self.clearance.deny(candidate.host, why.clone()));
-                self.clearance.look_again =
-                    Some(if let Error::Throttled { wait } = error { wait.max(RETRY) } else { RETRY });
-                return;
-            }
+        let listed = observe(&account).await;
+        let observed = listed.as_ref().map(|(all, team)| (Coverage::new(all), team.as_deref())).map_err(|error| {
+            let fix =
+                if error.is_denied() { ". Fix: give the tunnel's token Access: Apps and Policies Read" } else { "" };
+            format!("its protection could not be checked: {error}{fix}")
+        });
+        let next = match &listed {
+            Ok(_) => access.schedule.second_look(self.pass, &account),
+            Err(Error::Throttled { wait }) => Some(RETRY.max(*wait)),
+            Err(_) => Some(RETRY),
         };
-        let second_look = access.schedule.second_look(self.pass, &account);
-        self.clearance.look_again = self.clearance.look_again.into_iter().chain(second_look).min();
+        self.clearance.look_again = self.clearance.look_again.into_iter().chain(next).min();
 
-        let coverage = Coverage::new(&applications);
         let mut receipts = Vec::new();
-        for Candidate { host, need, expectation: Expectation { application_id, receipt }, .. } in candidates {
-            let policy_ids: Vec<&str> = receipt.policies.iter().filter_map(|policy| given(&policy.policy_id)).collect();
-            match coverage.audience(host.hostname.as_str(), &application_id, &policy_ids) {
-                Ok(audience) => {
-                    let application = Key::of(&need.application.metadata);
-                    let jwt_check = team.as_deref().map(|team| JwtCheck::new(team, audience));
-                    self.clearance.protections.0.insert(host, Protection::Protected { application, jwt_check });
-                    receipts.push(receipt);
+        for candidate @ Candidate { host, need, expectation, .. } in &candidates {
+            match candidate.judge(&observed, self.keeps_serving) {
+                Ok((team, audience, caveat)) => {
+                    let jwt_check = team.map(|team| JwtCheck::new(team, audience));
+                    let gate = Gate { jwt_check, public_paths: expectation.public_paths.clone() };
+                    let protection = Protection::Protected { application: need.required.clone(), gate, caveat };
+                    self.clearance.protections.0.insert(host.clone(), protection);
+                    receipts
+                        .push(AccessDependency { team_name: team.map(str::to_owned), ..expectation.receipt.clone() });
                 }
-                Err(why) => self.clearance.deny(host, why),
+                Err(why) => self.clearance.deny(host.clone(), why),
             }
         }
         self.clearance.receipts = receipts::merged(receipts, false);
@@ -169,8 +249,7 @@ async fn is_still_ready(context: &Context, cached: &Object) -> bool {
                 && live.status.as_ref().map(|it| &it.policy_id) == cached.status.as_ref().map(|it| &it.policy_id)
         }
         (Object::AccessApplication(cached), Some(Object::AccessApplication(live))) => {
-            let [live_ids, cached_ids] = [&live, cached].map(|it| it.status.as_ref().map(|it| &it.applications));
-            is_ready(&*live) && live_ids == cached_ids
+            is_ready(&*live) == is_ready(&**cached) && live.held().eq(cached.held())
         }
         _ => false,
     }

@@ -5,27 +5,28 @@ use std::sync::Arc;
 
 use flaregate_shared::api::SELF_HOSTED;
 use flaregate_shared::finding::quoted;
-use serde_json::Value;
 
 use crate::access::application::desired::destinations;
 use crate::access::comparison::same_domain;
+use crate::access::policy::weakness;
 use crate::cloudflare::{Fields, RemoteApplication};
 
-/// The kinds of rule that a CloudflareAccessPolicy can write.
-const KNOWN_RULES: [&str; 12] = [
-    "ip",
-    "ip_list",
-    "geo",
-    "everyone",
-    "any_valid_service_token",
-    "service_token",
-    "email",
-    "email_list",
-    "email_domain",
-    "oidc",
-    "gsuite",
-    "group",
-];
+/// The types of application that there are. One without a public destination has no say over any host.
+const KNOWN_TYPES: &str =
+    "app_launcher biso dash_sso infrastructure mcp mcp_portal proxy_endpoint rdp saas self_hosted ssh vnc warp";
+/// The types of destination that are no public host, or that a public one outranks.
+const OTHER_DESTINATIONS: &str = "private via_mcp_server_portal worker preview_worker all_workers all_preview_workers";
+
+/// What Cloudflare has for a host whose application exists and admits only some.
+pub struct Inspection<'a> {
+    pub audience: &'a str,
+    /// How the application differs from what its spec asks for.
+    pub drift: Option<String>,
+    /// Another application that may take some of the host's requests.
+    pub overlap: Option<String>,
+    /// One of which that cannot be told.
+    pub opaque: Option<String>,
+}
 
 /// An account's applications, by the hosts that they have a say over.
 #[derive(Default)]
@@ -43,9 +44,11 @@ impl<'a> Coverage<'a> {
         // A bookmark is only a link in the App Launcher.
         for application in applications.iter().filter(|it| it.fields.text("type") != "bookmark") {
             coverage.by_id.insert(&application.id, application);
-            let hosts: Option<Vec<String>> = destinations(&application.fields).iter().map(host_of).collect();
-            let hosts = hosts.unwrap_or_default();
-            if hosts.is_empty() {
+            let is_among = |known: &str, name: &str| known.split(' ').any(|it| it == name);
+            let mut all = destinations(&application.fields);
+            all.retain(|destination| !is_among(OTHER_DESTINATIONS, destination.text("type")));
+            let hosts: Vec<String> = all.iter().filter_map(host_of).collect();
+            if hosts.len() < all.len() || (all.is_empty() && !is_among(KNOWN_TYPES, application.fields.text("type"))) {
                 coverage.opaque.get_or_insert(application);
             }
             for host in hosts {
@@ -59,20 +62,37 @@ impl<'a> Coverage<'a> {
         coverage
     }
 
-    /// The audience of application `id`, if it alone decides every request for `host`, by just these policies.
-    pub fn audience(&self, host: &str, id: &str, policy_ids: &[&str]) -> Result<&'a str, String> {
+    /// `public` are the paths at which `host` is meant to have other applications.
+    pub fn inspect(
+        &self,
+        host: &str,
+        id: &str,
+        policy_ids: &[&str],
+        public: &[String],
+    ) -> Result<Inspection<'a>, String> {
         let own = self.by_id.get(id).ok_or_else(|| format!("Access application {id} does not exist at Cloudflare"))?;
-        if let Some(fault) = own_fault(own, host, policy_ids) {
-            return Err(format!("at Cloudflare, {} {fault}", named(own)));
+        let at_cloudflare = |fault: &str| format!("at Cloudflare, {} {fault}", named(own));
+        if own.fields.text("type") != SELF_HOSTED || own.fields.text("aud").is_empty() {
+            return Err(at_cloudflare("is no self-hosted application"));
         }
+        for policy in own.fields.list("policies").iter().map(Fields::of) {
+            if let Some(why) = weakness(&policy) {
+                return Err(at_cloudflare(&format!("links the policy {}, which {why}", quoted(policy.text("name")))));
+            }
+        }
+        let is_public = |to: &Fields| {
+            same_domain(to.text("uri")).strip_prefix(host).is_some_and(|path| public.iter().any(|open| open == path))
+        };
         let by_pattern = self.patterns.iter().filter(|(pattern, _)| matches(pattern, host)).map(|(_, it)| it);
-        if let Some(other) = self.exact.get(host).into_iter().flatten().chain(by_pattern).find(|it| it.id != id) {
-            return Err(format!("{} also covers {host}, and could decide in its place", named(other)));
-        }
-        match self.opaque {
-            Some(other) => Err(format!("{} has a private or unknown destination, which may be {host}", named(other))),
-            None => Ok(own.fields.text("aud")),
-        }
+        let mut others = self.exact.get(host).into_iter().flatten().chain(by_pattern).filter(|it| it.id != id);
+        let overlap = others.find(|other| !destinations(&other.fields).iter().all(is_public));
+        let overlap =
+            overlap.map(|other| format!("{} also covers {host}, and could decide in its place", named(other)));
+        let opaque = self
+            .opaque
+            .map(|it| format!("{} has a type or destination that is unknown, and may cover {host}", named(it)));
+        let drift = drift(own, host, policy_ids).map(at_cloudflare);
+        Ok(Inspection { audience: own.fields.text("aud"), drift, overlap: overlap.or(opaque.clone()), opaque })
     }
 }
 
@@ -97,45 +117,26 @@ fn matches(pattern: &str, host: &str) -> bool {
     pattern.split('.').count() == host.split('.').count() && pattern.split('.').zip(host.split('.')).all(label_matches)
 }
 
-fn own_fault(application: &RemoteApplication, host: &str, policy_ids: &[&str]) -> Option<String> {
-    let fields = &application.fields;
-    let covered = destinations(fields);
+fn drift(application: &RemoteApplication, host: &str, policy_ids: &[&str]) -> Option<&'static str> {
+    let (fields, covered) = (&application.fields, destinations(&application.fields));
     let is_whole_host = |to: &Fields| to.text("type") == "public" && same_domain(to.text("uri")) == host;
     let links = fields.list("policies");
     let is_linked = |id: &&str| application.policy_ids().any(|linked| linked == *id);
-    let fault = if fields.text("type") != SELF_HOSTED || fields.text("aud").is_empty() {
-        "is no self-hosted application"
-    } else if covered.is_empty() || !covered.iter().all(is_whole_host) {
-        "does not have the whole host as its one destination"
+    if covered.is_empty() || !covered.iter().all(is_whole_host) {
+        Some("does not have the whole host as its one destination")
     } else if covered.iter().any(|to| !to.list("overrides").is_empty()) {
-        "exempts some paths"
+        Some("exempts some paths")
     } else if *fields.get("options_preflight_bypass") == true {
-        "lets OPTIONS requests through unchecked"
-    } else if links.is_empty() || links.len() != policy_ids.len() || !policy_ids.iter().all(is_linked) {
-        "does not link exactly the policies of spec.policyRefs"
+        Some("lets OPTIONS requests through unchecked")
     } else {
-        return links.iter().map(Fields::of).find_map(|policy| {
-            weakness(&policy).map(|why| format!("links the policy {}, which {why}", quoted(policy.text("name"))))
-        });
-    };
-    Some(fault.to_owned())
-}
-
-/// Why a policy, in Cloudflare's form, is no protection.
-pub fn weakness(policy: &Fields) -> Option<&'static str> {
-    let includes = |kind: &str| policy.list("include").iter().any(|rule| rule.get(kind).is_some_and(Value::is_object));
-    match policy.text("decision") {
-        "bypass" => Some("bypasses Access"),
-        "allow" | "non_identity" if includes("everyone") => Some("admits everyone"),
-        "allow" | "non_identity" | "deny" if KNOWN_RULES.into_iter().any(includes) => None,
-        "allow" | "non_identity" | "deny" => Some("includes no rule of a known kind"),
-        _ => Some("has an unknown decision"),
+        let is_exact = !links.is_empty() && links.len() == policy_ids.len() && policy_ids.iter().all(is_linked);
+        (!is_exact).then_some("does not link exactly the policies of spec.policyRefs")
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -152,7 +153,8 @@ mod tests {
         json_patch::merge(&mut own, own_edit);
         json_patch::merge(&mut theirs, other);
         let all = [own, theirs].map(|it| Arc::new(serde_json::from_value(it).unwrap()));
-        Coverage::new(&all).audience(HOST, "own", &["p"]).map(str::to_owned)
+        let found = Coverage::new(&all).inspect(HOST, "own", &["p"], &["/hooks".to_owned()])?;
+        found.drift.or(found.overlap).map_or(Ok(found.audience.to_owned()), Err)
     }
 
     #[test]
@@ -185,13 +187,18 @@ mod tests {
             json!({"domain": "A.example.com/open"}),
             json!({"domain": "*.example.com"}),
             json!({"self_hosted_domains": ["a*.example.com/x"]}),
-            json!({"destinations": [{"type": "private", "cidr": "10.0.0.0/8"}]}),
-            json!({"type": "saas", "domain": null}),
+            json!({"domain": "a.example.com/hooks/more"}),
+            json!({"destinations": [{"type": "novel"}]}),
+            json!({"type": "novel", "domain": null}),
         ] {
             assert!(verdict(&json!({}), &other).is_err_and(|why| why.contains("\"Theirs\" (theirs)")), "{other}");
         }
         for other in [
             json!({"domain": "*.a.example.com"}),
+            json!({"domain": "a.example.com/hooks"}),
+            json!({"destinations": [{"type": "private", "cidr": "10.0.0.0/8"}], "domain": null}),
+            json!({"type": "saas", "domain": null}),
+            json!({"type": "infrastructure", "domain": null}),
             json!({"domain": "b*.example.com"}),
             json!({"domain": "example.com/a.example.com"}),
             json!({"type": "bookmark", "domain": "https://a.example.com"}),

@@ -32,7 +32,7 @@ pub async fn sync(pass: &mut PolicyPass, scope: &Scope, plan: &Plan) -> Result<O
     }
     let mut _lock = None;
     if plan.needs_withdrawal() {
-        let withdrawn = withdraw(pass, &Disruption::PolicyChange).await;
+        let withdrawn = withdraw(pass, &Disruption::PolicyChange, plan.spares_checked).await;
         _lock = Some(withdrawn.or_else(|failure| pass.record(POLICY_SYNCED, Err(failure)))?);
     }
     for token in plan.tokens.iter().filter(|token| token.rotate) {
@@ -65,7 +65,8 @@ pub async fn remove(pass: &mut PolicyPass, scope: &Scope, plan: &Plan) -> Result
             return Err(Failure::waiting(message, UNLINK_POLL));
         }
     }
-    let _lock = withdraw(pass, &Disruption::PolicyChange).await?;
+    // No application links it any more.
+    let _lock = withdraw(pass, &Disruption::PolicyChange, pass.keeps_serving()).await?;
     delete_policies(pass, scope, plan).await?;
     if let Some(id) = given(&pass.status.policy_id) {
         pass.release(scope, CLAIM, id).await?;

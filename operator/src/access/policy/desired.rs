@@ -23,6 +23,11 @@ const SETTINGS: [&str; 7] = [
 /// The keys that our rules have inside. Cloudflare may add others, such as a display name.
 const RULE_KEYS: [&str; 9] =
     ["ip", "id", "country_code", "token_id", "email", "domain", "identity_provider_id", "claim_name", "claim_value"];
+/// The kinds of rule in which a name selects people.
+const RULES_BY_NAME: [&str; 2] = ["github-organization", "okta"];
+/// The kinds of rule that a CloudflareAccessPolicy can write.
+const KNOWN_RULES: &str = "ip ip_list geo everyone any_valid_service_token service_token email email_list email_domain \
+    oidc gsuite group github-organization okta azureAD login_method";
 
 /// The body of the policy. `token_ids` are by declared name. The spec's faults must have been refused already.
 pub fn body(spec: &CloudflareAccessPolicySpec, name: &str, token_ids: &BTreeMap<String, String>) -> Value {
@@ -74,7 +79,29 @@ fn rule(selector: Selector, token_ids: &BTreeMap<String, String>) -> Value {
             json!({"gsuite": {"identity_provider_id": provider, "email": email}})
         }
         Selector::Group(id) => json!({"group": {"id": id}}),
+        Selector::GithubOrganization { provider, name, team } => {
+            json!({"github-organization": {"identity_provider_id": provider, "name": name, "team": team}})
+        }
+        Selector::OktaGroup { provider, name } => json!({"okta": {"identity_provider_id": provider, "name": name}}),
+        Selector::EntraGroup { provider, id } => json!({"azureAD": {"identity_provider_id": provider, "id": id}}),
+        Selector::LoginMethod(id) => json!({"login_method": {"id": id}}),
     }
+}
+
+/// Why a policy, in Cloudflare's form, is no protection.
+pub fn weakness(policy: &Fields) -> Option<&'static str> {
+    let includes = |kind: &str| policy.list("include").iter().any(|rule| rule.get(kind).is_some_and(Value::is_object));
+    match policy.text("decision") {
+        "bypass" => Some("bypasses Access"),
+        "allow" | "non_identity" if includes("everyone") => Some("admits everyone"),
+        "allow" | "non_identity" | "deny" if KNOWN_RULES.split(' ').any(includes) => None,
+        "allow" | "non_identity" | "deny" => Some("includes no rule of a known kind"),
+        _ => Some("has an unknown decision"),
+    }
+}
+
+pub fn spec_weakness(spec: &CloudflareAccessPolicySpec) -> Option<&'static str> {
+    weakness(&Fields::of(&body(spec, "", &BTreeMap::new())))
 }
 
 /// A policy, ours or Cloudflare's, as the two are compared.
@@ -102,7 +129,8 @@ pub fn differs(remote: &Fields, body: &Value, unset: Option<&str>) -> bool {
 
 fn rule_view(rule: &Value) -> Value {
     let kinds = rule.as_object().into_iter().flatten().map(|(kind, content)| {
-        let mut content = comparable(&Fields::of(content), &RULE_KEYS);
+        let named: &[&str] = if RULES_BY_NAME.contains(&kind.as_str()) { &["name", "team"] } else { &[] };
+        let mut content = comparable(&Fields::of(content), &[&RULE_KEYS, named].concat());
         for (_, value) in content.iter_mut().filter(|(key, _)| matches!(key.as_str(), "email" | "domain")) {
             *value = value.as_str().unwrap_or_default().to_lowercase().into();
         }

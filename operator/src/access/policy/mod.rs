@@ -1,7 +1,7 @@
 //! CloudflareAccessPolicy: one reusable policy, and the service tokens that it declares.
 
 mod apply;
-pub(super) mod desired;
+mod desired;
 mod plan;
 mod token_plan;
 mod tokens;
@@ -12,6 +12,7 @@ use flaregate_shared::api::{CloudflareAccessPolicy, CloudflareAccessPolicyStatus
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::{Key, Kind, Object, rules};
 
+pub use self::desired::{spec_weakness, weakness};
 use self::plan::{Observed, Plan};
 use super::Memory;
 use super::scope::{Scope, Scoped, refuse};
@@ -54,7 +55,7 @@ impl Managed for CloudflareAccessPolicy {
     }
 
     async fn plan_removal(pass: &PolicyPass) -> Result<Option<Scoped<Plan>>, Failure> {
-        let Some(scope) = pass.reenter(Some(credentials(pass))).await? else { return Ok(None) };
+        let Some(scope) = pass.reenter(vec![credentials(pass)]).await? else { return Ok(None) };
         let plan = plan::removal(&pass.status, &scope.owner, &observe(pass, &scope, false).await?);
         Ok(Some(Scoped(scope, plan)))
     }
@@ -98,7 +99,8 @@ async fn plan_sync(pass: &PolicyPass, scope: &Scope) -> Result<Plan, Failure> {
     for declared in &spec.service_tokens {
         observed.secrets.insert(declared.name.clone(), tokens::observe(pass, declared).await?);
     }
-    plan::plan(spec, &pass.status, &scope.owner, &observed)
+    let spares_checked = pass.keeps_serving() && spec_weakness(spec).is_none();
+    Ok(Plan { spares_checked, ..plan::plan(spec, &pass.status, &scope.owner, &observed)? })
 }
 
 async fn observe(pass: &PolicyPass, scope: &Scope, wants_tokens: bool) -> Result<Observed, Failure> {

@@ -38,6 +38,8 @@ pub struct Plan {
     /// None if it is to be created.
     pub existing: Option<Arc<RemotePolicy>>,
     pub update: bool,
+    /// Routes whose rules check the JWT serve on while it is applied.
+    pub spares_checked: bool,
     /// These go last, once the policy no longer names them.
     pub surplus_policies: Vec<Arc<RemotePolicy>>,
     pub surplus_tokens: Vec<Arc<RemoteToken>>,
@@ -70,6 +72,7 @@ pub fn plan(
         existing: existing.cloned(),
         body: Some(body),
         tokens: token_plans,
+        spares_checked: false,
     })
 }
 
@@ -165,7 +168,11 @@ impl Plan {
 
 impl From<Plan> for Summary {
     fn from(plan: Plan) -> Self {
-        Self::new(plan.changes(), plan.tokens.into_iter().filter_map(|token| Some(token.fault?.message)))
+        let changes = plan
+            .changes()
+            .into_iter()
+            .map(|it| Change { needs_withdrawal: it.needs_withdrawal && !plan.spares_checked, ..it });
+        Self::new(changes, plan.tokens.into_iter().filter_map(|token| Some(token.fault?.message)))
     }
 }
 

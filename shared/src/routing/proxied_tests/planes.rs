@@ -134,7 +134,7 @@ fn an_access_required_host_goes_to_the_second_port_or_nowhere() {
     let snapshot = on_tunnel("proxy: {}, fallbackTarget: 'http_status:418'", &[required("a"), required("b")]);
     let key = Key::new("app", "t");
     let guard = |entry: &crate::routing::Entry<'_>| {
-        if entry.hostname == host("a.com") { Guard::Protected(None) } else { Guard::Denied }
+        if entry.hostname == host("a.com") { Guard::Protected(Default::default()) } else { Guard::Denied }
     };
     let table = Table::proxied(&[PlaneId::Tunnel(key.clone())], &snapshot, guard);
     let services: Vec<String> =

@@ -19,7 +19,9 @@ fn a_table_that_is_too_large_loses_routes_of_the_namespace_that_takes_the_most()
             .replace("metadata: {", "metadata: {annotations: {cfgate.io/access-required: app/a}, "),
     ]);
     let within = |limit| {
-        let mut table = Table::proxied(&[PlaneId::Shared(Key::cluster("main"))], &snapshot, |_| Guard::Protected(None));
+        let mut table = Table::proxied(&[PlaneId::Shared(Key::cluster("main"))], &snapshot, |_| {
+            Guard::Protected(Default::default())
+        });
         let (compiled, shed) = table.compile_within(limit, |table| table.compile(None, &BTreeMap::new(), &snapshot));
         assert!(compiled.json_length() <= limit);
         let answers = ["largest", "a", "b", "c"].map(|name| get(&compiled, &format!("https://{name}.com/")));

@@ -51,7 +51,8 @@ fn a_document_leaves_it_out_or_denies_the_whole_host_if_access_is_required() {
             let route = route(kind, "r", 0, &format!("hostnames: [a.com], rules: [{}]", rule(matched, "s0")));
             let snapshot = plain(&[class.to_owned(), tunnel.clone(), gateway.clone(), annotated(route, annotation)]);
             let (key, tunnel) = snapshot.tunnels().next().unwrap();
-            let mut rules = Table::build(key, &snapshot, |_| Guard::Protected(None)).document(&tunnel.spec).ingress;
+            let mut rules =
+                Table::build(key, &snapshot, |_| Guard::Protected(Default::default())).document(&tunnel.spec).ingress;
             rules.retain(|rule| rule.hostname.is_some());
             let rules: Vec<_> = rules.iter().map(|rule| (rule.path.as_deref(), rule.service.as_str())).collect();
             assert_eq!(rules, Vec::from_iter(expected.map(|service| (None, service))), "{matched}");

@@ -53,7 +53,7 @@ pub async fn publish() -> Result<Demo> {
 
     heading("Putting a host behind Access");
     kubectl(&sandbox, "apply -f examples/access/").await?;
-    sandbox.wait_for_reason("HTTPRoute", "edge/dashboard", "AccessProtected", "Protected").await;
+    sandbox.wait_for_reason("HTTPRoute", "shop/dashboard", "AccessProtected", "Protected").await;
     sandbox.wait_for("CloudflareDNS", "edge/main", |dns| dns["status"]["syncedRecords"] == 2).await;
     if let Some(traffic) = &mut traffic {
         traffic.follow(&sandbox).await?;

@@ -76,8 +76,9 @@ impl Traffic {
         let application = sandbox.account.app_covering(HOST, "/").context("no application protects the dashboard")?;
         let (url, stranger) = (format!("https://{HOST}/"), self.edge.visitor());
         show(&stranger, &url, " with no JWT", None).await;
+        show(&stranger, &format!("{url}healthz"), ", a public path", Some("shop/dashboard")).await;
         let member = stranger.with_jwt(&self.edge.jwt(&application.aud).await);
-        show(&member, &url, " with a JWT of the application", Some("edge/dashboard")).await;
+        show(&member, &url, " with a JWT of the application", Some("shop/dashboard")).await;
         Ok(())
     }
 }

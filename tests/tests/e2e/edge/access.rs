@@ -7,7 +7,8 @@ use super::*;
 async fn admits_only_its_applications_jwt(mode: Mode) {
     let route = fixture::route().annotation("cfgate.io/access-required", "default/app");
     let open = fixture::route_for("open", "open.example.com");
-    let Site { sandbox, edge, visitor, connector: _running } = &Site::with(mode.tunnel(), vec![route, open]).await;
+    let RunningTunnel { sandbox, edge, visitor, connector: _running } =
+        &RunningTunnel::with(mode.tunnel(), vec![route, open]).await;
     answers(visitor, "https://open.example.com", 200).await;
 
     sandbox.apply([fixture::access_policy(), fixture::access_application()]).await.ok();
@@ -68,4 +69,49 @@ async fn over_http2_only_the_applications_jwt_is_admitted() {
 #[tokio::test]
 async fn through_the_proxy_only_the_applications_jwt_is_admitted() {
     admits_only_its_applications_jwt(Mode::Proxied).await;
+}
+
+async fn opens_its_public_paths_alone(mode: Mode) {
+    let route = fixture::route().annotation("cfgate.io/access-policies", "staff");
+    let objects = vec![fixture::access_policy(), route.clone().annotation("cfgate.io/public-paths", "/hooks")];
+    let RunningTunnel { sandbox, edge, visitor, connector: _running } =
+        &RunningTunnel::with(mode.tunnel(), objects).await;
+    answers(visitor, &format!("{APP}/hooks/push"), 200).await;
+    for path in ["/hooks", "/hooks/", "/hooks/a..b?to=/../x"] {
+        assert_eq!(visitor.status(&format!("{APP}{path}")).await.unwrap(), 200, "{path}");
+    }
+    for path in [
+        "/",
+        "/hooksmith",
+        "/HOOKS/push",
+        "/admin?/hooks/",
+        "/admin/../hooks/push",
+        "/hooks/../admin",
+        "/hooks/a/../../admin",
+        "/hooks/%2e%2e/admin",
+        "/hooks/.%2E/admin",
+        "/hooks%2f..%2fadmin",
+        "/hooks/%252e%252e/admin",
+        "/hooks/..;/admin",
+        "/hooks/..%5cadmin",
+        "/hooks/a%5c..%5c..%5cadmin",
+        "/hooks/%0a/../../admin",
+    ] {
+        assert_eq!(visitor.status(&format!("{APP}{path}")).await.unwrap(), 403, "{path}");
+    }
+    let member = visitor.with_jwt(&edge.jwt(&sandbox.account.app_covering("app.example.com", "/").unwrap().aud).await);
+    answers(&member, &format!("{APP}/hooksmith"), 200).await;
+
+    sandbox.apply(route).await.ok();
+    answers(visitor, &format!("{APP}/hooks/push"), 403).await;
+}
+
+#[tokio::test]
+async fn a_public_path_opens_whole_segments_and_no_way_upwards() {
+    opens_its_public_paths_alone(Mode::Quic).await;
+}
+
+#[tokio::test]
+async fn through_the_proxy_a_public_path_opens_whole_segments_and_no_way_upwards() {
+    opens_its_public_paths_alone(Mode::Proxied).await;
 }

@@ -38,7 +38,7 @@ async fn connect(edge: &Edge, tunnel: &Tunnel, protocol: &str) -> Connector {
 }
 
 async fn replaces_a_pod_with_no_failed_request(mode: Mode) {
-    let Site { sandbox, edge, visitor, connector: old } = &Site::start(mode).await;
+    let RunningTunnel { sandbox, edge, visitor, connector: old } = &RunningTunnel::start(mode).await;
     let mut call = visitor.converse(APP, Version::HTTP_11).await.unwrap();
     let _new = edge.run_pod(sandbox, CONNECTORS).await;
     let connectors = || sandbox.account.tunnel_named("t").unwrap().connectors().len();
@@ -174,4 +174,13 @@ async fn a_websocket_carries_a_tcp_origins_bytes() {
         socket.read_exact(&mut frame).await.unwrap();
         assert_eq!(frame, [0x82, 1, b'!']);
     }
+}
+
+#[tokio::test]
+async fn extra_arguments_of_either_command_are_put_where_cloudflared_takes_them() {
+    let arguments = "[--max-active-flows, '100', --no-tls-verify, --loglevel=info, -p, http2, --grace-period, 10s]";
+    let tunnel = fixture::tunnel().spec(&format!("{{cloudflared: {{extraArgs: {arguments}}}}}"));
+    let site = RunningTunnel::with(tunnel, vec![fixture::route()]).await;
+    assert_eq!(site.connector.protocol().await, "http2");
+    answers(&site.visitor, APP, 200).await;
 }

@@ -28,7 +28,7 @@ async fn the_demo_visits_a_public_and_a_protected_host() {
         "shop/storefront",
         "with no JWT\n  403",
         "with a JWT of the application\n  200 OK",
-        "edge/dashboard",
+        "shop/dashboard",
         REFUSAL,
         END,
     ];

@@ -19,7 +19,7 @@ async fn fail_at_length(Path((name, length)): Path<(String, usize)>) -> Body {
 async fn a_call_keeps_its_reply_and_status_however_long_its_trailers_are() {
     let route =
         fixture::route().set("/spec/rules/0/backendRefs/0/name", "grpc").annotation("cfgate.io/origin-h2c", "true");
-    let site = Site::with(Mode::Proxied.tunnel(), vec![fixture::service().name("grpc"), route]).await;
+    let site = RunningTunnel::with(Mode::Proxied.tunnel(), vec![fixture::service().name("grpc"), route]).await;
     site.edge.serve(&site.sandbox, "grpc", Router::new().route("/{name}/{length}", post(fail_at_length))).await;
     answers(&site.visitor, &format!("{APP}/a/1"), 405).await;
 

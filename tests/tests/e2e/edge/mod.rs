@@ -6,6 +6,7 @@ mod demo;
 mod documents;
 mod grpc;
 mod traffic;
+mod uptime;
 
 use anyhow::ensure;
 use flaregate_tests::edge::{Connector, Edge, Visitor};
@@ -35,14 +36,14 @@ impl Mode {
 }
 
 /// [`fixture::standard`] with one running pod, and an echo origin behind the Service `web`.
-struct Site {
+struct RunningTunnel {
     connector: Connector,
     edge: Edge,
     visitor: Visitor,
     sandbox: Sandbox,
 }
 
-impl Site {
+impl RunningTunnel {
     async fn start(mode: Mode) -> Self {
         let site = Self::with(mode.tunnel(), vec![fixture::route()]).await;
         assert_eq!(site.connector.protocol().await, if mode == Mode::Quic { "quic" } else { "http2" });

@@ -21,7 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use super::*;
 
 async fn serves_visitors(mode: Mode) {
-    let Site { sandbox, edge, visitor, connector: _running } = &Site::start(mode).await;
+    let RunningTunnel { sandbox, edge, visitor, connector: _running } = &RunningTunnel::start(mode).await;
 
     let seen = visitor.get(&format!("{APP}/a%20b?page=2&q=%2F")).await.unwrap();
     assert_eq!([&seen["name"], &seen["host"], &seen["target"]], ["web", "app.example.com", "/a%20b?page=2&q=%2F"]);
@@ -118,7 +118,8 @@ async fn reaches_a_tls_origin(mode: Mode) {
         route("app", "origin.test"),
         route("misnamed", "other.test"),
     ];
-    let site = Site::with(mode.tunnel().spec("{originDefaults: {caPoolSecretRef: {name: ca}}}"), objects).await;
+    let site =
+        RunningTunnel::with(mode.tunnel().spec("{originDefaults: {caPoolSecretRef: {name: ca}}}"), objects).await;
     site.edge.expose(&site.sandbox, "tls", tls_origin(&authority).await).await;
 
     answers(&site.visitor, APP, 200).await;

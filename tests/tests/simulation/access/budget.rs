@@ -54,8 +54,9 @@ fn two_hundred_applications_fit_the_rate_limit_and_an_unchanged_pass_costs_a_few
 }
 
 #[test]
-fn more_dependencies_than_the_status_can_hold_give_the_single_503() {
+fn more_dependencies_than_the_status_can_hold_give_the_single_503_where_changes_withdraw() {
     simulate(async |mut simulation| {
+        withdrawing(&mut simulation);
         simulation.workers = 8;
         simulation.cluster.apply(platform());
         simulation.cluster.apply([fixture::access_policy(), fixture::route()]);
@@ -67,6 +68,37 @@ fn more_dependencies_than_the_status_can_hold_give_the_single_503() {
 
         delete(&mut simulation, ROUTE, "app-0").await;
         assert_eq!(forwarded(&simulation), 256);
+    });
+}
+
+#[test]
+fn the_257th_application_closes_its_own_host_alone_until_there_is_room() {
+    simulate(async |mut simulation| {
+        simulation.workers = 8;
+        with_login(&mut simulation, guarded(1..257).chain([fixture::route()])).await;
+        never_closed(&simulation, &[HOST, "app-1.example.com", "app-256.example.com"]);
+        apply(&mut simulation, guarded(0..1)).await;
+        assert_eq!(forwarded(&simulation), 256);
+        assert_condition(&simulation, (ROUTE, "app-0"), "AccessProtected", UNAVAILABLE, &["256"]);
+
+        delete(&mut simulation, ROUTE, "app-2").await;
+        assert_eq!(gate(&simulation, "app-0.example.com", "/"), Gate::Login);
+    });
+}
+
+#[test]
+fn an_unchanged_pass_over_two_hundred_logins_with_public_paths_costs_a_few_lists_too() {
+    simulate(async |mut simulation| {
+        simulation.workers = 8;
+        let route = |number| login(&format!("r{number}"), &format!("r{number}.example.com"));
+        let routes = (0..180).map(route).chain((180..200).map(|it| route(it).annotation(PUBLIC_PATHS, "/hooks")));
+        with_login(&mut simulation, routes).await;
+        resync(&mut simulation).await;
+        assert_eq!(forwarded(&simulation), 200);
+        simulation.cloudflare.clear_calls();
+        simulation.run_for(Duration::from_secs(300)).await;
+        let calls = simulation.cloudflare.calls_to("access");
+        assert!(calls.len() <= 6 && simulation.cloudflare.count_writes("") == 0, "{calls:#?}");
     });
 }
 

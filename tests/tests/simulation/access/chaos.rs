@@ -13,10 +13,10 @@ use super::*;
 
 /// Each is a route, the application that it requires, and the stem of the route's hosts.
 const SITES: [&str; 2] = ["one", "two"];
-const POLICIES: [&str; 2] = ["staff", "robots"];
+const POLICY_NAMES: [&str; 2] = ["staff", "robots"];
 /// Only Access-required routes lead here.
 const VAULT: &str = "http://vault.default.svc.cluster.local:80";
-const STORM: Chaos =
+pub const STORM: Chaos =
     Chaos { crash: 0.003, cloudflare_fault: 0.08, late_write: 0.0, kubernetes_fault: 0.02, watch_lag: 0.15 };
 
 /// Sees the world after each call of the operator.
@@ -26,6 +26,8 @@ struct Witness {
     foreign: (App, Policy, ServiceToken),
     /// A write that lands after its caller gave up can break any order. Then the JWT check must hold alone.
     has_late_writes: bool,
+    /// Whether a host must be withdrawn before its protection is edited, and not only before it is removed.
+    withdraws: bool,
     /// The audiences of applications that were deleted in the dashboard, for which the same goes.
     sabotaged: HashSet<String>,
     /// All that ever existed, by id.
@@ -56,7 +58,7 @@ impl Witness {
                 if self.has_late_writes {
                     continue;
                 }
-                assert!(!disturbed.contains(audience), "{method} {path} while {host} is forwarded");
+                assert!(!(self.withdraws && disturbed.contains(audience)), "{method} {path} while {host} is forwarded");
                 let deciding = self.account.app_covering(host, "/").filter(|app| !app.policies.is_empty());
                 let is_protected = deciding.is_some_and(|app| app.aud == *audience);
                 assert!(
@@ -98,7 +100,7 @@ fn route(site: &str, rng: &mut impl Rng) -> Manifest {
 }
 
 fn application(site: &str, rng: &mut impl Rng) -> Manifest {
-    let policies: Vec<Value> = POLICIES.choose_multiple(rng, 2).map(|name| json!({"name": name})).collect();
+    let policies: Vec<Value> = POLICY_NAMES.choose_multiple(rng, 2).map(|name| json!({"name": name})).collect();
     let settings = json!({"sessionDuration": format!("{}h", rng.random_range(1..=2))});
     application_for(site)
         .merge(json!({"spec": {"policyRefs": policies[..rng.random_range(1..=2)], "application": settings}}))
@@ -113,12 +115,12 @@ fn declare_everything(Simulation { cluster, rng, .. }: &mut Simulation) {
     cluster.apply(platform());
     let second_gateway = fixture::gateway().name("gw2").annotation("cfgate.io/tunnel-ref", "t2");
     cluster.apply([fixture::tunnel_named("t2"), second_gateway, fixture::service().name("vault")]);
-    cluster.apply(POLICIES.map(|name| policy(name, rng)));
+    cluster.apply(POLICY_NAMES.map(|name| policy(name, rng)));
     cluster.apply(SITES.into_iter().flat_map(|site| [route(site, rng), application(site, rng)]));
 }
 
 fn meddle(Simulation { cluster, account, rng, .. }: &mut Simulation, witness: &Mutex<Witness>) {
-    let (site, policy_name) = (*SITES.choose(rng).unwrap(), *POLICIES.choose(rng).unwrap());
+    let (site, policy_name) = (*SITES.choose(rng).unwrap(), *POLICY_NAMES.choose(rng).unwrap());
     let own_app = account.apps().into_iter().find(|app| app.name.starts_with(site));
     match (rng.random_range(0..16), own_app) {
         (0..=2, _) => cluster.apply([route(site, rng)]),
@@ -161,6 +163,7 @@ async fn weather(mut simulation: Simulation, chaos: Chaos) {
         account,
         cluster: simulation.cluster.clone(),
         has_late_writes: chaos.late_write > 0.0,
+        withdraws: !simulation.settings.keeps_serving(),
         sabotaged: HashSet::new(),
         apps: HashMap::new(),
         tokens: HashMap::new(),
@@ -214,7 +217,15 @@ async fn weather(mut simulation: Simulation, chaos: Chaos) {
 
 #[test]
 fn no_host_is_forwarded_without_its_protection_and_nothing_leaks_or_deadlocks() {
-    for_each_seed(0..40, async |simulation| weather(simulation, STORM).await);
+    for_each_seed(0..30, async |simulation| weather(simulation, STORM).await);
+}
+
+#[test]
+fn nor_is_one_forwarded_during_a_change_where_changes_withdraw_it() {
+    for_each_seed(0..40, async |mut simulation| {
+        withdrawing(&mut simulation);
+        weather(simulation, STORM).await;
+    });
 }
 
 #[test]

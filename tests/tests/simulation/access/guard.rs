@@ -24,6 +24,7 @@ fn a3_the_objects_converge_in_whatever_order_they_arrive() {
             (simulation.cluster.get(APPLICATION, "app"), simulation.cluster.get(POLICY, "staff"));
         let receipt = json!({
             "namespace": "default", "name": "app", "uid": application["metadata"]["uid"], "hostnames": [HOST],
+            "teamName": simulation.account.team_name(),
             "accountId": simulation.account.id, "tunnelId": simulation.account.tunnel_named("t").unwrap().id,
             "policies": [{
                 "namespace": "default", "name": "staff", "uid": policy["metadata"]["uid"],
@@ -51,6 +52,7 @@ fn a_denied_match_falls_to_no_public_route_even_if_its_route_is_unusable() {
 #[test]
 fn an_overlapping_application_is_named_on_the_route_and_in_events() {
     simulate(async |mut simulation| {
+        withdrawing(&mut simulation);
         protect(&mut simulation).await;
         let theirs = simulation.account.add_app("Back door", "app.example.com/open");
         poke(&mut simulation, TUNNEL, "t").await;
@@ -107,6 +109,7 @@ fn without_the_team_name_the_route_is_forwarded_and_names_the_permission() {
 fn protection_that_cannot_be_checked_denies_its_route_and_holds_up_no_other() {
     for fault in [Fault::Status(500), Fault::Error { status: 403, code: 10000 }, Fault::HoldRequest] {
         simulate(async |mut simulation| {
+            withdrawing(&mut simulation);
             protect(&mut simulation).await;
             let outage = simulation.cloudflare.when(Method::GET, "access/apps").always(fault);
             simulation.cluster.apply([fixture::route_for("public", "www.example.com")]);

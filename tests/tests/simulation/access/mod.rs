@@ -4,16 +4,22 @@ mod applications;
 mod budget;
 mod chaos;
 mod guard;
+mod leaks;
 mod limits;
+mod login;
 mod ordering;
 mod policies;
 mod takeover;
+mod tenants;
+mod uptime;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use flaregate_shared::snapshot::AccessChanges;
+use flaregate_tests::cloudflare::Account;
 use flaregate_tests::cloudflare::cloudflared::Ingress;
 use flaregate_tests::sandbox::{Manifest, condition, fixture};
 use flaregate_tests::simulation::Simulation;
@@ -26,6 +32,9 @@ const APPLICATION: &str = "CloudflareAccessApplication";
 const TUNNEL: &str = "CloudflareTunnel";
 const ROUTE: &str = "HTTPRoute";
 const REQUIRED: &str = "cfgate.io/access-required";
+const POLICIES: &str = "cfgate.io/access-policies";
+const PUBLIC_PATHS: &str = "cfgate.io/public-paths";
+const UNAVAILABLE: &str = "AccessRequiredUnavailable";
 const HOST: &str = "app.example.com";
 const WEB: &str = "http://web.default.svc.cluster.local:80";
 const DENIED: &str = "http_status:503";
@@ -41,6 +50,81 @@ fn guarded_route() -> Manifest {
 /// An application for the route of the same name.
 fn application_for(name: &str) -> Manifest {
     fixture::access_application().name(name).set("/spec/targetRef/name", name)
+}
+
+/// The application `app`, for several routes.
+fn targeting(routes: &[&str]) -> Manifest {
+    let target = |name| json!({"group": "gateway.networking.k8s.io", "kind": ROUTE, "name": name});
+    let targets = Vec::from_iter(routes.iter().map(target));
+    fixture::access_application().merge(json!({"spec": {"targetRef": null, "targetRefs": targets}}))
+}
+
+/// A namespace with a Service `web`, whose routes may use the policies of `default`.
+fn tenant(name: &str) -> [Manifest; 3] {
+    [fixture::namespace(name), fixture::service().namespace(name), fixture::grant((ROUTE, name), (POLICY, "default"))]
+}
+
+/// A route of the namespace `team`, with a login in one line.
+fn login(name: &str, hostname: &str) -> Manifest {
+    fixture::route_for(name, hostname).namespace("team").annotation(POLICIES, "default/staff")
+}
+
+fn at_path(route: Manifest, prefix: &str) -> Manifest {
+    route.set("/spec/rules/0/matches", json!([{"path": {"type": "PathPrefix", "value": prefix}}]))
+}
+
+/// The platform, the policy `staff` and the namespace `team`, with `more`.
+async fn with_login(simulation: &mut Simulation, more: impl IntoIterator<Item = Manifest>) {
+    simulation.cluster.apply(platform().into_iter().chain(tenant("team")).chain([fixture::access_policy()]));
+    apply(simulation, more).await;
+}
+
+fn withdrawing(simulation: &mut Simulation) {
+    simulation.settings.access_changes = AccessChanges::Withdraw;
+}
+
+/// What a visitor without a JWT meets.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Gate {
+    Open,
+    Login,
+    Closed,
+}
+
+impl Gate {
+    fn at(account: &Account, host: &str, path: &str) -> Self {
+        let Some(ingress) = account.tunnel_named("t").and_then(|tunnel| tunnel.ingress()) else { return Self::Closed };
+        let rule = ingress.route(host, path);
+        let is_bypass = |id: &str| account.policy(id).is_none_or(|policy| policy.decision == "bypass");
+        let edge_asks =
+            account.app_covering(host, path).is_some_and(|app| !app.policy_ids().into_iter().any(is_bypass));
+        match rule.forwards() {
+            true if rule.access.is_some() || edge_asks => Self::Login,
+            true => Self::Open,
+            false => Self::Closed,
+        }
+    }
+}
+
+fn gate(simulation: &Simulation, host: &str, path: &str) -> Gate {
+    Gate::at(&simulation.account, host, path)
+}
+
+/// Checks this after every call to Cloudflare from now on.
+fn never_open(simulation: &Simulation, host: &'static str, path: &'static str) {
+    let account = simulation.account.clone();
+    simulation.after_each_call(move |method, call| {
+        assert_ne!(Gate::at(&account, host, path), Gate::Open, "{host}{path} after {method} {call}");
+    });
+}
+
+/// Checks this after every call to Cloudflare from now on.
+fn never_closed(simulation: &Simulation, hosts: &[impl ToString]) {
+    let (account, hosts) = (simulation.account.clone(), Vec::from_iter(hosts.iter().map(ToString::to_string)));
+    simulation.after_each_call(move |method, call| {
+        let ingress = account.tunnel_named("t").unwrap().ingress().unwrap();
+        assert_eq!(hosts.iter().find(|host| !ingress.route(host, "/").forwards()), None, "after {method} {call}");
+    });
 }
 
 /// The policy `staff` as one that admits its service token `ci`.
@@ -126,7 +210,7 @@ fn assert_protected(simulation: &Simulation) {
 
 #[track_caller]
 fn assert_denied(simulation: &Simulation, why: &[&str]) {
-    assert_condition(simulation, (ROUTE, "web"), "AccessProtected", "AccessRequiredUnavailable", why);
+    assert_condition(simulation, (ROUTE, "web"), "AccessProtected", UNAVAILABLE, why);
     assert_eq!(service(simulation, HOST, "/"), DENIED);
     assert_eq!(receipts(simulation), Value::Null);
 }

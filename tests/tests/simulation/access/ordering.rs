@@ -20,6 +20,7 @@ fn each_disruption_waits_while_the_withdrawal_cannot_be_written_or_read_back() {
     ];
     for (disrupt, method) in disruptions.into_iter().flat_map(|it| [(it, Method::PUT), (it, Method::GET)]) {
         simulate(async |mut simulation| {
+            withdrawing(&mut simulation);
             simulation.cluster.apply(platform());
             apply(&mut simulation, [token_policy(), fixture::access_application(), guarded_route()]).await;
             let protection = |Simulation { account, .. }: &Simulation| {
@@ -44,6 +45,7 @@ fn each_disruption_waits_while_the_withdrawal_cannot_be_written_or_read_back() {
 #[test]
 fn a_policy_edit_is_served_again_within_seconds_although_a_public_route_shares_the_host() {
     simulate(async |mut simulation| {
+        withdrawing(&mut simulation);
         protect(&mut simulation).await;
         let open = fixture::route_for("open", HOST).set("/spec/rules/0/matches", json!([{"path": {"value": "/open"}}]));
         apply(&mut simulation, [open]).await;

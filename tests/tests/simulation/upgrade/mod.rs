@@ -68,7 +68,11 @@ fn what_the_first_release_stored_is_taken_over_with_no_write_to_cloudflare_and_c
         simulation.settle().await;
 
         assert!(simulation.cloudflare.writes_to("").is_empty(), "{:#?}", simulation.cloudflare.writes_to(""));
-        assert_eq!(stored(&simulation), before);
+        // An application's entries gain the namespaces that were there first, and nothing else changes.
+        let mut after = stored(&simulation);
+        let entries = after.iter_mut().filter_map(|part| part[1].as_array_mut()).flatten();
+        let gained = Vec::from_iter(entries.filter_map(|entry| entry.as_object_mut()?.remove("namespaces")));
+        assert_eq!((after, gained), (before, vec![json!(["default"]); 2]));
         let holds = |object: &Value, name| condition(object, name).is_some_and(|found| found["status"] == "True");
         for kind in OUR_KINDS {
             let proof = if kind == "CloudflareTunnel" { "ConfigurationSynced" } else { "Ready" };

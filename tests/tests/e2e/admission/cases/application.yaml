@@ -193,3 +193,15 @@ cases:
     patch:
       spec:
         targetRef: {name: any-depth}
+  - name: ahead of its grant and of its route
+    expect: warned
+    patch:
+      metadata: {namespace: team}
+      spec:
+        targetRef: {kind: HTTPRoute, name: later}
+        policyRefs: [{name: staff, namespace: default}]
+  - name: the whole host as a public path
+    expect: refused
+    patch:
+      spec:
+        publicPaths: [/]

@@ -378,3 +378,39 @@ cases:
     patch:
       metadata: {annotations: {cfgate.io/origin-h2c: "true"}}
       spec: {parentRefs: [{name: proxied}]}
+  - name: a login in one line, with public paths
+    expect: admitted
+    patch:
+      metadata:
+        annotations: {cfgate.io/access-policies: "staff, default/office", cfgate.io/public-paths: "/hooks, /healthz/"}
+  - name: a login from a policy that does not exist
+    expect: warned
+    patch:
+      metadata:
+        annotations: {cfgate.io/access-policies: later}
+  - name: a login from another namespace's policy, with no grant
+    expect: refused
+    patch:
+      metadata:
+        namespace: team
+        annotations: {cfgate.io/access-policies: default/staff}
+  - name: a misspelt annotation that protects
+    expect: refused
+    patch:
+      metadata:
+        annotations: {cfgate.io/acces-required: default/admin}
+  - name: an empty list of policies
+    expect: refused
+    patch:
+      metadata:
+        annotations: {cfgate.io/access-policies: ""}
+  - name: public paths with no login
+    expect: refused
+    patch:
+      metadata:
+        annotations: {cfgate.io/public-paths: /hooks}
+  - name: a public path that leads upwards
+    expect: refused
+    patch:
+      metadata:
+        annotations: {cfgate.io/access-policies: staff, cfgate.io/public-paths: /hooks/..}
