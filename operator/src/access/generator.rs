@@ -75,7 +75,13 @@ fn plan(pass: &Pass) -> Option<Step> {
     };
     let mut wanted = login.application(&route.key);
     // It does not block the route's deletion, for which the operator would need more rights on routes.
-    let owner = json!({"apiVersion": pass.kind.resource().api_version, "kind": pass.kind.name(), "name": route.key.name, "uid": route.metadata.uid, "controller": true});
+    let owner = json!({
+        "apiVersion": pass.kind.resource().api_version,
+        "kind": pass.kind.name(),
+        "name": route.key.name,
+        "uid": route.metadata.uid,
+        "controller": true,
+    });
     wanted.metadata.owner_references = serde_json::from_value(json!([owner])).ok();
     let Some(stored) = stored else {
         wanted.metadata.finalizers = Kind::AccessApplication.finalizer().map(|name| vec![name.to_owned()]);

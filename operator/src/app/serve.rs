@@ -146,7 +146,9 @@ async fn lead(context: &Arc<Context>, mut election: Option<Candidacy>, stop: &Ca
         return Ok(());
     };
     tokio::select! {
-        () = TokioContext::new(election.hold(), runtime.clone()) => bail!("lost the Lease; exiting, so that the restarted process begins with nothing remembered"),
+        () = TokioContext::new(election.hold(), runtime.clone()) => {
+            bail!("lost the Lease; exiting, so that the restarted process begins with nothing remembered")
+        }
         // With a call still in flight, the Lease is left to expire, which gives that call time to land.
         is_idle = drained => if is_idle { TokioContext::new(election.release(), runtime.clone()).await },
     }

@@ -21,7 +21,8 @@ pub(super) fn within<'a>(path: &'a PathMatch, public: &'a [String]) -> impl Iter
     })
 }
 
-/// It goes before all other rules of the hostname. A pattern cannot say "without", so these requests get a rule of their own.
+/// It goes before all other rules of the hostname. A pattern cannot say "without", so these requests get a rule of their
+/// own.
 pub(super) fn dot_segment_rule(hostname: &Hostname, public: &[String]) -> Option<IngressRule> {
     let prefixes: Vec<String> = public.iter().map(|path| re2::quote(path)).collect();
     (!public.is_empty()).then(|| IngressRule {

@@ -1,7 +1,7 @@
 //! CloudflareAccessApplication: a self-hosted application for each hostname and path of its targets.
 //!
-//! While a target, a grant or a policy does not resolve, nothing is removed, so the protection that exists stays. A target
-//! that does not resolve keeps no other from getting its login, unless `--access-changes` is `withdraw`.
+//! While a target, a grant or a policy does not resolve, nothing is removed, so the protection that exists stays. A
+//! target that does not resolve keeps no other from getting its login, unless `--access-changes` is `withdraw`.
 
 mod ancestors;
 mod apply;

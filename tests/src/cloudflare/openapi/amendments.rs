@@ -27,8 +27,12 @@ pub fn apply(document: &mut Value) {
     });
     json_patch::merge(&mut document["components"]["schemas"], &schemas);
     // Most types of record have no `data`.
-    let required = document.pointer_mut("/components/schemas/dns-records_dns-record-response/required");
-    required.and_then(Value::as_array_mut).expect("a record has required fields").retain(|name| name != "data");
+    make_optional(&mut document["components"]["schemas"]["dns-records_dns-record-response"], "data");
+    // An application may define a policy of its own, but the schema for that lacks the fields that every policy has.
+    let common = document["components"]["schemas"]["access_base_policy_req"]["properties"].clone();
+    json_patch::merge(&mut document["components"]["schemas"]["access_app_policy_request"]["properties"], &common);
+    // An application with private destinations alone has no domain.
+    make_optional(&mut document["components"]["schemas"]["access_app_response"], "domain");
     add_missing_fields(document);
 
     // An excerpt of the description may lack the list of connectors.
@@ -36,6 +40,16 @@ pub fn apply(document: &mut Value) {
     if connections["get"].is_null() {
         connections["get"] = connections["delete"].clone();
         connections["get"]["responses"]["200"] = json!({"content": {"application/json": {"schema": {}}}});
+    }
+}
+
+fn make_optional(schema: &mut Value, field: &str) {
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| name != field);
+    }
+    for keyword in ["anyOf", "allOf"] {
+        let parts = schema.get_mut(keyword).and_then(Value::as_array_mut).into_iter().flatten();
+        parts.for_each(|part| make_optional(part, field));
     }
 }
 
