@@ -85,7 +85,7 @@ pub fn resolve_targets(
 
     let public = public_paths(application).or_report(&mut faults).unwrap_or_default();
 
-    let (mut targets, mut excluded) = (BTreeMap::new(), Vec::new());
+    let (mut targets, mut excluded, mut named) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
     // A hostname has one application, which for a generated one is that of the first route to ask for a login there.
     let key = is_generated(application).then(|| Key::of(&application.metadata));
     let is_shared = |name: &Hostname| {
@@ -95,6 +95,11 @@ pub fn resolve_targets(
         let scope = scope(application, entry, &reference, fixed_path, reviewed, snapshot);
         let Some(Scope { hostnames, paths, route }) = scope.or_report(&mut faults) else { continue };
         let stored = TargetRef { namespace: Some(reference.target.namespace.to_string()), ..entry.clone() };
+        // Names that are left alone count too, or a change to a listener could put the object over the limit.
+        let open = public.iter().map(String::as_str).filter(|_| paths.contains(&ROOT));
+        for path in open.chain(paths.iter().copied()) {
+            named.extend(hostnames.iter().map(|(hostname, _)| (hostname.clone(), path.to_owned())));
+        }
         let admitted = hostnames.into_iter().filter_map(|(hostname, is_admitted)| {
             let may_protect = check_authority(application, &reference, route, (&hostname, is_admitted), snapshot);
             let may_protect = may_protect.and_then(|()| match route.filter(|_| paths != [ROOT]) {
@@ -119,10 +124,10 @@ pub fn resolve_targets(
         let (problem, fix) = ("no hostname is protected whole", "remove it, or application.path and sectionName");
         faults.push(Finding::new(Rule::PublicPath, "spec.publicPaths", problem, fix));
     }
-    if targets.len() > MOST_TARGETS {
+    if named.len() > MOST_TARGETS {
         let field = if spec.target_ref.is_some() { "spec.targetRef" } else { "spec.targetRefs" };
         let problem =
-            format!("{} pairs of hostname and path are targeted, over the limit of {MOST_TARGETS}", targets.len());
+            format!("{} pairs of hostname and path are targeted, over the limit of {MOST_TARGETS}", named.len());
         faults.push(
             Finding::new(Rule::TooManyTargets, field, problem, "split the targets between several objects")
                 .about("count")
