@@ -56,10 +56,7 @@ impl Pass {
         K: Typed + Serialize,
     {
         self.require_control(live.as_ref())?;
-        // A Secret has no optional fields, and its digest would be one of its contents.
-        if rendered.get("spec").is_some() {
-            stamp(&mut rendered);
-        }
+        stamp(&mut rendered);
         match live {
             Some(live) if contains(&json!(live), &rendered) => Ok(live),
             live => Ok(self.context.cluster.write(key, live.as_ref(), rendered).await?),
