@@ -5,7 +5,7 @@
 use flaregate_shared::routing::UNAVAILABLE;
 use serde_json::Value;
 
-use crate::cloudflare::Fields;
+use crate::cloudflare::{Fields, ingress_rules};
 
 /// The second is how cfgate writes the prefix `/`.
 const EVERY_PATH: [&str; 2] = ["", "^/.*$"];
@@ -13,7 +13,7 @@ const PREFIX_END: &str = "(/|$)";
 
 /// `document` is as Cloudflare returns it.
 pub fn forwarding_rules(document: &Value, host: &str) -> Vec<Fields> {
-    let rules = document.get("ingress").and_then(Value::as_array).into_iter().flatten();
+    let rules = ingress_rules(document);
     let mut earlier: Vec<String> = Vec::new();
     let mut reachable = Vec::new();
     for rule in rules.filter(|rule| matches_host(rule, host)).map(Fields::of) {
@@ -28,7 +28,7 @@ pub fn forwarding_rules(document: &Value, host: &str) -> Vec<Fields> {
 
 /// Whether a rule for that very host answers 503.
 pub fn denies(document: &Value, host: &str) -> bool {
-    let mut rules = document.get("ingress").and_then(Value::as_array).into_iter().flatten().map(Fields::of);
+    let mut rules = ingress_rules(document).map(Fields::of);
     rules.any(|rule| rule.text("hostname") == host && rule.text("service") == UNAVAILABLE)
 }
 

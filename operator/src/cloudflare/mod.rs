@@ -20,7 +20,7 @@ pub use dns::{Batch, Deletion, DnsRecord, RemoteZone, SMALL_BATCH};
 pub use error::{Error, OptionalResult};
 pub use private_routes::PrivateRoute;
 pub use transport::{HttpTransport, Transport};
-pub use tunnels::{ConnectorToken, RemoteConnector, RemoteTunnel, StoredDocument, TunnelApi};
+pub use tunnels::{ConnectorToken, RemoteConnector, RemoteTunnel, StoredDocument, TunnelApi, ingress_rules};
 
 /// How long after we gave up on a write it is taken to be able to land.
 pub const LONGEST_FLIGHT: std::time::Duration = std::time::Duration::from_secs(30);

@@ -171,3 +171,8 @@ impl Api {
         Ok(written.and_then(|written| written.version))
     }
 }
+
+/// The rules of a document as Cloudflare returns it.
+pub fn ingress_rules(document: &Value) -> impl Iterator<Item = &Value> {
+    document.get("ingress").and_then(Value::as_array).into_iter().flatten()
+}

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::protection::Clearance;
 use super::receipts;
+use crate::cloudflare::ingress_rules;
 
 /// The routes of a CloudflareTunnel, and what its connectors can do for them.
 pub struct Routes<'a> {
@@ -90,7 +91,7 @@ impl Desired {
     /// Has them keep the JWT check that their host has in the `published` document, so that a denial opens nothing.
     pub fn keep_checks(&mut self, published: &Value) {
         for rule in self.bystanders() {
-            let rules = published.get("ingress").and_then(Value::as_array).into_iter().flatten();
+            let rules = ingress_rules(published);
             let mut of_host =
                 rules.filter(|old| old.get("hostname").and_then(Value::as_str) == rule.hostname.as_deref());
             rule.origin_request.access = of_host.find_map(|old| {

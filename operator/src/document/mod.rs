@@ -18,13 +18,13 @@ use flaregate_shared::routing::Document;
 pub(crate) use protection::{
     AccessCheck, Clearance, OVERLAPPED, Protection, Protections, Published, RouteHost, UNAVAILABLE,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use self::comparison::{is_same, keeps_every_rule};
 use self::memory::Memory;
 use crate::base::Failure;
-use crate::cloudflare::{Error, LONGEST_FLIGHT, Priority, StoredDocument, TunnelApi};
+use crate::cloudflare::{Error, LONGEST_FLIGHT, Priority, StoredDocument, TunnelApi, ingress_rules};
 use crate::control::conditions::Verdict;
 use crate::control::{Action, Change, Pass, Summary};
 
@@ -93,7 +93,7 @@ impl Documents {
         if routes.has_ca_pool.is_none() {
             // Nothing is known of the pods, so the CA file stays named or unnamed, as it is.
             let stored = managed(&read(tunnel, Priority::Withdrawal).await?.config).unwrap_or_default();
-            let rules = stored.get("ingress").and_then(Value::as_array).into_iter().flatten();
+            let rules = ingress_rules(&stored);
             routes.has_ca_pool = Some(rules.chain([&stored]).any(|it| it.pointer("/originRequest/caPool").is_some()));
         }
         let clearance = self.access.check(pass, tunnel, &routes).await;
