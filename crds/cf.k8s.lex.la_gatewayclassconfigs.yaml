@@ -6,6 +6,8 @@ metadata:
 spec:
   group: cf.k8s.lex.la
   names:
+    categories:
+    - flaregate
     kind: GatewayClassConfig
     plural: gatewayclassconfigs
     shortNames:

@@ -6,6 +6,8 @@ metadata:
 spec:
   group: cfgate.io
   names:
+    categories:
+    - flaregate
     kind: CloudflareAccessPolicy
     plural: cloudflareaccesspolicies
     shortNames:

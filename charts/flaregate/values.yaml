@@ -15,6 +15,8 @@ disabledApiGroup: ""
 rbac:
   # Creates the roles and bindings of both components.
   create: true
+  # Adds our kinds to the built-in roles view, edit and admin, as far as is safe for each.
+  aggregate: true
 
 # One image holds all three binaries. None is published: build it from the Dockerfile and name it here.
 image:
@@ -86,6 +88,10 @@ proxy:
       memory: 32Mi
     limits:
       memory: 512Mi
+  # For the pods of the shared and the dedicated planes, what spec.cloudflared takes for a tunnel's: nodeSelector,
+  # tolerations, affinity, topologySpreadConstraints, priorityClassName, podLabels, podAnnotations, extraEnv,
+  # extraVolumes, extraVolumeMounts, podSecurityContext, securityContext, dnsPolicy, dnsConfig and hostAliases.
+  podSettings: {}
   networkPolicy:
     # Closes the pods of the shared and the dedicated planes to all but the operator and monitoring.
     enabled: true
@@ -165,6 +171,13 @@ metrics:
   serviceMonitor:
     enabled: false
     # Defaults to the namespace of the Pods.
+    namespace: ""
+    interval: 30s
+    labels: {}
+  # Scrapes cloudflared and the proxy in the pods of every tunnel and plane. Needs the Prometheus Operator's CRDs.
+  podMonitor:
+    enabled: false
+    # Defaults to the namespace of the operator's Pods.
     namespace: ""
     interval: 30s
     labels: {}

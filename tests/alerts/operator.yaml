@@ -99,3 +99,20 @@ tests:
             exp_annotations:
               summary: Changes keep waiting for Cloudflare's rate limit.
               description: Give flaregate a token that no other tool shares the limit of, or raise controller.resyncInterval.
+
+  - name: a pause for an incident is quiet, and a forgotten one is not
+    interval: 1m
+    input_series:
+      - series: flaregate_resource_paused{namespace="flaregate-system", kind="CloudflareTunnel", resource_namespace="edge", name="main"}
+        values: 1x300
+      - series: flaregate_resource_paused{namespace="flaregate-system", kind="CloudflareDNS", resource_namespace="edge", name="main"}
+        values: 1x60 0x240
+    alert_rule_test:
+      - {alertname: FlaregateResourcePaused, eval_time: 3h}
+      - alertname: FlaregateResourcePaused
+        eval_time: 5h
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: flaregate-system, kind: CloudflareTunnel, resource_namespace: edge, name: main}
+            exp_annotations:
+              summary: CloudflareTunnel edge/main is still paused.
+              description: Nothing is published or withdrawn for it until cfgate.io/paused is removed.

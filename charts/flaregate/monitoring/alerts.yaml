@@ -18,6 +18,14 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.resource_namespace }}/{{ $labels.name }} is not ready."
           description: Its conditions give the cause.
 
+      - alert: FlaregateResourcePaused
+        expr: max by (namespace, kind, resource_namespace, name) (flaregate_resource_paused{namespace="flaregate-system"}) == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.resource_namespace }}/{{ $labels.name }} is still paused."
+          description: Nothing is published or withdrawn for it until cfgate.io/paused is removed.
+
       - alert: FlaregateDNSRecordsFailing
         expr: max by (namespace, resource_namespace, name) (flaregate_dns_records{namespace="flaregate-system", state="failed"}) > 0
         for: 15m

@@ -43,3 +43,27 @@ spec:
       interval: {{ .interval }}
 {{- end }}
 {{- end }}
+{{- with .Values.metrics.podMonitor }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ include "flaregate.fullname" $ }}-connectors
+  namespace: {{ .namespace | default (include "flaregate.namespace" $) | quote }}
+  labels:
+    {{- merge (include "flaregate.labels" $ | fromYaml) .labels | toYaml | nindent 4 }}
+spec:
+  namespaceSelector:
+    any: true
+  selector:
+    matchExpressions:
+      - {key: app.kubernetes.io/managed-by, operator: In, values: [cfgate, flaregate]}
+      - {key: app.kubernetes.io/component, operator: In, values: [tunnel, proxy]}
+  podMetricsEndpoints:
+    - port: metrics
+      interval: {{ .interval }}
+    - port: config-api
+      interval: {{ .interval }}
+{{- end }}
+{{- end }}

@@ -100,8 +100,8 @@ impl<K: AccessKind> ManagedPass<K> {
         let owner = Owner::new(&context.installation_uid()?, self.object.meta());
         if let Some(other) = given(&stored.owner_id).filter(|id| *id != owner.id) {
             return Err(Failure::new(format!(
-                "status.ownerId is {other}, but in this installation the object is {}. Fix: restore \
-                 --installation-namespace, or create the object anew without its status",
+                "status.ownerId is {other}, but in this installation the object is {}. Fix: restore the chart value \
+                 controller.installationNamespace (--installation-namespace), or create the object anew without its status",
                 owner.id
             )));
         }

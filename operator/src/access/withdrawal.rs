@@ -23,6 +23,7 @@ use crate::cluster::Verb;
 use crate::cluster::claims::{Claim, Claimant};
 use crate::control::ManagedPass;
 use crate::control::conditions::{self, READY, Verdict};
+use crate::control::pause::is_paused;
 
 const REASON: &str = "WithdrawingRoutes";
 /// A dropped receipt wakes the waiting object, so this is only for a tunnel that cannot drop its own.
@@ -210,6 +211,7 @@ fn still_forwards(tunnel: &CloudflareTunnel) -> Failure {
         .filter_map(|name| conditions::find(stored, name))
         .find(|condition| condition.status == "False")
         .map(|condition| format!(", and its condition {} is false", condition.type_));
+    let trouble = is_paused(&tunnel.metadata).then(|| ", and it is paused".to_owned()).or(trouble);
     let message =
         format!("it has not confirmed the withdrawal of its Access-required routes{}", trouble.unwrap_or_default());
     Failure::waiting(message, POLL)

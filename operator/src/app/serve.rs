@@ -78,7 +78,9 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     };
     let become_active = async {
         context.cache.synced().await;
-        context.installation_uid().context("check --installation-namespace")?;
+        context
+            .installation_uid()
+            .context("check the chart value controller.installationNamespace (--installation-namespace)")?;
         if let Some(Candidacy { election, runtime }) = &mut election {
             TokioContext::new(election.acquire(), runtime.clone()).await;
         }

@@ -26,6 +26,7 @@ struct Series {
     pass_seconds: Durations,
     last_pass: Family<Labels, Gauge>,
     ready: Family<Labels, Gauge>,
+    paused: Family<Labels, Gauge>,
     calls: Family<Labels, Counter>,
     call_seconds: Durations,
     budget: Family<Labels, Gauge>,
@@ -64,6 +65,7 @@ impl Metrics {
         own.register("reconciles", "Passes, by result", series.passes.clone());
         own.register("reconcile_duration_seconds", "Time that a pass takes", series.pass_seconds.0.clone());
         own.register("resource_ready", "1 while an object is ready", series.ready.clone());
+        own.register("resource_paused", "1 while an object is paused", series.paused.clone());
         own.register("cloudflare_requests", "Calls to Cloudflare, by HTTP status or `none`", series.calls.clone());
         own.register("cloudflare_request_duration_seconds", "Time that a call takes", series.call_seconds.0.clone());
         own.register("cloudflare_budget_remaining", "Calls left in the rate limit", series.budget.clone());
@@ -89,6 +91,10 @@ impl Metrics {
 
     pub fn readiness(&self, kind: Kind, key: &Key, ready: bool) {
         self.0.ready.get_or_create(&with(object(key), "kind", kind.name())).set(ready.into());
+    }
+
+    pub fn paused(&self, kind: Kind, key: &Key, paused: bool) {
+        self.0.paused.get_or_create(&with(object(key), "kind", kind.name())).set(paused.into());
     }
 
     pub fn cloudflare_call(&self, method: &Method, resource: &'static str, status: Option<StatusCode>, took: Duration) {
@@ -133,6 +139,7 @@ impl Metrics {
     /// Drops the series of an object that is gone.
     pub fn forget(&self, kind: Kind, key: &Key) {
         self.0.ready.remove(&with(object(key), "kind", kind.name()));
+        self.0.paused.remove(&with(object(key), "kind", kind.name()));
         match kind {
             Kind::Tunnel => _ = self.0.ingress_rules.remove(&object(key)),
             Kind::Dns => {

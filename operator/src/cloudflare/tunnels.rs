@@ -126,6 +126,12 @@ impl Api {
         self.call(tunnel_call(Method::POST, "tunnels", account, &[]).json(&body)).await
     }
 
+    /// From here on only the new token opens connections. Those that are open stay.
+    pub async fn set_tunnel_secret(&self, account: &str, id: &str, secret: &SecretString) -> Result<(), Error> {
+        let body = json!({"tunnel_secret": secret.expose_secret()});
+        self.call::<IgnoredAny>(tunnel_call(Method::PATCH, "tunnels", account, &[id]).json(&body)).await.map(drop)
+    }
+
     /// Drops the connections that stopped connectors left behind, which would block the deletion, and deletes.
     pub async fn delete_tunnel(&self, account: &str, id: &str) -> Result<(), Error> {
         for (resource, path) in [("tunnel_connections", [id, "connections"].as_slice()), ("tunnels", &[id])] {

@@ -30,7 +30,8 @@ pub async fn check_apis(client: &Client, settings: &Settings) -> anyhow::Result<
         let missing = if settings.enables(api) { missing_kinds(client, group, "v1alpha1").await? } else { Vec::new() };
         if !missing.is_empty() {
             bail!(
-                "the CRDs of {} are not installed. Install the chart with installCRDs=true, apply crds/, or pass --disable-api-group={group}",
+                "the CRDs of {} are not installed. Install the chart with installCRDs=true, apply crds/, or set \
+                 disabledApiGroup={group} (--disable-api-group={group})",
                 missing.join(", ")
             );
         }

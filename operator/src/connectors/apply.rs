@@ -73,6 +73,13 @@ impl Connectors {
         self.budgets.as_mut().map_err(|failure| failure.clone())?.apply(pass, layout).await
     }
 
+    /// Whether nothing that has been read stands in the way of [`Self::apply`].
+    pub fn can_be_written(&self, pass: &Pass) -> bool {
+        let is_ours =
+            |live: &Live| pass.require_control(live.token.as_ref()).and(pass.require_control(live.deployment.as_ref()));
+        self.live().and_then(is_ours).is_ok() && self.ca_revision().is_ok()
+    }
+
     /// A digest of the CA certificates alone, so that other keys of their Secret restart nothing.
     pub(super) fn ca_revision(&self) -> Result<Option<String>, Failure> {
         let Some(place) = &self.pods.ca_pool else { return Ok(None) };

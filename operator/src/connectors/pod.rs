@@ -3,9 +3,11 @@
 use flaregate_shared::api::{Cloudflared, TunnelProtocol, given};
 use flaregate_shared::model::extra_args::{Placement, place};
 use flaregate_shared::model::origin::CA_POOL_DIRECTORY;
+use flaregate_shared::model::pod_extras::TABLE_VOLUME;
 use flaregate_shared::model::quantity;
 use flaregate_shared::proxy::{ACCESS_PORT, ADMIN_PORT, AUTH_TOKEN_VARIABLE, STORED_TABLE_KEY};
 use k8s_openapi::api::core::v1::PodSpec;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Pods, Proxy};
@@ -13,7 +15,7 @@ use crate::control::secrets::SecretKey;
 use crate::plane::{ADMIN_PORT_NAME, CA_VOLUME, Labels, Options, PROXY_CONTAINER};
 
 const TOKEN_VARIABLE: &str = "TUNNEL_TOKEN";
-const TABLE_VOLUME: &str = "stored-table";
+const HEAP_VARIABLE: &str = "GOMEMLIMIT";
 const TABLE_DIRECTORY: &str = "/etc/flaregate/table";
 const PLANE_USER: i64 = 65534;
 /// How long a pod gets beyond cloudflared's own grace period: for that to end, and then for the proxy to.
@@ -43,17 +45,22 @@ pub fn template(pods: &Pods, options: &Options, revisions: Labels) -> Value {
         }
     }
     let user = (!layout.is_cfgate()).then_some(PLANE_USER);
+    let context = json!({"runAsNonRoot": true, "runAsUser": user, "seccompProfile": {"type": "RuntimeDefault"}});
+    let volumes = ca_volume.into_iter().chain(proxy.as_ref().map(|_| table_volume));
     json!({
         "metadata": {"labels": labels(pods), "annotations": Labels::from_iter(annotations)},
         "spec": {
             "automountServiceAccountToken": false,
             // A Service named `tunnel` would set TUNNEL_PORT and more, and cloudflared takes those for its flags.
             "enableServiceLinks": false,
-            "securityContext": {"runAsNonRoot": true, "runAsUser": user, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": overlaid(context, settings.pod_security_context.as_ref()),
             "terminationGracePeriodSeconds": placement.grace_period.as_secs() + SECONDS_TO_EXIT,
             "containers": [cloudflared(pods, &placement)],
             "initContainers": proxy.as_ref().map(|proxy| [sidecar(pods, proxy, options)]),
-            "volumes": listed(ca_volume.into_iter().chain(proxy.as_ref().map(|_| table_volume))),
+            "volumes": listed(volumes.chain(values(&settings.extra_volumes))),
+            "dnsPolicy": settings.dns_policy,
+            "dnsConfig": settings.dns_config,
+            "hostAliases": listed(&settings.host_aliases),
             "nodeSelector": (!settings.node_selector.is_empty()).then_some(&settings.node_selector),
             "tolerations": listed(&settings.tolerations),
             "affinity": settings.affinity,
@@ -94,19 +101,21 @@ fn cloudflared(pods: &Pods, placement: &Placement<'_>) -> Value {
     };
     let resources = settings.effective_resources();
     let heap = quantity::memory_limit(&resources).map(|bytes| (bytes / 100 * HEAP_PERCENT).to_string());
-    let heap = heap.map(|bytes| json!({"name": "GOMEMLIMIT", "value": bytes}));
+    let heap = heap.filter(|_| settings.extra_env.iter().all(|variable| variable.name != HEAP_VARIABLE));
+    let heap = heap.map(|bytes| json!({"name": HEAP_VARIABLE, "value": bytes}));
+    let context = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
     json!({
         "name": "cloudflared",
         "image": settings.image,
         "imagePullPolicy": settings.image_pull_policy,
         "args": ([&ours, protocol, &placement.before_run, &["run"], &placement.after_run].concat()),
-        "env": listed([variable(TOKEN_VARIABLE, &pods.layout.connector_token)].into_iter().chain(heap)),
+        "env": listed([variable(TOKEN_VARIABLE, &pods.layout.connector_token)].into_iter().chain(heap).chain(values(&settings.extra_env))),
         "ports": metrics.enabled.then(|| json!([{"name": "metrics", "containerPort": metrics.port, "protocol": "TCP"}])),
         "livenessProbe": probe("/healthcheck", 10),
         "readinessProbe": probe("/ready", 5),
         "resources": resources,
-        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-        "volumeMounts": listed(ca_mount(pods)),
+        "securityContext": overlaid(context, settings.security_context.as_ref()),
+        "volumeMounts": listed(ca_mount(pods).into_iter().chain(values(&settings.extra_volume_mounts))),
     })
 }
 
@@ -155,6 +164,17 @@ fn spreading(settings: &Cloudflared, selector: &Labels) -> Value {
         "whenUnsatisfiable": "ScheduleAnyway",
         "labelSelector": {"matchLabels": selector},
     }])
+}
+
+fn overlaid(mut ours: Value, theirs: Option<impl Serialize>) -> Value {
+    if let Some(theirs) = theirs {
+        json_patch::merge(&mut ours, &json!(theirs));
+    }
+    ours
+}
+
+fn values(items: &[impl Serialize]) -> impl Iterator<Item = Value> {
+    items.iter().map(|item| json!(item))
 }
 
 /// None in place of an empty list.

@@ -13,7 +13,8 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 use tracing::warn;
 
-use super::conditions::{READY, Verdict};
+use super::conditions::{self, READY, Verdict};
+use super::pause::{self, PAUSED, is_paused};
 use super::workers::{PASS_DEADLINE, within};
 use super::{Controller, ManagedPass, Next, Pass, Summary};
 use crate::base::Failure;
@@ -103,10 +104,16 @@ impl<K: Managed> Controller for Lifecycle<K> {
     fn summarize(&self, pass: Pass) -> BoxFuture<'_, Result<Summary, Failure>> {
         Box::pin(async {
             let Some(mut pass) = ManagedPass::<K>::new(pass, &self.0) else { return Ok(Summary::default()) };
+            let is_paused = is_paused(pass.object.meta());
             if pass.object.meta().deletion_timestamp.is_some() {
-                return Ok(plan_removal(&pass).await?.map(Into::into).unwrap_or_default());
+                let removal = plan_removal(&pass).await.map(|plan| plan.map(Into::into).unwrap_or_default());
+                return if is_paused { Ok(Summary::paused(removal)) } else { removal };
             }
-            let plan = K::plan(&mut pass).await?;
+            let plan = K::plan(&mut pass).await;
+            if is_paused {
+                return Ok(Summary::paused(plan.map(Into::into)));
+            }
+            let plan = plan?;
             K::project(&mut pass, &plan);
             pass.context.cache.write().insert(pass.object.with_status(pass.status.clone()));
             Ok(plan.into())
@@ -129,6 +136,16 @@ impl<K: Managed> Lifecycle<K> {
             return Ok(Ok(Next::OnChange));
         };
         let metadata = object.metadata();
+        // Orphaning writes nothing to Cloudflare, so a pause need not hold it up.
+        let is_orphaned = metadata.deletion_timestamp.is_some() && annotations::orphans(metadata) == Ok(true);
+        pass.context.metrics.paused(K::KIND, &pass.key, is_paused(metadata));
+        if is_paused(metadata) && !is_orphaned {
+            return stand_still(&mut pass).await.map(Ok);
+        }
+        if K::conditions(&mut pass.status).extract_if(.., |condition| condition.type_ == PAUSED).count() > 0 {
+            K::distrust(&self.0);
+            pass.inform("Resumed", &format!("resumed at {}", pass.time().0)).await;
+        }
         let outcome = if metadata.deletion_timestamp.is_none() {
             hold(&pass, metadata, true).await?;
             let next = within(PASS_DEADLINE, sync(&mut pass)).await;
@@ -157,6 +174,18 @@ impl<K: Managed> Lifecycle<K> {
         pass.checkpoint().await?;
         Ok(outcome)
     }
+}
+
+/// The pass over a paused object. `Ready` stays as it is, so that what relies on the object goes on.
+async fn stand_still<K: Managed>(pass: &mut ManagedPass<K>) -> Result<Next, Failure> {
+    let object = pass.object.clone();
+    if object.meta().deletion_timestamp.is_none() {
+        hold(pass, object.meta(), true).await?;
+    }
+    let was_ready = conditions::find(K::conditions(&mut pass.status), READY).is_some_and(|it| it.status == "True");
+    pass.context.metrics.readiness(K::KIND, &pass.key, was_ready);
+    pass.set(pause::verdict(object.meta()));
+    pass.checkpoint().await.map(|()| Next::OnChange)
 }
 
 /// Makes Cloudflare match the object.

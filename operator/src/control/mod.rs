@@ -8,6 +8,7 @@ pub mod leader;
 mod lifecycle;
 pub mod owned;
 mod pass;
+pub mod pause;
 mod queue;
 pub mod secrets;
 mod summary;

@@ -13,6 +13,11 @@ pub struct Summary {
     pub problems: Vec<String>,
     /// Why there is no plan for the object, or only a part of one.
     pub error: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+    /// What would be written if the object were not paused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<Change>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -45,7 +50,13 @@ pub enum Action {
 
 impl Summary {
     pub fn new(changes: impl IntoIterator<Item = Change>, problems: impl IntoIterator<Item = String>) -> Self {
-        Self { changes: changes.into_iter().collect(), problems: problems.into_iter().collect(), error: None }
+        Self { changes: changes.into_iter().collect(), problems: problems.into_iter().collect(), ..Self::default() }
+    }
+
+    /// The summary of a paused object, from the one that it would have otherwise.
+    pub fn paused(otherwise: Result<Self, Failure>) -> Self {
+        let otherwise = otherwise.unwrap_or_else(Self::from);
+        Self { paused: true, held: otherwise.changes, changes: Vec::new(), ..otherwise }
     }
 }
 

@@ -21,11 +21,19 @@ pub fn managed(config: &Value) -> Option<Value> {
     normalize("", &json!({"ingress": config.get("ingress"), "originRequest": config.get("originRequest")}))
 }
 
+/// All that a write replaces: [`managed`], and the `warp-routing` that we do not send, unless it is Cloudflare's default.
+pub fn replaced(config: &Value) -> Option<Value> {
+    let mut whole = managed(config).unwrap_or_else(|| json!({}));
+    let private = config.get("warp-routing").filter(|settings| **settings != json!({"enabled": false}));
+    json_patch::merge(&mut whole, &json!({"warp-routing": private}));
+    normalize("", &whole)
+}
+
 fn normalize(name: &str, value: &Value) -> Option<Value> {
     match value {
         Value::Null => None,
         Value::String(text) if text.is_empty() => None,
-        Value::String(text) if name == "connectTimeout" => {
+        Value::String(text) if name.ends_with("Timeout") || name == "tcpKeepAlive" => {
             Some(flaregate_shared::model::origin::whole_seconds(text).map_or_else(|| value.clone(), Value::from))
         }
         Value::Array(items) => Some(items.iter().map(|item| normalize(name, item)).collect()),

@@ -21,7 +21,7 @@ pub(crate) use protection::{
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
-use self::comparison::{is_same, keeps_every_rule};
+use self::comparison::{is_same, keeps_every_rule, replaced};
 use self::memory::Memory;
 use crate::base::Failure;
 use crate::cloudflare::{Error, LONGEST_FLIGHT, Priority, StoredDocument, TunnelApi, ingress_rules};
@@ -203,7 +203,7 @@ impl Plan {
         let action = if before.is_some() { Action::Update } else { Action::Create };
         let Desired { document, clearance, excess, .. } = &self.desired;
         let write =
-            Change::new(action, "configuration", name, id).between(before.and_then(managed), Some(json!(document)));
+            Change::new(action, "configuration", name, id).between(before.and_then(replaced), Some(json!(document)));
         let problems = excess.as_deref().map(overloaded).into_iter().chain(clearance.protections.denials());
         Summary::new(self.is_change.then_some(write), problems)
     }

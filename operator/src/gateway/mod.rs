@@ -25,6 +25,7 @@ pub use self::route::SHADOWED;
 use crate::base::Failure;
 use crate::cluster::EventType;
 use crate::control::conditions::{self, PROGRAMMED, Verdict};
+use crate::control::pause::PAUSED;
 use crate::control::{Controller, Next, Pass};
 use crate::delivery::Deliveries;
 use crate::document::Published;
@@ -42,6 +43,7 @@ const OCCASIONAL_CONDITIONS: &[&str] = &[
     parents::TUNNEL_SHARED,
     parents::APPLIED,
     TUNNEL_CONFIRMED,
+    PAUSED,
     RESOLVED_REFS,
 ];
 
@@ -77,7 +79,10 @@ impl Statuses {
         let facts = Facts { plane, ..Facts::gather(pass, object, &self.deliveries).await? };
         let report = self.report(object, &facts, &context.cache.read(), context.now());
         match report.readiness {
-            Some(is_ready) => context.metrics.readiness(kind, key, is_ready),
+            Some(is_ready) => {
+                context.metrics.readiness(kind, key, is_ready);
+                context.metrics.paused(kind, key, facts.plane.as_ref().is_some_and(|plane| plane.pause.is_some()));
+            }
             None if kind == Kind::Gateway => context.metrics.forget(kind, key),
             None => {}
         }

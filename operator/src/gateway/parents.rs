@@ -144,6 +144,7 @@ pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapsh
         .chain(backend_certificate(listeners))
         .chain(hold(gateway, facts, address.is_some(), snapshot))
         .chain(sharing(gateway, facts, snapshot))
+        .chain(facts.plane.as_ref().and_then(|plane| plane.pause.clone()))
         .chain(behind.map(|verdict| Verdict { name: APPLIED, ..verdict }));
     let mut conditions =
         merged_conditions(&gateway.status, verdicts.chain(facts.delivery.clone()).collect(), generation, now);

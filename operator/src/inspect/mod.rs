@@ -27,6 +27,8 @@ async fn context(live: Wiring, manifests: Vec<overlay::Manifest>) -> anyhow::Res
         transport: Arc::new(read_only::Transport(live.transport)),
         ..live
     });
-    context.installation_uid().context("check --installation-namespace")?;
+    context
+        .installation_uid()
+        .context("check the chart value controller.installationNamespace (--installation-namespace)")?;
     Ok(context)
 }

@@ -33,7 +33,11 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Section { kind, name, summary } in &self.objects {
             writeln!(f, "{kind} {name}")?;
-            summary.changes.iter().try_for_each(|change| write_change(f, change))?;
+            if summary.paused {
+                let then = if summary.held.is_empty() { "" } else { ". Resuming would make these changes:" };
+                writeln!(f, "  = paused, so nothing is written{then}")?;
+            }
+            summary.changes.iter().chain(&summary.held).try_for_each(|change| write_change(f, change))?;
             summary.problems.iter().try_for_each(|problem| writeln!(f, "  ! {problem}"))?;
             summary.error.iter().try_for_each(|error| writeln!(f, "  ? cannot plan: {error}"))?;
             writeln!(f)?;
@@ -41,6 +45,10 @@ impl fmt::Display for Report {
         let changes = || self.objects.iter().flat_map(|section| &section.summary.changes);
         let count = |wanted: char| changes().filter(|change| sign(change.action) == wanted).count();
         write!(f, "{} to create, {} to change, {} to delete.", count('+'), count('~'), count('-'))?;
+        match self.objects.iter().filter(|section| section.summary.paused).count() {
+            0 => {}
+            paused => write!(f, " {paused} paused, and not counted.")?,
+        }
         match self.objects.iter().filter(|section| section.summary.error.is_some()).count() {
             0 => Ok(()),
             failed => write!(f, " The plan is incomplete: {failed} could not be planned."),

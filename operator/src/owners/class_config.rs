@@ -14,6 +14,7 @@ use crate::base::Failure;
 use crate::cloudflare::TunnelApi;
 use crate::connectors::Proxy;
 use crate::control::conditions::{self, PROGRAMMED, Verdict};
+use crate::control::pause::{self, PAUSED, is_paused};
 use crate::control::secrets::{INVALID_PARAMETERS, token_at};
 use crate::control::{Controller, Next, Pass, Summary};
 use crate::plane::{Layout, VALID};
@@ -63,6 +64,12 @@ async fn reconcile(owners: &Owners, pass: &Pass, config: &GatewayClassConfig) ->
         pass.warn(failure.reason.unwrap_or("RenderFailed"), &failure.message).await;
     }
     let mut next = stored.clone();
+    context.metrics.paused(pass.kind, &pass.key, is_paused(&config.metadata));
+    if is_paused(&config.metadata) {
+        verdicts.push(pause::verdict(&config.metadata));
+    } else {
+        next.retain(|condition| condition.type_ != PAUSED);
+    }
     verdicts.into_iter().for_each(|verdict| conditions::set(&mut next, verdict, generation, context.now()));
     if let Ok(Some(uptake)) = outcome.clone() {
         conditions::set_while_false(&mut next, uptake, generation, context.now());
@@ -127,7 +134,13 @@ pub async fn request(
 
     let proxy = Proxy { image: None, resources: owners.options.shared_plane_resources.clone() };
     let pods = owners.usual_pods(layout(owners, pass, config), owners.options.shared_plane_replicas, proxy);
-    Ok(Request { tunnel, token, pods, warnings: Vec::from_iter(issued.warning()) })
+    Ok(Request {
+        tunnel,
+        token,
+        pods,
+        warnings: Vec::from_iter(issued.warning()),
+        is_paused: is_paused(&config.metadata),
+    })
 }
 
 pub fn is_in_use(pass: &Pass) -> bool {

@@ -31,6 +31,8 @@ pub struct Request {
     pub pods: Pods,
     /// Reasons and notes for events.
     pub warnings: Vec<(&'static str, String)>,
+    /// Document and pods stay as they are. Evictions do not heed this, or a tenant could sit on another's tunnel.
+    pub is_paused: bool,
 }
 
 /// Why an owner gets no further.
@@ -78,9 +80,10 @@ impl Owners {
     /// See [`crate::control::Controller::summarize`].
     pub async fn summarize(&self, pass: &Pass) -> Result<Summary, Failure> {
         match self.request(pass).await {
-            Ok(Some(Request { tunnel, pods, .. })) => {
+            Ok(Some(Request { tunnel, pods, is_paused, .. })) => {
                 let name = tunnel.id.clone();
-                Ok(self.plan(pass, tunnel, Connectors::observe(pass, pods).await, None).await.summary(&name))
+                let summary = self.plan(pass, tunnel, Connectors::observe(pass, pods).await, None).await.summary(&name);
+                Ok(if is_paused { Summary::paused(Ok(summary)) } else { summary })
             }
             Ok(None) => Ok(Summary::default()),
             Err(Refusal { failure, .. }) if failure.reason.is_some() => Ok(Summary::new([], [failure.message])),
@@ -93,15 +96,22 @@ impl Owners {
         for (reason, note) in &request.warnings {
             pass.warn(reason, note).await;
         }
-        let plan = self.plan(pass, request.tunnel, Connectors::observe(pass, request.pods).await, None).await;
-        let outcome = Box::pin(self.apply(pass, plan, None, PodStep::Apply(Some(request.token)))).await;
-        outcome.pods?;
-        let key = &outcome.connectors.pods.layout.deployment;
-        let programmed = match outcome.connectors.rollout()?.ready {
+        let connectors = Connectors::observe(pass, request.pods).await;
+        let (connectors, uptake) = if request.is_paused {
+            self.documents.distrust(pass, &request.tunnel.id);
+            (connectors, None)
+        } else {
+            let plan = self.plan(pass, request.tunnel, connectors, None).await;
+            let outcome = Box::pin(self.apply(pass, plan, None, PodStep::Apply(Some(request.token)))).await;
+            outcome.pods?;
+            (outcome.connectors, outcome.uptake)
+        };
+        let key = &connectors.pods.layout.deployment;
+        let programmed = match connectors.rollout()?.ready {
             0 => Verdict::fails(PROGRAMMED, "Pending", format!("Deployment {key} has no ready pod yet")),
             _ => Verdict::holds(PROGRAMMED, PROGRAMMED),
         };
-        Ok((programmed, outcome.uptake))
+        Ok((programmed, uptake))
     }
 
     pub(super) async fn evict(&self, pass: &Pass, layout: &Layout) -> Result<(), Failure> {
@@ -111,7 +121,8 @@ impl Owners {
 
     /// The pods that both kinds start from.
     pub(super) fn usual_pods(&self, layout: Layout, replicas: i32, proxy: Proxy) -> Pods {
-        let cloudflared = Cloudflared { image: self.options.connector_image.clone(), replicas, ..Default::default() };
+        let settings = self.options.plane_pod_settings.clone().unwrap_or_default();
+        let cloudflared = Cloudflared { image: self.options.connector_image.clone(), replicas, ..settings };
         Pods { layout, cloudflared, ca_pool: None, proxy: Some(proxy), autoscaling: None }
     }
 

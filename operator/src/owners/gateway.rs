@@ -20,6 +20,7 @@ use crate::cloudflare::{ConnectorToken, TunnelApi};
 use crate::connectors::{Pods, Proxy, is_rendered_here};
 use crate::control::Pass;
 use crate::control::conditions::{PROGRAMMED, Verdict};
+use crate::control::pause::{self, is_paused};
 use crate::control::secrets::{INVALID_PARAMETERS, SecretKey};
 use crate::plane::{DedicatedStatus, Layout};
 
@@ -42,6 +43,7 @@ impl Owners {
             is_confirmed: gateway.confirmed_tunnel().is_some(),
             outcome: Ok(Verdict::fails(PROGRAMMED, "Invalid", "the Gateway is being deleted")),
             uptake: None,
+            pause: pause_of(gateway, &pass.context.cache.read()),
         };
         let (failure, has_tunnel) = match self.request(pass).await {
             Ok(None) => return Ok(Some(status)),
@@ -92,6 +94,11 @@ impl Owners {
     }
 }
 
+fn pause_of(gateway: &Gateway, snapshot: &Snapshot) -> Option<Verdict> {
+    let Ok(Plane::Dedicated { config, .. }) = Plane::of(gateway, snapshot) else { return None };
+    is_paused(&config.metadata).then(|| pause::verdict(&config.metadata))
+}
+
 fn asks_for_plane(gateway: &Gateway, snapshot: &Snapshot) -> bool {
     matches!(PlaneId::asked_by(gateway, snapshot), Some(PlaneId::Dedicated(_)))
 }
@@ -134,7 +141,8 @@ pub async fn request(owners: &Owners, pass: &Pass, gateway: &Gateway) -> Result<
     let replicas = spec.replicas.unwrap_or(DEFAULT_PLANE_REPLICAS);
     let pods = owners.usual_pods(Layout::dedicated(gateway, Some(spec)), replicas, proxy);
     let warnings = overridden.map(|note| ("ConfigOverridden", note)).into_iter().chain(issued.warning()).collect();
-    Ok(Some(Request { tunnel, token, pods: Pods { autoscaling: spec.autoscaling.clone(), ..pods }, warnings }))
+    let pods = Pods { autoscaling: spec.autoscaling.clone(), ..pods };
+    Ok(Some(Request { tunnel, token, pods, warnings, is_paused: is_paused(&config.metadata) }))
 }
 
 /// Fails on what admission would refuse, and gives the note about an image that is not used.

@@ -3,6 +3,7 @@
 mod layout;
 mod options;
 
+pub use flaregate_shared::model::pod_extras::CA_VOLUME;
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 pub use layout::{Labels, Layout, MANAGED_BY, PLANE_LABEL};
 pub use options::Options;
@@ -12,7 +13,6 @@ use crate::control::conditions::Verdict;
 
 pub const PROXY_CONTAINER: &str = "proxy";
 pub const ADMIN_PORT_NAME: &str = "config-api";
-pub const CA_VOLUME: &str = "origin-ca-pool";
 /// On a pod: the digest of the token that its proxy started with.
 pub const AUTH_DIGEST: &str = "cf.k8s.lex.la/auth-token-hash";
 /// The condition that says whether a GatewayClassConfig's tunnel may be used.
@@ -28,6 +28,8 @@ pub struct DedicatedStatus {
     pub outcome: Result<Verdict, Failure>,
     /// Whether its connectors have applied the document, if that is known.
     pub uptake: Option<Verdict>,
+    /// The condition that says that its GatewayConfig is paused, which has no status of its own.
+    pub pause: Option<Verdict>,
 }
 
 pub fn has_ended(pod: &Pod) -> bool {

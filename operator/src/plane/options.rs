@@ -1,6 +1,9 @@
 //! The flags that shape the proxy's pods.
 
 use flaregate_shared::Settings;
+use flaregate_shared::api::Cloudflared;
+use flaregate_shared::finding::summarize;
+use flaregate_shared::model::pod_extras;
 use flaregate_shared::snapshot::parse_selector;
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use kube::core::Selector;
@@ -31,6 +34,10 @@ pub struct Options {
     #[arg(long, global = true, value_name = "JSON", value_parser = resources)]
     pub shared_plane_resources: Option<ResourceRequirements>,
 
+    /// Settings for the pods of the shared and the dedicated planes, as JSON in the form of spec.cloudflared
+    #[arg(long, global = true, value_name = "JSON", value_parser = pod_settings)]
+    pub plane_pod_settings: Option<Cloudflared>,
+
     /// Close the pods of the shared and the dedicated planes to all but the operator and monitoring
     #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set)]
     pub render_network_policy: bool,
@@ -52,4 +59,10 @@ impl Options {
 
 fn resources(text: &str) -> Result<ResourceRequirements, serde_json::Error> {
     serde_json::from_str(text)
+}
+
+fn pod_settings(text: &str) -> Result<Cloudflared, String> {
+    let settings = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let faults = pod_extras::faults("proxy.podSettings", &settings, &[]);
+    if faults.is_empty() { Ok(settings) } else { Err(summarize(&faults)) }
 }

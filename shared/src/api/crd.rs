@@ -23,6 +23,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         GatewayConfig::crd(),
         ExternalBackend::crd(),
     ];
+    crds.iter_mut().for_each(|crd| crd.spec.names.categories = Some(vec!["flaregate".to_owned()]));
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     versions.filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut()).for_each(tidy);
     crds

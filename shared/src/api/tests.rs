@@ -6,8 +6,23 @@ use super::crds;
 use crate::testing::assert_generated;
 
 /// Kubernetes' own types, which its documentation describes.
-const UPSTREAM: [&str; 6] =
-    ["affinity", "conditions", "imagePullSecrets", "resources", "tolerations", "topologySpreadConstraints"];
+const UPSTREAM: [&str; 15] = [
+    "affinity",
+    "conditions",
+    "configMap",
+    "dnsConfig",
+    "emptyDir",
+    "extraEnv",
+    "extraVolumeMounts",
+    "hostAliases",
+    "imagePullSecrets",
+    "podSecurityContext",
+    "resources",
+    "secret",
+    "securityContext",
+    "tolerations",
+    "topologySpreadConstraints",
+];
 
 fn type_of(schema: &Value) -> String {
     match (schema["type"].as_str(), &schema["enum"]) {

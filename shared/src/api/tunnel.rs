@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{
-    Affinity, LocalObjectReference, ResourceRequirements, Toleration, TopologySpreadConstraint,
+    Affinity, ConfigMapVolumeSource, EmptyDirVolumeSource, EnvVar, HostAlias, LocalObjectReference, PodDNSConfig,
+    PodSecurityContext, ResourceRequirements, SecretVolumeSource, SecurityContext, Toleration,
+    TopologySpreadConstraint, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -74,9 +76,13 @@ fn default_fallback_target() -> String {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct TunnelIdentity {
     /// Name at Cloudflare. The tunnel is created if it is absent; taking over an existing one needs the annotation
-    /// cfgate.io/adopt-existing. Editing the name later neither renames nor replaces the tunnel.
+    /// cfgate.io/adopt-existing. Editing the name later neither renames nor replaces the tunnel. Required without id.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     pub name: String,
+    /// Id of an existing tunnel to adopt, whatever its name. None is ever created in its place. A flaregate addition.
+    #[schemars(pattern(r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"))]
+    pub id: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize, SmartDefault)]
@@ -126,6 +132,47 @@ pub struct Cloudflared {
     /// Secrets for pulling the image. A flaregate addition.
     #[schemars(length(max = 10))]
     pub image_pull_secrets: Vec<LocalObjectReference>,
+    /// More environment variables for cloudflared, such as HTTPS_PROXY. A flaregate addition.
+    #[schemars(length(max = 50))]
+    pub extra_env: Vec<EnvVar>,
+    /// More volumes for the connector pods. A flaregate addition.
+    #[schemars(length(max = 10))]
+    pub extra_volumes: Vec<ConnectorVolume>,
+    /// Where cloudflared mounts extraVolumes. A flaregate addition.
+    #[schemars(length(max = 20))]
+    pub extra_volume_mounts: Vec<VolumeMount>,
+    /// Merged into the pods' security context, which must stay restricted. A flaregate addition.
+    pub pod_security_context: Option<PodSecurityContext>,
+    /// Merged into cloudflared's security context, which must stay restricted. A flaregate addition.
+    pub security_context: Option<SecurityContext>,
+    /// Where the pods look names up. Without the proxy they must resolve those of Services. A flaregate addition.
+    pub dns_policy: Option<PodDnsPolicy>,
+    /// Name servers, search domains and resolver options of the pods. A flaregate addition.
+    pub dns_config: Option<PodDNSConfig>,
+    /// More entries for the pods' /etc/hosts. A flaregate addition.
+    #[schemars(length(max = 20))]
+    pub host_aliases: Vec<HostAlias>,
+}
+
+// Not Kubernetes' own type, which also reaches the node's files and ServiceAccount tokens.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConnectorVolume {
+    /// The name by which extraVolumeMounts refer to it. Exactly one source goes with it.
+    pub name: String,
+    /// A ConfigMap in the pods' namespace.
+    pub config_map: Option<ConfigMapVolumeSource>,
+    /// A Secret in the pods' namespace.
+    pub secret: Option<SecretVolumeSource>,
+    /// An empty folder that lasts as long as the pod.
+    pub empty_dir: Option<EmptyDirVolumeSource>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub enum PodDnsPolicy {
+    ClusterFirst,
+    Default,
+    None,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -171,6 +218,25 @@ pub struct OriginDefaults {
     pub h2c_origin: bool,
     /// A Secret in this namespace with the PEM certificates that https backends are checked against.
     pub ca_pool_secret_ref: Option<CaPoolSecretRef>,
+    /// How long to wait for a backend's TLS handshake. cloudflared's default is 10s. A flaregate addition.
+    #[schemars(pattern(r"^[0-9]+(s|m|h)$"))]
+    pub tls_timeout: Option<String>,
+    /// The time between TCP keepalive packets. cloudflared's default is 30s. A flaregate addition.
+    #[schemars(pattern(r"^[0-9]+(s|m|h)$"))]
+    pub tcp_keep_alive: Option<String>,
+    /// How long an idle connection to a backend is kept. cloudflared's default is 90s. A flaregate addition.
+    #[schemars(pattern(r"^[0-9]+(s|m|h)$"))]
+    pub keep_alive_timeout: Option<String>,
+    /// How many idle connections each rule keeps. cloudflared's default is 100. A flaregate addition.
+    #[schemars(range(min = 1, max = 10000))]
+    pub keep_alive_connections: Option<i32>,
+    /// Ask https backends for a certificate of the request's hostname. A flaregate addition.
+    #[serde(rename = "matchSNItoHost")]
+    pub match_sni_to_host: Option<bool>,
+    /// Send request bodies with a length and not in chunks, as WSGI servers need. A flaregate addition.
+    pub disable_chunked_encoding: Option<bool>,
+    /// Do not race IPv4 against IPv6 when dialling a backend. A flaregate addition.
+    pub no_happy_eyeballs: Option<bool>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -221,6 +287,8 @@ pub struct CloudflareTunnelStatus {
     pub pending_creation: Option<PendingTunnel>,
     /// True from before the configuration first names the proxy until it is confirmed not to. A flaregate addition.
     pub proxy_in_use: Option<bool>,
+    /// The last value of cfgate.io/rotate-token that was acted on. A flaregate addition.
+    pub token_rotation: Option<String>,
     /// Ready, CredentialsValid, TunnelReady, ConfigurationSynced and CloudflaredDeployed.
     pub conditions: Vec<Condition>,
 }
@@ -295,6 +363,13 @@ impl CloudflareTunnel {
     pub fn account_id(&self) -> Option<&str> {
         let resolved = self.status.as_ref().and_then(|status| super::given(&status.account_id));
         resolved.or(super::given(&self.spec.cloudflare.account_id))
+    }
+}
+
+impl TunnelIdentity {
+    /// The field that finds the tunnel, and its value.
+    pub fn locator(&self) -> (&'static str, &str) {
+        super::given(&self.id).map_or(("spec.tunnel.name", &self.name), |id| ("spec.tunnel.id", id))
     }
 }
 

@@ -17,6 +17,22 @@ pub struct Annotation {
 
 const ROUTES: &[Kind] = &Kind::ROUTES;
 const OUR_KINDS: &[Kind] = &[Kind::Tunnel, Kind::Dns, Kind::AccessPolicy, Kind::AccessApplication];
+/// Those for which the operator writes something. An ExternalBackend is only ever read.
+const PAUSABLE: &[Kind] =
+    &[Kind::Tunnel, Kind::Dns, Kind::AccessPolicy, Kind::AccessApplication, Kind::ClassConfig, Kind::GatewayConfig];
+const PROTECTABLE: &[Kind] = &[
+    Kind::Tunnel,
+    Kind::Dns,
+    Kind::AccessPolicy,
+    Kind::AccessApplication,
+    Kind::ClassConfig,
+    Kind::GatewayConfig,
+    Kind::ExternalBackend,
+    Kind::Gateway,
+    Kind::ListenerSet,
+    Kind::HttpRoute,
+    Kind::GrpcRoute,
+];
 
 macro_rules! annotations {
     ($($name:ident = $key:literal on $kinds:expr;)*) => {
@@ -34,6 +50,13 @@ annotations! {
     ORIGIN_CA_POOL = "origin-ca-pool" on ROUTES;
     ORIGIN_HTTP2 = "origin-http2" on ROUTES;
     ORIGIN_H2C = "origin-h2c" on ROUTES;
+    ORIGIN_TLS_TIMEOUT = "origin-tls-timeout" on ROUTES;
+    ORIGIN_TCP_KEEP_ALIVE = "origin-tcp-keep-alive" on ROUTES;
+    ORIGIN_KEEP_ALIVE_TIMEOUT = "origin-keep-alive-timeout" on ROUTES;
+    ORIGIN_KEEP_ALIVE_CONNECTIONS = "origin-keep-alive-connections" on ROUTES;
+    ORIGIN_MATCH_SNI = "origin-match-sni-to-host" on ROUTES;
+    ORIGIN_DISABLE_CHUNKING = "origin-disable-chunked-encoding" on ROUTES;
+    ORIGIN_NO_HAPPY_EYEBALLS = "origin-no-happy-eyeballs" on ROUTES;
     HOSTNAME = "hostname" on ROUTES;
     TTL = "ttl" on ROUTES;
     PROXIED = "cloudflare-proxied" on ROUTES;
@@ -47,6 +70,9 @@ annotations! {
     ADOPT_EXISTING = "adopt-existing" on OUR_KINDS;
     ADOPT_FROM = "adopt-from" on &[Kind::Dns];
     ALLOW_DEEP_SUBDOMAINS = "allow-deep-subdomains" on &[Kind::Dns];
+    PAUSED = "paused" on PAUSABLE;
+    DELETION_PROTECTION = "deletion-protection" on PROTECTABLE;
+    ROTATE_TOKEN = "rotate-token" on &[Kind::Tunnel];
     CONFIG_HASH = "config-hash" on &[Kind::Tunnel];
 }
 
@@ -80,6 +106,11 @@ impl Annotation {
             "false" | "0" | "no" => Some(false),
             _ => None,
         })
+    }
+
+    /// A switch that holds something back. A misspelt value counts as on, since that is what was meant.
+    pub fn holds_back(self, metadata: &ObjectMeta) -> bool {
+        !matches!(self.boolean(metadata), Ok(None | Some(false)))
     }
 
     /// An opt-in that only the exact word `true` turns on.

@@ -68,10 +68,11 @@ rules! {
     "CloudflareTunnel" {
         OriginClash = "origin-clash", Refuse, "h2c is combined with HTTP/2 or https, or a route asks for a CA pool that its tunnel lacks. Routes are judged once merged with the tunnel's defaults.";
         FallbackTarget = "fallback-target", Refuse, "cloudflared would reject `fallbackTarget`, or crash on it: `hello_world` with `http2Origin` does that to the default image. A status must be 200 or more.";
-        ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, a resource that is unknown, no quantity or above its limit, an image, toleration, spread constraint, priority class or CA pool Secret that no pod can have, or an argument that would expose the token or break the probes.";
+        ConnectorSetting = "connector-setting", Refuse, "A connector setting cannot work: a bad label, a label that the operator owns, a timeout out of range, a resource that is unknown, no quantity or above its limit, an image, toleration, spread constraint, priority class or CA pool Secret that no pod can have, an argument or variable that would expose a token or break the probes, a volume that is no ConfigMap, Secret or emptyDir, or a security context outside the `restricted` level.";
         ConnectorArgument = "connector-argument", Refuse, "An item of `extraArgs` would keep cloudflared from starting, or undo one of the operator's arguments. The operator leaves a stored one out.";
+        TunnelIdentity = "tunnel-identity", Refuse, "`spec.tunnel` has neither `name` nor `id`. An `id` with no consent to adopt the tunnel is a warning.";
         SharedTunnel = "shared-tunnel", Warn, "Another CloudflareTunnel has the same name in the same account. The first keeps the tunnel.";
-        TunnelIdentityChanged = "tunnel-identity-changed", Warn, "The name or account of an existing tunnel is edited.";
+        TunnelIdentityChanged = "tunnel-identity-changed", Warn, "The name, id or account of an existing tunnel is edited.";
         OpenFallback = "open-fallback", Warn, "`fallbackTarget` lets visitors choose the destination.";
         RoutesAffected = "routes-affected", Warn, "The tunnel's settings leave attached routes unserved, or them or its fallback answering 503.";
     }
@@ -111,8 +112,12 @@ rules! {
         TooManyConnectors = "too-many-connectors", Refuse, "`replicas` or `maxReplicas` is above 25, the most connectors that Cloudflare lets a tunnel have.";
         TunnelTaken = "tunnel-taken", Refuse, "A CloudflareTunnel manages the tunnel. For a dedicated plane, whose token only the operator reads: also a class or another namespace serves it, and `allowSharedTunnels` is off.";
         ExternalBackend = "external-backend", Refuse, "An ExternalBackend's host, port or path cannot go into a URL.";
-        Destination = "destination", Refuse, "An ExternalBackend, or an ExternalName behind the proxy, is a cluster name, or a private address outside `--allow-destination`.";
+        Destination = "destination", Refuse, "An ExternalBackend, or an ExternalName behind the proxy, is a cluster name, or a private address outside `controller.allowedDestinations` (`--allow-destination`).";
         ForeignImage = "foreign-image", Warn, "`image` names cloudflare-tunnel-gateway-controller's proxy. The default image runs in its place.";
+    }
+    "Deletion" {
+        DeletionProtected = "deletion-protected", Refuse, "The object has `cfgate.io/deletion-protection`. While the webhook is down, it can be deleted.";
+        DeletionUnpublishes = "deletion-unpublishes", Warn, "A Gateway or a CloudflareTunnel serves routes. The message counts their hostnames.";
     }
     "Gateway API" {
         RouteFeature = "route-feature", Refuse, "A route needs the proxy and its CloudflareTunnel lacks `spec.proxy`: it is a GRPCRoute, matches on method, header or query, or has filters, timeouts, retries, an ExternalBackend or several weighted backends. With a parent that may serve it, a warning.";

@@ -51,7 +51,8 @@ impl Destination {
         };
         (!may_dial(address, allowed)).then_some((
             "is a loopback, link-local or private address",
-            "use a Service, or have an administrator add the range to --allow-destination",
+            "use a Service, or have an administrator add the range to the chart value controller.allowedDestinations \
+             (--allow-destination)",
         ))
     }
 }

@@ -25,6 +25,11 @@ pub fn parse(text: &str) -> Result<Duration, InvalidDuration> {
     duration.try_into().map_err(|_| InvalidDuration)
 }
 
+/// None unless it is a whole number of seconds above zero.
+pub fn whole_seconds(text: &str) -> Option<u64> {
+    parse(text).ok().filter(|time| !time.is_zero() && time.subsec_nanos() == 0).map(|time| time.as_secs())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,7 +7,8 @@ use super::annotations::{
     ORIGIN_CA_POOL, ORIGIN_CONNECT_TIMEOUT, ORIGIN_H2C, ORIGIN_HOST_HEADER, ORIGIN_HTTP2, ORIGIN_PROTOCOL,
     ORIGIN_SERVER_NAME, ORIGIN_SSL_VERIFY,
 };
-use super::duration;
+pub use super::duration::whole_seconds;
+use super::tuning::Tuning;
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec};
 use crate::finding::OrReport;
 use crate::{Finding, Hostname, Key, Rule};
@@ -36,6 +37,8 @@ pub struct OriginRequest {
     pub ca_pool: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<JwtCheck>,
+    #[serde(flatten)]
+    pub tuning: Tuning,
 }
 
 /// Has cloudflared refuse requests without a valid JWT of an Access application.
@@ -63,6 +66,7 @@ impl OriginRequest {
             http2_origin: defaults.http2_origin.then_some(true),
             h2c_origin: defaults.h2c_origin.then_some(true),
             ca_pool: defaults.ca_pool_secret_ref.as_ref().map(|_| CA_POOL_FILE),
+            tuning: Tuning::from_defaults(defaults, &mut Vec::new()),
             ..Self::default()
         }
     }
@@ -82,10 +86,6 @@ impl OriginRequest {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
-}
-
-pub fn whole_seconds(text: &str) -> Option<u64> {
-    duration::parse(text).ok().filter(|time| !time.is_zero() && time.subsec_nanos() == 0).map(|time| time.as_secs())
 }
 
 /// What a route's annotations ask for.
@@ -138,6 +138,7 @@ impl Origin {
                 origin_server_name: server_name.or_report(&mut faults).flatten(),
                 ca_pool: ca_pool.or_report(&mut faults).flatten(),
                 access: None,
+                tuning: Tuning::from_annotations(metadata, &mut faults),
             },
         };
         (origin, faults)

@@ -139,7 +139,8 @@ fn service_port<'a>(
         let port = service.ports.iter().find(|port| i64::from(port.number) == number);
         if !snapshot.settings().allow_external_name_services {
             let problem = "is an ExternalName, which could aim the tunnel at any address".to_owned();
-            let fix = "use another Service, or have an administrator set --allow-external-name-services";
+            let fix = "use another Service, or have an administrator set the chart value \
+                       controller.allowExternalNameServices (--allow-external-name-services)";
             return Err(fault(Reason::UnsupportedValue, Rule::ExternalNameService, problem, fix));
         }
         let (destination, number) = Destination::parse(name).zip(u16::try_from(number).ok()).ok_or_else(|| {

@@ -6,7 +6,8 @@ use super::Rule;
 use crate::api::given;
 use crate::dns::split_filter;
 use crate::model::annotations::{
-    self, ACCESS_POLICIES, ACCESS_POLICY, ACCESS_REQUIRED, ADOPT_EXISTING, KNOWN, PREFIX, TUNNEL_TARGET, field_of,
+    self, ACCESS_POLICIES, ACCESS_POLICY, ACCESS_REQUIRED, ADOPT_EXISTING, DELETION_PROTECTION, KNOWN, PAUSED, PREFIX,
+    TUNNEL_TARGET, field_of,
 };
 use crate::model::login;
 use crate::{Finding, Kind, Snapshot};
@@ -25,6 +26,8 @@ pub(super) fn check(kind: Kind, metadata: &ObjectMeta, snapshot: &Snapshot, find
     findings.extend(misspelt);
 
     findings.extend(annotations::orphans(metadata).err());
+    let switches = [PAUSED, DELETION_PROTECTION].into_iter().filter(|switch| switch.kinds.contains(&kind));
+    findings.extend(switches.filter_map(|switch| switch.boolean(metadata).err()));
     if kind.finalizer().is_some() {
         findings.extend(ADOPT_EXISTING.opted_in(metadata).err());
     }

@@ -6,6 +6,7 @@
 mod account;
 mod annotations;
 mod application;
+mod deletion;
 mod dns;
 mod gateway;
 mod overload;
@@ -17,6 +18,8 @@ mod route;
 mod tunnel;
 
 use std::collections::BTreeSet;
+
+pub use deletion::{DELETION_RULES, review_deletion};
 
 use crate::access::resolve_targets;
 use crate::model::gateway::Listener;

@@ -7,6 +7,7 @@ use crate::access::{required_application, requirement_on, requirement_reference,
 use crate::finding::OrReport;
 use crate::model::annotations::{ACCESS_POLICIES, ACCESS_POLICY, PUBLIC_PATHS};
 use crate::model::route::Route;
+use crate::model::tuning;
 use crate::routing::{Binding, Entry, Plane, PlaneId, shadow};
 use crate::{ApiGroup, Finding, Kind, Reference, Snapshot};
 
@@ -28,6 +29,9 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
     let binding = Binding::of(route, snapshot);
     if binding.attachments.iter().any(|attachment| attachment.is_proxied(snapshot)) {
         findings.extend(route.faults_in_proxy().cloned());
+        if binding.attachments.iter().all(|attachment| attachment.is_proxied(snapshot)) {
+            findings.extend(tuning::unread_by_proxy(&route.metadata));
+        }
     } else {
         findings.extend(route.faults().cloned());
     }

@@ -6,9 +6,11 @@ use super::{Rule, account};
 use crate::api::{CloudflareTunnel, Cloudflared};
 use crate::credentials::Credentials;
 use crate::finding::{OrReport, quoted};
+use crate::model::annotations::{ADOPT_EXISTING, ADOPT_FROM};
 use crate::model::labels::{CONNECTOR_LABEL_KEYS, is_label_key, is_label_value};
 use crate::model::origin::{H2cClash, Origin};
-use crate::model::{duration, extra_args, quantity};
+use crate::model::tuning::Tuning;
+use crate::model::{duration, extra_args, pod_extras, quantity};
 use crate::proxy::{ACCESS_PORT, ADMIN_PORT, TRAFFIC_PORT};
 use crate::routing::{Binding, Fallback, rule_backend};
 use crate::{Finding, Key, Snapshot};
@@ -23,10 +25,15 @@ pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &m
     super::pod::check(&tunnel.spec, findings);
     if let Some(cloudflared) = &tunnel.spec.cloudflared {
         check_pod_labels(cloudflared, findings);
+        let secrets = [Some(credentials.secret.clone()), Credentials::tunnel_fallback(tunnel).map(|it| it.secret)];
+        let beside = secrets.iter().flatten().filter(|secret| secret.namespace == key.namespace);
+        let beside: Vec<&str> = beside.map(|secret| &*secret.name).collect();
+        findings.extend(pod_extras::faults("spec.cloudflared", cloudflared, &beside));
         check_resources("spec.cloudflared", cloudflared.resources.as_ref(), findings);
         findings.extend(extra_args::place(&cloudflared.extra_args, tunnel.spec.is_proxied()).findings);
     }
     check_resources("spec.proxy", tunnel.spec.proxy.as_ref().and_then(|proxy| proxy.resources.as_ref()), findings);
+    findings.extend(unidentified(tunnel));
     findings.extend(port_clash(tunnel));
     findings.extend(stranded_route(&key, tunnel, snapshot));
     findings.extend(namesake(&key, tunnel, &credentials, snapshot));
@@ -43,8 +50,8 @@ pub(super) fn check_update(new: &CloudflareTunnel, old: &CloudflareTunnel) -> Op
             "spec.cloudflare.accountId",
             format!("a new tunnel will be made, and tunnel {id} stays behind in account {established}"),
         )
-    } else if new.spec.tunnel != old.spec.tunnel {
-        ("spec.tunnel.name", format!("editing it neither renames nor replaces tunnel {id}"))
+    } else if new.spec.tunnel != old.spec.tunnel && new.spec.tunnel.id.as_deref() != Some(id) {
+        (new.spec.tunnel.locator().0, format!("editing it neither renames nor replaces tunnel {id}"))
     } else {
         return None;
     };
@@ -69,6 +76,11 @@ fn check_origin_defaults(tunnel: &CloudflareTunnel, findings: &mut Vec<Finding>)
             findings.push(Finding::new(Rule::NoEffect, field, problem, "give a time above zero, such as 30s"));
         }
         Ok(_) => {}
+    }
+    if Tuning::from_defaults(defaults, findings) != Tuning::default() && tunnel.spec.is_proxied() {
+        let problem = "with spec.proxy the proxy dials the backends, and reads only connectTimeout, noTLSVerify, \
+                       http2Origin, h2cOrigin and caPoolSecretRef";
+        findings.push(Finding::new(Rule::NoEffect, "spec.originDefaults", problem, "remove the others"));
     }
     let field = "spec.originDefaults.h2cOrigin";
     findings.extend(Origin::default().h2c_clashes(Some(&tunnel.spec)).into_iter().map(|clash| match clash {
@@ -186,18 +198,26 @@ fn namesake(key: &Key, tunnel: &CloudflareTunnel, credentials: &Credentials, sna
         _ => Credentials::of_tunnel(other).account == credentials.account,
     };
     let mut others = snapshot.tunnels().filter(|(other, _)| *other != key);
-    let (other, _) = others.find(|(_, other)| other.spec.tunnel == tunnel.spec.tunnel && same_account(other))?;
+    let (field, wanted) = tunnel.spec.tunnel.locator();
+    let is_same =
+        |other: &CloudflareTunnel| other.spec.tunnel.locator().1 == wanted || other.tunnel_id() == Some(wanted);
+    let (other, _) = others.find(|(_, other)| is_same(other) && same_account(other))?;
     tunnel.tunnel_id().is_none().then(|| {
-        let problem = format!(
-            "CloudflareTunnel {other} names the tunnel {} too, and only the first can hold it",
-            quoted(&tunnel.spec.tunnel.name)
-        );
-        Finding::new(
-            Rule::SharedTunnel,
-            "spec.tunnel.name",
-            problem,
-            "choose another name, or point the Gateways at that object",
-        )
+        let problem =
+            format!("CloudflareTunnel {other} names the tunnel {} too, and only the first can hold it", quoted(wanted));
+        Finding::new(Rule::SharedTunnel, field, problem, "choose another name, or point the Gateways at that object")
+    })
+}
+
+fn unidentified(tunnel: &CloudflareTunnel) -> Option<Finding> {
+    let fault = |field: &str, problem: &str, fix: &str| Finding::new(Rule::TunnelIdentity, field, problem, fix);
+    if tunnel.spec.tunnel.locator().1.is_empty() {
+        return Some(fault("spec.tunnel", "it has neither name nor id", "set name, or the id of a tunnel to adopt"));
+    }
+    let consents = [ADOPT_EXISTING, ADOPT_FROM].iter().any(|consent| consent.get(&tunnel.metadata).is_some());
+    (tunnel.spec.tunnel.id.is_some() && tunnel.tunnel_id().is_none() && !consents).then(|| {
+        let problem = "the tunnel is left alone without consent, since adopting replaces its whole configuration";
+        fault("spec.tunnel.id", problem, "set the annotation cfgate.io/adopt-existing: \"true\"").into_warning()
     })
 }
 

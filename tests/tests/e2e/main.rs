@@ -14,3 +14,4 @@ mod monitoring;
 mod planes;
 mod takeover;
 mod tunnel;
+mod users;

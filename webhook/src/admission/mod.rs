@@ -1,5 +1,6 @@
 //! The two endpoints: which requests are judged, and by what.
 
+mod deletion;
 mod grants;
 mod live;
 mod request;
@@ -128,10 +129,20 @@ impl Reviewer {
 
 async fn validate(State(reviewer): State<Arc<Reviewer>>, body: BoundedBody) -> Response {
     let started = Instant::now();
-    let request = match request::parse(&body.bytes) {
+    let mut request = match request::parse(&body.bytes) {
         Ok(request) => request,
         Err(error) => return malformed(&body.bytes, &error),
     };
+    if let Some(faults) = deletion::faults(&mut request, &reviewer.cache) {
+        let answer = AdmissionResponse::judging(&request.uid, &faults);
+        reviewer.metrics.reviewed(
+            request.deleted_kind(),
+            request.operation.into(),
+            answer.verdict(),
+            started.elapsed(),
+        );
+        return answer.into_response();
+    }
     let kind = request.judged_kind();
     let faults = match kind.zip(request.object) {
         Some((kind, object)) => {

@@ -47,6 +47,7 @@ struct GroupKind<'a> {
 pub(crate) enum Operation {
     Create,
     Update,
+    Delete,
     #[serde(other)]
     Other,
 }
@@ -54,9 +55,17 @@ pub(crate) enum Operation {
 impl Request<'_> {
     /// The kind of the object, if this is a write to one that we judge.
     pub(crate) fn judged_kind(&self) -> Option<Kind> {
-        let is_write = self.operation != Operation::Other && self.sub_resource.as_deref().is_none_or(str::is_empty);
+        self.own_kind().filter(|_| matches!(self.operation, Operation::Create | Operation::Update))
+    }
+
+    /// The same for a deletion.
+    pub(crate) fn deleted_kind(&self) -> Option<Kind> {
+        self.own_kind().filter(|_| self.operation == Operation::Delete)
+    }
+
+    fn own_kind(&self) -> Option<Kind> {
         let kind = Kind::from_group_kind(&self.kind.group, &self.kind.kind)?;
-        (is_write && crate::is_judged(kind)).then_some(kind)
+        (self.sub_resource.as_deref().is_none_or(str::is_empty) && crate::is_judged(kind)).then_some(kind)
     }
 }
 

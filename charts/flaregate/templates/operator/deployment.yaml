@@ -30,6 +30,9 @@ spec:
             - {{ printf "--connector-image=%s" .Values.proxy.connectorImage | quote }}
             - --shared-plane-replicas={{ int .Values.proxy.replicas }}
             - {{ printf "--shared-plane-resources=%s" (toJson .Values.proxy.resources) | quote }}
+            {{- with .Values.proxy.podSettings }}
+            - {{ printf "--plane-pod-settings=%s" (toJson .) | quote }}
+            {{- end }}
             - --render-network-policy={{ .Values.proxy.networkPolicy.enabled }}
             {{- with .Values.proxy.networkPolicy.monitoringNamespaceSelector }}
             - {{ printf "--monitoring-namespace-selector=%s" . | quote }}

@@ -92,4 +92,33 @@ webhooks:
         resources: [gateways, listenersets, httproutes, grpcroutes, backendtlspolicies]
         scope: Namespaced
     {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
+  - name: deletion.flaregate.cfgate.io
+    # Never Fail: taking the annotation off needs the webhook too, so a broken one would leave no way to delete.
+    failurePolicy: Ignore
+    rules:
+      {{- if ne .Values.disabledApiGroup "cfgate.io" }}
+      - apiGroups: [cfgate.io]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources:
+          {{- include "flaregate.resources" "" | nindent 10 }}
+        scope: Namespaced
+      {{- end }}
+      {{- if ne .Values.disabledApiGroup "cf.k8s.lex.la" }}
+      - apiGroups: [cf.k8s.lex.la]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources: [gatewayclassconfigs, gatewayconfigs, externalbackends]
+        scope: "*"
+      {{- end }}
+      - apiGroups: [gateway.networking.k8s.io]
+        apiVersions: [v1]
+        operations: [DELETE]
+        resources: [gateways, listenersets, httproutes, grpcroutes]
+        scope: Namespaced
+    {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
+      - name: serves-routes-or-is-protected
+        expression: >-
+          request.kind.kind in ['Gateway', 'CloudflareTunnel'] ||
+          has(oldObject.metadata.annotations) && 'cfgate.io/deletion-protection' in oldObject.metadata.annotations
 {{- end }}

@@ -7,7 +7,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flaregate_shared::Key;
-use flaregate_shared::api::{PendingTunnel, given};
+use flaregate_shared::api::{PendingTunnel, TunnelIdentity, given};
 use flaregate_shared::finding::quoted;
 use flaregate_shared::model::annotations::ADOPT_EXISTING;
 use flaregate_shared::model::gateway::tunnel_domain;
@@ -43,6 +43,8 @@ pub enum Plan {
     Adopt(RemoteTunnel, Key),
     /// The object may neither use nor delete the tunnel.
     Refuse(RemoteTunnel, Failure),
+    /// There is none, and none can be created.
+    Missing(Failure),
 }
 
 /// `adopter` is the object, if it consents to adoption.
@@ -81,7 +83,7 @@ impl Plan {
         match self {
             Self::Create => Some(""),
             Self::Keep(tunnel) | Self::Recover(tunnel) | Self::Adopt(tunnel, _) => Some(&tunnel.id),
-            Self::Refuse(..) => None,
+            Self::Refuse(..) | Self::Missing(_) => None,
         }
     }
 
@@ -93,7 +95,7 @@ impl Plan {
                 let after = json!({"adoptedBy": adopter.to_string()});
                 Summary::new([Change::new(Action::Update, "tunnel", &name, Some(&id)).between(None, Some(after))], [])
             }
-            Self::Refuse(_, failure) => Summary::new([], [failure.message]),
+            Self::Refuse(_, failure) | Self::Missing(failure) => Summary::new([], [failure.message]),
         }
     }
 }
@@ -110,7 +112,20 @@ pub async fn plan(pass: &TunnelPass, Session { api, account_id, .. }: &Session) 
         )));
     }
     let adopter = (ADOPT_EXISTING.opted_in(&pass.object.metadata) == Ok(true)).then(|| pass.key.clone());
-    Ok(observe(pass, api, account_id).await?.map_or(Plan::Create, |candidate| decide(candidate, adopter)))
+    let found = observe(pass, api, account_id).await?;
+    Ok(found.map_or_else(|| when_absent(&pass.object.spec.tunnel, account_id), |found| decide(found, adopter)))
+}
+
+/// Only a name can be created: a new tunnel would have another id than the one that is asked for.
+fn when_absent(wanted: &TunnelIdentity, account: &str) -> Plan {
+    Plan::Missing(Failure::new(match given(&wanted.id) {
+        Some(id) => format!(
+            "spec.tunnel.id: account {account} has no tunnel {id}. Fix: copy the id from the Cloudflare dashboard, or \
+             give a name in its place to have a tunnel created"
+        ),
+        None if wanted.name.is_empty() => "spec.tunnel: it has neither name nor id. Fix: set one".to_owned(),
+        None => return Plan::Create,
+    }))
 }
 
 /// The tunnel that goes with the object, if that still exists.
@@ -121,7 +136,7 @@ pub async fn own_tunnel(pass: &TunnelPass, session: &Session) -> Result<Option<R
         Plan::Adopt(tunnel, _) if is_recorded(&tunnel) => Ok(Some(tunnel)),
         Plan::Refuse(tunnel, failure) if is_recorded(&tunnel) => Err(failure),
         // What merely has the same name was never ours.
-        Plan::Create | Plan::Adopt(..) | Plan::Refuse(..) => Ok(None),
+        Plan::Create | Plan::Adopt(..) | Plan::Refuse(..) | Plan::Missing(_) => Ok(None),
     }
 }
 
@@ -131,11 +146,12 @@ async fn observe(pass: &TunnelPass, api: &Api, account: &str) -> Result<Option<C
     {
         return inspect(pass, api, account, tunnel).await.map(Some);
     }
-    let name = &pass.object.spec.tunnel.name;
+    let TunnelIdentity { name, id } = &pass.object.spec.tunnel;
+    let id = given(id);
     // The spec may have been edited since a creation was begun under another name.
     if let Some(pending) = &pass.status.pending_creation
         && pending.account_id == account
-        && pending.name != *name
+        && (pending.name != *name || id.is_some())
         && let Some(tunnel) = api.tunnel_named(account, &pending.name).await?
     {
         let candidate = inspect(pass, api, account, tunnel).await?;
@@ -143,7 +159,12 @@ async fn observe(pass: &TunnelPass, api: &Api, account: &str) -> Result<Option<C
             return Ok(Some(candidate));
         }
     }
-    match api.tunnel_named(account, name).await? {
+    let found = match id {
+        Some(id) => api.tunnel(account, id).await?,
+        None if name.is_empty() => None,
+        None => api.tunnel_named(account, name).await?,
+    };
+    match found {
         Some(tunnel) => inspect(pass, api, account, tunnel).await.map(Some),
         None => Ok(None),
     }
@@ -174,7 +195,7 @@ pub async fn apply(pass: &mut TunnelPass, session: &Session, plan: Plan) -> Resu
             note_intent(pass, account, &tunnel.name, None).await?;
             (tunnel, Some(("TunnelAdopted", "adopted")))
         }
-        Plan::Refuse(_, failure) => return Err(failure),
+        Plan::Refuse(_, failure) | Plan::Missing(failure) => return Err(failure),
     };
     settle(pass, account, &tunnel.id, &tunnel.name).await?;
     if let Some((reason, verb)) = event {
@@ -206,7 +227,7 @@ pub async fn settle(pass: &mut TunnelPass, account: &str, id: &str, name: &str) 
 
 async fn create(pass: &mut TunnelPass, session: &Session) -> Result<RemoteTunnel, Failure> {
     let name = pass.object.spec.tunnel.name.clone();
-    let secret = SecretString::from(STANDARD.encode(rand::random::<[u8; 32]>()));
+    let secret = new_secret();
     let earlier = pass.status.pending_creation.clone();
     note_intent(pass, &session.account_id, &name, Some(sha256_hex(secret.expose_secret()))).await?;
     let created = session.api.create_tunnel(&session.account_id, &name, &secret).await;
@@ -215,6 +236,10 @@ async fn create(pass: &mut TunnelPass, session: &Session) -> Result<RemoteTunnel
         pass.status.pending_creation = earlier;
     }
     Ok(created?)
+}
+
+pub fn new_secret() -> SecretString {
+    STANDARD.encode(rand::random::<[u8; 32]>()).into()
 }
 
 async fn note_intent(pass: &mut TunnelPass, account: &str, name: &str, digest: Option<String>) -> Result<(), Failure> {

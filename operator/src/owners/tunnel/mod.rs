@@ -5,6 +5,7 @@
 
 mod identity;
 mod removal;
+mod rotation;
 
 use std::time::Duration;
 
@@ -21,7 +22,8 @@ use crate::base::{Failure, sha256_hex};
 use crate::connectors::{Connectors, Pods, Proxy};
 use crate::control::secrets::SecretKey;
 use crate::control::{
-    CREDENTIALS_VALID, ConditionType, Managed, ManagedPass, Next, Pass, Session, Summary, conditions, stored_as,
+    Action, CREDENTIALS_VALID, Change, ConditionType, Managed, ManagedPass, Next, Pass, Session, Summary, conditions,
+    stored_as,
 };
 use crate::plane::Layout;
 
@@ -46,6 +48,7 @@ pub struct Plan {
     check: Check,
     /// None if there is no tunnel that is known to be ours.
     pipeline: Option<pipeline::Plan>,
+    rotates: bool,
 }
 
 enum Check {
@@ -71,7 +74,9 @@ impl Managed for CloudflareTunnel {
         let session = pass.record(CREDENTIALS_VALID, session)?;
         let connectors = Connectors::observe(pass, pods(pass)).await;
         let recorded = pass.status.tunnel_id.clone().unwrap_or_default();
-        let (check, id) = match last_check(pass, &recorded, &dependency_hash(pass, &session, &connectors)) {
+        let rotates = rotation::is_due(pass);
+        let last = last_check(pass, &recorded, &dependency_hash(pass, &session, &connectors));
+        let (check, id) = match last.filter(|_| !suspects_token(pass, &connectors)) {
             Some(deployed) => (Check::Cheap(deployed), Some(recorded)),
             None => {
                 pass.memory.documents.distrust(pass, &recorded);
@@ -89,10 +94,11 @@ impl Managed for CloudflareTunnel {
             Some(id) => Some(pass.memory.plan(pass, session.tunnel(&id), connectors, Some(&pass.object)).await),
             None => None,
         };
-        Ok(Plan { name: pass.object.spec.tunnel.name.clone(), session, check, pipeline })
+        Ok(Plan { name: pass.object.spec.tunnel.locator().1.to_owned(), session, check, pipeline, rotates })
     }
 
-    async fn apply(pass: &mut TunnelPass, Plan { session, check, mut pipeline, .. }: Plan) -> Result<Next, Failure> {
+    async fn apply(pass: &mut TunnelPass, plan: Plan) -> Result<Next, Failure> {
+        let Plan { session, check, mut pipeline, rotates, .. } = plan;
         let is_full = matches!(check, Check::Full(_));
         let (held, step) = match check {
             Check::Cheap(deployed) => (Ok(()), PodStep::Skip(deployed)),
@@ -112,11 +118,15 @@ impl Managed for CloudflareTunnel {
             }
         };
         let Some(plan) = pipeline else { return held.map(|()| Next::Resync) };
+        // A rotation that the pods cannot follow would leave them unable to reconnect.
+        let is_followed = matches!(step, PodStep::Apply(_)) && plan.connectors.can_be_written(pass);
+        let rotated = if rotates && is_followed { rotation::rotate(pass, &plan.tunnel).await } else { Ok(()) };
         let (owners, plain, id) = (pass.memory.clone(), Pass::clone(pass), plan.tunnel.id.clone());
         let Outcome { document, pods, switch, uptake, connectors } =
             Box::pin(owners.apply(&plain, plan, Some(pass), step)).await;
         let synced = pass.record(CONFIGURATION_SYNCED, document);
         held?;
+        let pods = pods.and(rotated);
 
         if is_full {
             note_full_pass(pass, &id, dependency_hash(pass, &session, &connectors), &pods);
@@ -162,16 +172,19 @@ impl Managed for CloudflareTunnel {
 }
 
 impl From<Plan> for Summary {
-    fn from(Plan { name, check, pipeline, .. }: Plan) -> Self {
+    fn from(Plan { name, check, pipeline, rotates, .. }: Plan) -> Self {
+        let rotated = pipeline.as_ref().filter(|_| rotates);
+        let rotation = rotated.map(|plan| Change::new(Action::Rotate, "tunnel", &name, Some(&plan.tunnel.id)));
         let own = match check {
             Check::Cheap(_) => Self::default(),
             Check::Full(identity) => identity.map_or_else(Self::from, |plan| plan.summary(&name)),
         };
         let document = pipeline.map(|plan| plan.summary(&name)).unwrap_or_default();
         Self {
-            changes: [own.changes, document.changes].concat(),
+            changes: [own.changes, Vec::from_iter(rotation), document.changes].concat(),
             problems: [own.problems, document.problems].concat(),
             error: own.error.or(document.error),
+            ..Self::default()
         }
     }
 }
@@ -214,6 +227,15 @@ fn last_check(pass: &TunnelPass, id: &str, hash: &str) -> Option<Result<(), Fail
         .then_some(Ok(()))
 }
 
+/// Whether the token may have been rotated at Cloudflare, which shows as pods that cannot connect: one has just
+/// stopped being ready, or some have not been for a resync interval.
+fn suspects_token(pass: &TunnelPass, connectors: &Connectors) -> bool {
+    let (Ok(rollout), intervals) = (connectors.rollout(), pass.context.intervals) else { return false };
+    let age = intervals.full_resync.saturating_sub(until_full_pass(pass).unwrap_or_default());
+    Some(rollout.ready) < pass.status.ready_replicas
+        || (rollout.ready < rollout.existing && intervals.resync.is_some_and(|resync| age >= resync))
+}
+
 fn note_full_pass(pass: &mut TunnelPass, id: &str, hash: String, deployed: &Result<(), Failure>) {
     if let Err(failure) = deployed {
         pass.memory.connector_faults.lock().insert(pass.key.clone(), (failure.clone(), hash, Instant::now()));
@@ -234,5 +256,7 @@ fn until_full_pass(pass: &TunnelPass) -> Option<Duration> {
 fn dependency_hash(pass: &TunnelPass, session: &Session, connectors: &Connectors) -> String {
     let (tunnel, secret) = (&pass.object.metadata, &session.secret);
     let credentials = (&session.account_id, &secret.uid, &secret.resource_version);
-    sha256_hex(serde_json::json!([tunnel.uid, tunnel.generation, credentials, connectors.versions()]).to_string())
+    let requests = [rotation::request(&pass.object)];
+    let all = serde_json::json!([tunnel.uid, tunnel.generation, requests, credentials, connectors.versions()]);
+    sha256_hex(all.to_string())
 }

@@ -6,6 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use flaregate_operator::cloudflare::{Call, Error, RemoteTunnel, StoredDocument};
 use flaregate_operator::document::managed;
 use flaregate_shared::model::origin::{CA_POOL_FILE, JwtCheck, OriginRequest};
+use flaregate_shared::model::tuning::Tuning;
 use flaregate_shared::routing::{Document, IngressRule};
 use http::Method;
 use secrecy::{ExposeSecret, SecretString};
@@ -31,6 +32,10 @@ pub async fn our_secret_comes_back_in_a_stable_token(scratch: &Scratch) -> Resul
     ensure!(fields["s"] == secret.expose_secret(), "the token holds another secret than the one that was sent");
     let again = api.connector_token(account, &tunnel.id).await?;
     ensure!(again.expose_secret() == token.expose_secret(), "the token differs from one read to the next");
+
+    api.set_tunnel_secret(account, &tunnel.id, &new_secret()).await?;
+    let rotated = api.connector_token(account, &tunnel.id).await?;
+    ensure!(rotated.expose_secret() != token.expose_secret(), "a new secret left the token as it was");
     Ok(())
 }
 
@@ -71,6 +76,15 @@ pub async fn a_document_reads_back_as_written_and_a_bad_one_is_refused(scratch: 
             origin_server_name: Some("web.internal".into()),
             ca_pool: Some(CA_POOL_FILE),
             access: Some(JwtCheck::new("team", &"0".repeat(64))),
+            tuning: Tuning {
+                tls_timeout: Some(5),
+                tcp_keep_alive: Some(60),
+                keep_alive_timeout: Some(120),
+                keep_alive_connections: Some(10),
+                match_sni_to_host: Some(true),
+                disable_chunked_encoding: Some(true),
+                no_happy_eyeballs: Some(true),
+            },
         },
     };
     document.ingress.insert(0, rule.clone());

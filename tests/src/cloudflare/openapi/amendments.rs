@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+const TUNNEL: &str = "/accounts/{account_id}/cfd_tunnel/{tunnel_id}";
 const CONNECTIONS: &str = "/accounts/{account_id}/cfd_tunnel/{tunnel_id}/connections";
 
 pub fn apply(document: &mut Value) {
@@ -34,6 +35,14 @@ pub fn apply(document: &mut Value) {
     // An application with private destinations alone has no domain.
     make_optional(&mut document["components"]["schemas"]["access_app_response"], "domain");
     add_missing_fields(document);
+
+    // An excerpt of the description may lack the update of a tunnel, which answers as a read does.
+    let tunnel = &mut document["paths"][TUNNEL];
+    if tunnel["patch"].is_null() {
+        let fields = json!({"name": {"type": "string"}, "tunnel_secret": {"type": "string"}});
+        tunnel["patch"] = tunnel["get"].clone();
+        tunnel["patch"]["requestBody"] = json!({"required": true, "content": {"application/json": {"schema": {"type": "object", "properties": fields}}}});
+    }
 
     // An excerpt of the description may lack the list of connectors.
     let connections = &mut document["paths"][CONNECTIONS];

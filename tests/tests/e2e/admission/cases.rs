@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::ensure;
+use flaregate_shared::rules::DELETION_RULES;
 use flaregate_shared::{Kind, Rule};
 use flaregate_tests::sandbox::{Manifest, Output, Sandbox, Yaml, binary, eventually, repository};
 use http_body_util::BodyExt;
@@ -119,7 +120,9 @@ async fn every_rule_has_a_case_on_which_the_api_server_and_check_agree() {
     for (name, transcript) in transcripts {
         insta::with_settings!({prepend_module_to_snapshot => false}, { insta::assert_snapshot!(name, transcript) });
     }
-    let unseen = Rule::ALL.iter().map(|rule| rule.id()).filter(|id| !rules_seen.contains(*id));
+    // `check` sees no deletions. Those rules have their cases in `deletion`.
+    let of_manifests = Rule::ALL.iter().filter(|rule| !DELETION_RULES.contains(rule));
+    let unseen = of_manifests.map(|rule| rule.id()).filter(|id| !rules_seen.contains(*id));
     failures.extend(unseen.map(|id| format!("no case breaks the rule {id}")));
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

@@ -1,6 +1,7 @@
 //! Admission, through a real API server.
 
 mod cases;
+mod deletion;
 mod grants;
 mod policies;
 mod serving;

@@ -2,6 +2,7 @@
 
 mod access;
 mod connectors;
+mod day_two;
 mod demo;
 mod documents;
 mod grpc;

@@ -414,3 +414,8 @@ cases:
     patch:
       metadata:
         annotations: {cfgate.io/access-policies: staff, cfgate.io/public-paths: /hooks/..}
+  - name: tuning that cloudflared would not take
+    expect: refused
+    patch:
+      metadata:
+        annotations: {cfgate.io/origin-tls-timeout: 1500ms, cfgate.io/origin-keep-alive-connections: "0"}

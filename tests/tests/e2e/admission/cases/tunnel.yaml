@@ -160,3 +160,43 @@ cases:
     expect: refused
     patch:
       spec: {proxy: {}, cloudflared: {extraArgs: [--protocol=quic]}}
+  - name: an id with consent, and no name
+    expect: admitted
+    patch:
+      metadata: {annotations: {cfgate.io/adopt-existing: "true"}}
+      spec:
+        tunnel: {name: null, id: 0f0f0f0f-0000-4000-8000-00000000000f}
+  - name: an id without consent
+    expect: warned
+    patch:
+      spec:
+        tunnel: {id: 0f0f0f0f-0000-4000-8000-00000000000f}
+  - name: neither a name nor an id
+    expect: refused
+    patch:
+      spec:
+        tunnel: {name: null}
+  - name: misspelt switches
+    expect: refused
+    patch:
+      metadata: {annotations: {cfgate.io/paused: ture, cfgate.io/deletion-protection: always}}
+  - name: pod settings that lead out of the pod
+    expect: refused
+    patch:
+      spec:
+        cloudflared:
+          extraEnv: [{name: TUNNEL_TOKEN, value: mine}]
+          extraVolumes: [{name: api, secret: {secretName: cloudflare}}]
+          securityContext: {privileged: true}
+          dnsPolicy: None
+  - name: a keepalive of no time
+    expect: refused
+    patch:
+      spec:
+        originDefaults: {tcpKeepAlive: 0s}
+  - name: cloudflared's tuning beside the proxy
+    expect: warned
+    patch:
+      spec:
+        proxy: {}
+        originDefaults: {disableChunkedEncoding: true}
