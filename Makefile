@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo sandbox test test-images load-images test-cluster conformance test-live lint check-cert-manager bench crds dist
+.PHONY: help build demo sandbox test test-images load-images test-cluster conformance test-live lint check-cert-manager bench fuzz crds dist
 
 HOST = $(shell rustc --print host-tuple)
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
@@ -65,6 +65,9 @@ check-cert-manager: build ## Check the chart and certs/ against the CRDs in the 
 bench: ## Run the benchmarks on a release build
 	cargo build --release --workspace
 	cargo run --release --bin bench
+
+fuzz: ## Fuzz the parsers, for three minutes each
+	tests/fuzz/run.sh
 
 crds: ## Rewrite the generated files
 	UPDATE_GENERATED=1 cargo test --workspace --lib generated

@@ -58,6 +58,8 @@ controller:
   maxIngressRules: 1000
   # The largest configuration of one tunnel.
   maxConfigurationBytes: 1048576
+  # Over a limit: shed leaves out the newest routes of the namespace that takes the most, and close answers 503 for all.
+  overload: shed
   # Lets routes name ExternalName Services, through which a tenant can publish any address that a connector reaches.
   allowExternalNameServices: false
   # Private, loopback or link-local ranges that ExternalBackends and ExternalName Services may lead the proxy to.

@@ -10,6 +10,8 @@ mod admin;
 mod cli;
 mod exchange;
 mod filters;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod limits;
 mod message;
 mod metrics;

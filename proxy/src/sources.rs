@@ -48,8 +48,8 @@ pub(crate) fn load_manifests(paths: &[PathBuf], state: &State) -> anyhow::Result
     for path in paths {
         for file in manifest::files(path).context("--manifests")? {
             let name = file.display();
-            let stream = fs::File::open(&file).with_context(|| format!("reading {name}"))?;
-            manifest::read_each(io::BufReader::new(stream), |document| objects.extend(decode(document, &file)))
+            let text = fs::read(&file).with_context(|| format!("reading {name}"))?;
+            manifest::read_each(&text, |document| objects.extend(decode(document, &file)))
                 .map_err(|error| anyhow!("{name}:{}: {}", error.line, error.message))?;
         }
     }
@@ -59,7 +59,10 @@ pub(crate) fn load_manifests(paths: &[PathBuf], state: &State) -> anyhow::Result
     for object in objects {
         report(&object, &snapshot);
     }
-    let table = compile_local(&snapshot);
+    let (table, left_out) = compile_local(&snapshot);
+    for ((kind, name), fault) in left_out {
+        warn!(%kind, %name, fault, "the route is not served");
+    }
     drop(snapshot);
     let _ = state.install(table, Source::Manifests);
     Ok(())
@@ -94,8 +97,9 @@ fn report(object: &Object, snapshot: &Snapshot) {
     let rejections = binding.attachments.iter().flat_map(|attachment| {
         binding.accepted(attachment).err().into_iter().chain(binding.reference_faults(attachment))
     });
-    let faults =
-        rejections.map(|rejection| rejection.finding.to_string()).chain(route.faults().map(ToString::to_string));
+    let faults = rejections
+        .map(|rejection| rejection.finding.to_string())
+        .chain(route.faults_in_proxy().map(ToString::to_string));
     for fault in faults.collect::<BTreeSet<_>>() {
         warn!(%kind, %name, fault, "the route is not served as it is written");
     }

@@ -58,7 +58,7 @@ impl State {
             return Err(Outranked);
         }
         let hosts = table.hosts.len();
-        let (routes, faults) = Routes::compile(table, &self.metrics);
+        let (routes, faults) = Routes::compile(table, self.routes().as_deref(), &self.metrics);
         let known = self.status().faults;
         for fault in faults.iter().filter(|fault| !known.contains(fault)) {
             warn!(fault, "part of the table cannot be used");

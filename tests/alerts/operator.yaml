@@ -53,6 +53,21 @@ tests:
               summary: 2 connectors of CloudflareTunnel edge/main serve an old configuration.
               description: Deleted routes may still be served. The connectors' logs say why they reject the new one.
 
+  - name: routes that stay left out fire, and a passing overload does not
+    interval: 1m
+    input_series:
+      - series: flaregate_routes_left_out{namespace="flaregate-system", kind="CloudflareTunnel", resource_namespace="edge", name="main", from="document"}
+        values: 1x2 0x7 3x20
+    alert_rule_test:
+      - {alertname: FlaregateRoutesLeftOut, eval_time: 12m}
+      - alertname: FlaregateRoutesLeftOut
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: flaregate-system, kind: CloudflareTunnel, resource_namespace: edge, name: main}
+            exp_annotations:
+              summary: CloudflareTunnel edge/main has no room for 3 of its routes.
+              description: Their Accepted condition has the reason LeftOut, and names the limit.
+
   - name: failed records count, and pending ones do not
     interval: 1m
     input_series:

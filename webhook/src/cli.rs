@@ -119,7 +119,7 @@ impl Cli {
         }
 
         let client =
-            kube::Client::try_default().await.context("no cluster to serve: set KUBECONFIG, or run in a Pod")?;
+            flaregate_shared::watch::client().await.context("no cluster to serve: set KUBECONFIG, or run in a Pod")?;
         let kinds: Vec<Kind> = self.settings.kinds().into_iter().filter(|kind| kind.is_read_by_rules()).collect();
         let cache = Cache::start(client.clone(), &kinds, self.settings, |_, _| {});
         // Half a cache would pass our own routes as foreign, so the port stays closed until it is whole.
@@ -130,7 +130,7 @@ impl Cli {
         listening.store(true, Ordering::Relaxed);
         info!(address = %self.bind_address, "serving");
 
-        let router = Reviewer::new(client, cache, self.missing_grant, policies, metrics).into_router();
+        let router = Reviewer::new(client, cache, self.missing_grant, policies, metrics)?.into_router();
         Server { listener, certificate, router, shutdown_delay: self.shutdown_delay }.run(leaving).await;
         Ok(())
     }

@@ -42,6 +42,14 @@ groups:
           summary: "{{ $value }} connectors of {{ $labels.kind }} {{ $labels.resource_namespace }}/{{ $labels.name }} serve an old configuration."
           description: Deleted routes may still be served. The connectors' logs say why they reject the new one.
 
+      - alert: FlaregateRoutesLeftOut
+        expr: max by (namespace, kind, resource_namespace, name) (flaregate_routes_left_out{namespace="flaregate-system"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.resource_namespace }}/{{ $labels.name }} has no room for {{ $value }} of its routes."
+          description: Their Accepted condition has the reason LeftOut, and names the limit.
+
       - alert: FlaregateCloudflareFailing
         expr: |
           sum by (namespace) (rate(flaregate_cloudflare_requests_total{namespace="flaregate-system", status=~"5..|none"}[15m]))

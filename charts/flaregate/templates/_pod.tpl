@@ -55,6 +55,7 @@ readinessProbe:
 - {{ printf "--log-level=%s" .Values.log.level | quote }}
 - --installation-namespace={{ include "flaregate.installationNamespace" . }}
 - --cluster-domain={{ .Values.controller.clusterDomain }}
+- --overload={{ .Values.controller.overload | default "shed" }}
 - --max-ingress-rules={{ int .Values.controller.maxIngressRules }}
 - --max-configuration-bytes={{ int .Values.controller.maxConfigurationBytes }}
 {{- if .Values.controller.allowExternalNameServices }}

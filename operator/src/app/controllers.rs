@@ -25,7 +25,11 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
     let access = Arc::new(access::Memory::default());
     let owners = Arc::new(Owners::new(options.clone(), access.clone()));
     let deliveries = Arc::new(Deliveries::new(options.clone()));
-    let statuses = Arc::new(Statuses { published: owners.documents.published.clone(), deliveries: deliveries.clone() });
+    let statuses = Arc::new(Statuses {
+        published: owners.documents.published.clone(),
+        omissions: owners.documents.omissions.clone(),
+        deliveries: deliveries.clone(),
+    });
 
     let own = [
         managed::<CloudflareTunnel>(owners.clone()),

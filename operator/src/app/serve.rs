@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use flaregate_shared::runtime::shutdown_signal;
-use flaregate_shared::watch::Cache;
+use flaregate_shared::watch::{self, Cache};
 use flaregate_shared::{ApiGroup, Key, Settings};
 use futures::StreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -14,13 +14,12 @@ use k8s_openapi::api::core::v1::{Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::Event;
 use kube::{Api, Client};
 use tokio::runtime::Handle;
 use tokio_util::context::TokioContext;
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::info;
 
 use super::{Cli, controllers, notice};
 use crate::base::Fence;
@@ -98,7 +97,7 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     }
 }
 
-/// Checks the cluster's APIs and starts the watches that fill the snapshot.
+/// Checks the cluster's APIs and starts the watches that fill the snapshot. The client is for further watches.
 pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
     ensure!(
         cli.settings().installation_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty()),
@@ -108,14 +107,15 @@ pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
     preflight::check_apis(&client, &cli.settings()).await?;
 
     let controllers = controllers(&cli.planes);
-    let cache = Cache::start(client.clone(), &cli.settings().kinds(), cli.settings(), {
+    let watcher = watch::client().await?;
+    let cache = Cache::start(watcher.clone(), &cli.settings().kinds(), cli.settings(), {
         let controllers = controllers.clone();
         move |snapshot, change| notice(&controllers, change, snapshot)
     });
     let wiring = Wiring {
         cache,
         controllers,
-        store: Arc::new(client.clone()),
+        store: Arc::new(client),
         transport: Arc::new(HttpTransport::new().context("cannot set up TLS; are CA certificates installed?")?),
         api_url: cli.cloudflare_api_url.clone(),
         request_timeout: cli.cloudflare_request_timeout,
@@ -125,7 +125,7 @@ pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
         // The panic hook has printed it.
         on_panic: drop,
     };
-    Ok((wiring, client))
+    Ok((wiring, watcher))
 }
 
 async fn lead(context: &Arc<Context>, mut election: Option<Candidacy>, stop: &CancellationToken) -> anyhow::Result<()> {
@@ -178,8 +178,7 @@ async fn wake_readers(context: Arc<Context>, client: Client, resource: ApiResour
     let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
     // The readers of pods list them by namespace.
     let is_pod = resource == Pod::resource();
-    let config = watcher::Config { label_selector, ..watcher::Config::default() };
-    let mut events = watcher::watcher(api, config.page_size(100)).default_backoff().boxed();
+    let mut events = watch::events(resource.kind.clone(), api, label_selector);
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Apply(object) | Event::Delete(object)) => {
@@ -188,8 +187,7 @@ async fn wake_readers(context: Arc<Context>, client: Client, resource: ApiResour
             }
             // Anything may have changed while the watch was broken.
             Ok(Event::InitDone) => context.wake_readers(&resource.kind, None),
-            Ok(Event::Init | Event::InitApply(_)) => {}
-            Err(error) => warn!(kind = resource.kind, %error, "watch failed; retrying"),
+            Ok(Event::Init | Event::InitApply(_)) | Err(_) => {}
         }
     }
 }

@@ -34,6 +34,7 @@ struct Series {
     records: Family<Labels, Gauge>,
     ingress_rules: Family<Labels, Gauge>,
     stale_connectors: Family<Labels, Gauge>,
+    routes_left_out: Family<Labels, Gauge>,
     leader: Gauge,
     cftunnel: cftunnel::Series,
 }
@@ -73,6 +74,7 @@ impl Metrics {
         own.register("dns_records", "Records of a CloudflareDNS, by state", series.records.clone());
         own.register("tunnel_ingress_rules", "Rules that a tunnel's routes need", series.ingress_rules.clone());
         own.register("tunnel_stale_connectors", "Connectors on an old document", series.stale_connectors.clone());
+        own.register("routes_left_out", "Routes that a limit has no room for", series.routes_left_out.clone());
         own.register("leader", "1 while this process runs the controllers", series.leader.clone());
         series.cftunnel.register(&mut registry);
         registry
@@ -125,11 +127,12 @@ impl Metrics {
 
     /// None drops the series.
     pub fn stale_connectors(&self, kind: Kind, key: &Key, count: Option<usize>) {
-        let labels = with(object(key), "kind", kind.name());
-        match count {
-            Some(count) => _ = self.0.stale_connectors.get_or_create(&labels).set(saturate(count)),
-            None => _ = self.0.stale_connectors.remove(&labels),
-        }
+        set_or_drop(&self.0.stale_connectors, &with(object(key), "kind", kind.name()), count);
+    }
+
+    /// `from` is `document` or `table`. None drops the series.
+    pub fn routes_left_out(&self, kind: Kind, key: &Key, from: &str, count: Option<usize>) {
+        set_or_drop(&self.0.routes_left_out, &with(with(object(key), "kind", kind.name()), "from", from), count);
     }
 
     pub fn leading(&self) {
@@ -147,6 +150,13 @@ impl Metrics {
             }
             _ => {}
         }
+    }
+}
+
+fn set_or_drop(family: &Family<Labels, Gauge>, labels: &Labels, count: Option<usize>) {
+    match count {
+        Some(count) => _ = family.get_or_create(labels).set(saturate(count)),
+        None => _ = family.remove(labels),
     }
 }
 

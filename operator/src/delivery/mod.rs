@@ -28,13 +28,12 @@ use crate::base::{Failure, sha256_hex};
 use crate::control::conditions::Verdict;
 use crate::control::secrets::key_pair;
 use crate::control::{Controller, Next, Pass};
-use crate::plane::{AUTH_DIGEST, Layout, Options, all_mount_ca_pool};
+use crate::plane::{AUTH_DIGEST, Layout, Omissions, Options, ROUTES_LEFT_OUT, all_mount_ca_pool, describe_left_out};
 
 pub const PUSHED: &str = "cf.k8s.lex.la/ProxyConfigPushed";
 pub const STORED: &str = CONFIG_STORED;
 /// A Secret holds 1 MiB.
 const LARGEST_COPY: usize = 1024 * 1024;
-const ROUTES_IN_MESSAGE: usize = 5;
 const RETRY: Duration = Duration::from_secs(1);
 /// A pod that has just started may miss a push or two.
 const PATIENCE: u32 = 3;
@@ -43,6 +42,7 @@ pub struct Deliveries {
     options: Options,
     sent: Mutex<HashMap<PlaneId, Sent>>,
     pusher: Pusher,
+    pub omissions: Omissions,
 }
 
 /// What a plane's pods were last sent.
@@ -61,7 +61,7 @@ struct Sent {
 
 impl Deliveries {
     pub fn new(options: Options) -> Self {
-        Self { options, sent: Mutex::default(), pusher: Pusher::default() }
+        Self { options, sent: Mutex::default(), pusher: Pusher::default(), omissions: Omissions::new("table") }
     }
 
     /// The conditions that say how a plane's table is faring. There are none before its first delivery.
@@ -85,6 +85,7 @@ async fn reconcile(deliveries: &Deliveries, pass: &Pass) -> Result<Next, Failure
     };
     let Some((layout, planes)) = locate(&plane, &deliveries.options, &context.cache.read()) else {
         deliveries.sent.lock().remove(&plane);
+        deliveries.omissions.forget(pass, &plane);
         context.metrics.cftunnel().plane_removed(&plane);
         return Ok(Next::OnChange);
     };
@@ -100,7 +101,7 @@ async fn reconcile(deliveries: &Deliveries, pass: &Pass) -> Result<Next, Failure
     let (certificates, has_ca_pool) = (certificates(pass, &planes).await?, all_mount_ca_pool(&pods));
     let inputs =
         Inputs { plane: &plane, planes: &planes, certificates: &certificates, served: &sent.access_hosts, has_ca_pool };
-    let Compiled { table, shed, tally } = table::compile(&inputs, &context.cache.read());
+    let Compiled { table, left_out, tally } = table::compile(&inputs, &context.cache.read());
     sent.access_hosts = table.access_hosts.iter().cloned().collect();
     let (pushed, stored) = match sent.copy(&table, &layout) {
         Ok(copy) => tokio::join!(push(pass, &deliveries.pusher, table, &pods, &mut sent), store(pass, &layout, &copy)),
@@ -111,16 +112,12 @@ async fn reconcile(deliveries: &Deliveries, pass: &Pass) -> Result<Next, Failure
     }
 
     sent.failures = if pushed.is_ok() { 0 } else { sent.failures.saturating_add(1) };
-    let left_out = shed.iter().take(ROUTES_IN_MESSAGE).map(|(kind, key)| format!("{kind} {key}"));
-    let (count, left_out) = (shed.len(), Vec::from_iter(left_out).join(", "));
-    let no_room = format!(
-        "the table has no room for {count} of its routes, such as {left_out}. Fix: give them fewer hostnames or matches"
-    );
+    deliveries.omissions.record(pass, &plane, &left_out);
     let verdicts = vec![
-        match pushed.as_ref().err().filter(|_| sent.failures >= PATIENCE) {
-            Some(failure) => Verdict::fails(PUSHED, "ProxyConfigPushFailed", &failure.message),
-            None if shed.is_empty() => Verdict::holds(PUSHED, "ProxyConfigPushed"),
-            None => Verdict::fails(PUSHED, "RoutesLeftOut", no_room),
+        match (pushed.as_ref().err().filter(|_| sent.failures >= PATIENCE), describe_left_out(&left_out)) {
+            (Some(failure), _) => Verdict::fails(PUSHED, "ProxyConfigPushFailed", &failure.message),
+            (None, Some(no_room)) => Verdict::fails(PUSHED, ROUTES_LEFT_OUT, no_room),
+            (None, None) => Verdict::holds(PUSHED, "ProxyConfigPushed"),
         },
         stored.clone().unwrap_or_else(|failure| Verdict::fails(STORED, "ProxyConfigStoreFailed", failure.message)),
     ];

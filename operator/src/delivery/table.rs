@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use flaregate_shared::access::{required_application, requirement_on};
 use flaregate_shared::api::AccessDependency;
-use flaregate_shared::proxy::{self, ClientCertificate, LARGEST_TABLE, Roots};
-use flaregate_shared::routing::{Entry, Gate, Guard, PlaneId, ProxyBackend, Table};
+use flaregate_shared::proxy::{self, ClientCertificate, Roots};
+use flaregate_shared::routing::{Entry, Gate, Guard, LeftOut, PlaneId, ProxyBackend, Table};
 use flaregate_shared::{Key, Kind, Snapshot};
 
 use crate::base::cftunnel::Tally;
-
-/// Leaves room for client certificates.
-const LARGEST_ROUTES: usize = LARGEST_TABLE / 4 * 3;
 
 pub struct Inputs<'a> {
     pub plane: &'a PlaneId,
@@ -26,8 +23,7 @@ pub struct Inputs<'a> {
 
 pub struct Compiled {
     pub table: proxy::Table,
-    /// The routes that the table has no room for.
-    pub shed: BTreeSet<(Kind, Key)>,
+    pub left_out: LeftOut,
     pub tally: Tally,
 }
 
@@ -53,15 +49,15 @@ pub fn compile(inputs: &Inputs<'_>, snapshot: &Snapshot) -> Compiled {
     let guard =
         |entry: &Entry<'_>| if is_vouched_for(entry) { Guard::Protected(Gate::default()) } else { Guard::Denied };
     let mut ranked = Table::proxied(planes, snapshot, guard);
-    let (mut table, shed) =
-        ranked.compile_within(LARGEST_ROUTES, |ranked| ranked.compile(tunnel, certificates, snapshot));
+    let mut table = ranked.compile_within(tunnel, certificates, snapshot);
 
     let protected = ranked.access_hosts().into_iter().filter(|(_, guard)| **guard != Guard::Denied);
     table.access_hosts = protected.map(|(hostname, _)| hostname.to_string()).collect();
     // A pod without the file would fail even the origins that the system's roots vouch for.
     let settings = table.upstreams.iter_mut().filter_map(|upstream| upstream.tls.as_mut());
     settings.filter(|tls| !has_ca_pool && tls.roots == Roots::OriginPool).for_each(|tls| tls.roots = Roots::System);
-    Compiled { table, shed, tally: if tunnel.is_none() { tally(&ranked, plane, snapshot) } else { Tally::default() } }
+    let tally = if tunnel.is_none() { tally(&ranked, plane, snapshot) } else { Tally::default() };
+    Compiled { table, left_out: ranked.left_out, tally }
 }
 
 /// Counts the plane's own routes, and not those that it serves for others on its tunnel.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use flaregate_shared::api::{AccessDependency, CloudflareTunnel};
 use flaregate_shared::model::origin::{H2cClash, JwtCheck};
-use flaregate_shared::routing::{Document, Fallback, IngressRule, Table};
+use flaregate_shared::routing::{Document, Fallback, IngressRule, LeftOut, Table};
 use flaregate_shared::{Key, Snapshot};
 use serde_json::Value;
 
@@ -37,6 +37,7 @@ pub struct Desired {
     /// How many rules the routes need, even if that is over a limit.
     pub rules: usize,
     pub routes: usize,
+    pub left_out: LeftOut,
     /// The limit that replaced the document with a single 503.
     pub excess: Option<String>,
     /// Says how many rules answer 503 because the image lacks h2c.
@@ -47,13 +48,17 @@ impl Desired {
     /// One rule that sends everything to the proxy, so that routes cost no call to Cloudflare.
     pub fn all_to_proxy() -> Self {
         let (document, clearance) = (Document::proxied([]), Clearance::default());
-        Self { document, clearance, rules: 1, routes: 0, excess: None, h2c_warning: None }
+        Self { document, clearance, rules: 1, routes: 0, left_out: LeftOut::new(), excess: None, h2c_warning: None }
     }
 
     pub fn of(routes: &Routes<'_>, mut clearance: Clearance, snapshot: &Snapshot) -> Self {
         let spec = &routes.tunnel.spec;
-        let table = Table::of_tunnel(&routes.key(), routes.is_proxied, snapshot, |it| clearance.protections.guard(it));
-        let mut document = table.document(spec);
+        let mut table =
+            Table::of_tunnel(&routes.key(), routes.is_proxied, snapshot, |it| clearance.protections.guard(it));
+        let entries = table.entries.len();
+        let mut document = table.document_within(spec, snapshot.settings());
+        let missing = if routes.is_proxied { table.left_out.len() } else { entries - table.entries.len() };
+        clearance.leave_out(&table);
         if routes.has_ca_pool != Some(true) {
             // A connector that cannot read the file keeps its previous document, withdrawn routes and all.
             document.origin_request.ca_pool = None;
@@ -69,6 +74,7 @@ impl Desired {
 
         let mut served =
             BTreeSet::from_iter(table.entries.iter().map(|(entry, _)| (entry.route.kind, &entry.route.key)));
+        served.retain(|(kind, key)| !table.left_out.contains_key(&(*kind, (*key).clone())));
         let load = document.load();
         // The old receipts stay beside the new until the write is confirmed. The single 503 needs none, which makes room.
         let receipts = receipts::during_write(routes.stored_receipts(), &clearance.receipts);
@@ -77,7 +83,15 @@ impl Desired {
             (document, served) = (Document::overloaded(), BTreeSet::new());
             clearance.deny_all("the tunnel is over a limit, and answers 503 for every route");
         }
-        Self { document, clearance, rules: load.rules, routes: served.len(), excess, h2c_warning }
+        Self {
+            document,
+            clearance,
+            rules: load.rules + missing,
+            routes: served.len(),
+            left_out: table.left_out,
+            excess,
+            h2c_warning,
+        }
     }
 
     /// The rules that forward for routes which ask for no login, on hosts whose Access-required routes are all denied.

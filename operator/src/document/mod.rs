@@ -14,7 +14,7 @@ pub use comparison::managed;
 pub(crate) use desired::{Desired, Routes};
 use flaregate_shared::Kind;
 use flaregate_shared::api::AccessDependency;
-use flaregate_shared::routing::Document;
+use flaregate_shared::routing::{Document, PlaneId};
 pub(crate) use protection::{
     AccessCheck, Clearance, OVERLAPPED, Protection, Protections, Published, RouteHost, UNAVAILABLE,
 };
@@ -27,6 +27,7 @@ use crate::base::Failure;
 use crate::cloudflare::{Error, LONGEST_FLIGHT, Priority, StoredDocument, TunnelApi, ingress_rules};
 use crate::control::conditions::Verdict;
 use crate::control::{Action, Change, Pass, Summary};
+use crate::plane::{Omissions, ROUTES_LEFT_OUT, describe_left_out};
 
 /// Every new version makes each connector rebuild all its connection pools.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,6 +35,7 @@ const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Documents {
     pub access: Arc<dyn AccessCheck>,
     pub published: Arc<Published>,
+    pub omissions: Arc<Omissions>,
     memory: Memory,
 }
 
@@ -50,7 +52,12 @@ pub(crate) struct Plan {
 
 impl Documents {
     pub fn new(access: Arc<dyn AccessCheck>) -> Self {
-        Self { access, published: Arc::default(), memory: Memory::default() }
+        Self {
+            access,
+            published: Arc::default(),
+            omissions: Arc::new(Omissions::new("document")),
+            memory: Memory::default(),
+        }
     }
 
     /// Without `routes`, everything goes to the proxy.
@@ -150,7 +157,11 @@ impl Documents {
 
     /// Tells routes and people what has been published, once its receipts are saved. It fails if that is a 503 for all.
     pub async fn announce(&self, pass: &Pass, desired: Desired) -> Result<(), Failure> {
+        self.omissions.record(pass, &PlaneId::Tunnel(pass.key.clone()), &desired.left_out);
         self.published.announce(pass, desired.clearance).await;
+        if let Some(note) = describe_left_out(&desired.left_out) {
+            pass.warn(ROUTES_LEFT_OUT, &note).await;
+        }
         if let Some(note) = &desired.h2c_warning {
             pass.warn("IncompatibleConnectorImage", note).await;
         }
@@ -186,6 +197,7 @@ impl Documents {
         pass.context.metrics.stale_connectors(pass.kind, &pass.key, None);
         if pass.kind == Kind::Tunnel {
             self.published.remove(&pass.key);
+            self.omissions.forget(pass, &PlaneId::Tunnel(pass.key.clone()));
             self.access.forget(pass);
         }
     }
@@ -201,10 +213,15 @@ impl Plan {
     pub fn summary(&self, name: &str, id: Option<&str>) -> Summary {
         let before = self.stored.as_ref().map(|stored| &stored.config).filter(|config| !config.is_null());
         let action = if before.is_some() { Action::Update } else { Action::Create };
-        let Desired { document, clearance, excess, .. } = &self.desired;
+        let Desired { document, clearance, excess, left_out, .. } = &self.desired;
         let write =
             Change::new(action, "configuration", name, id).between(before.and_then(replaced), Some(json!(document)));
-        let problems = excess.as_deref().map(overloaded).into_iter().chain(clearance.protections.denials());
+        let problems = excess
+            .as_deref()
+            .map(overloaded)
+            .into_iter()
+            .chain(describe_left_out(left_out))
+            .chain(clearance.protections.denials());
         Summary::new(self.is_change.then_some(write), problems)
     }
 }

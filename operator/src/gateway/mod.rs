@@ -29,7 +29,7 @@ use crate::control::pause::PAUSED;
 use crate::control::{Controller, Next, Pass};
 use crate::delivery::Deliveries;
 use crate::document::Published;
-use crate::plane::DedicatedStatus;
+use crate::plane::{DedicatedStatus, Omissions};
 
 const ACCEPTED: &str = "Accepted";
 const RESOLVED_REFS: &str = "ResolvedRefs";
@@ -59,6 +59,8 @@ struct Report {
 
 pub struct Statuses {
     pub published: Arc<Published>,
+    /// What the documents leave out.
+    pub omissions: Arc<Omissions>,
     pub deliveries: Arc<Deliveries>,
 }
 
@@ -101,7 +103,7 @@ impl Statuses {
 
     fn report(&self, object: &Object, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
         match object {
-            Object::Route(route) => route::report(route, snapshot, &self.published, now),
+            Object::Route(route) => route::report(route, snapshot, self, now),
             Object::BackendTlsPolicy(policy) => backend_tls::report(policy, snapshot, now),
             Object::Gateway(gateway) if snapshot.class(&gateway.class).is_none() => {
                 parents::classless_report(gateway, snapshot, now)

@@ -7,18 +7,21 @@ use flaregate_shared::model::route::Route;
 use flaregate_shared::routing::{Attachment, Binding, Reason, shadow};
 use flaregate_shared::{ApiGroup, Finding, Rule, Snapshot};
 use jiff::Timestamp;
+use serde_json::json;
 
-use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, stored_conditions, with_entries};
+use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, Statuses, items, stored_conditions, with_entries};
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
 use crate::document::{OVERLAPPED, Protection, Published, UNAVAILABLE};
+use crate::plane::LEFT_OUT;
 
 pub(super) const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 pub const SHADOWED: &str = "cf.k8s.lex.la/RouteShadowed";
 const ACCESS_PROTECTED: &str = "AccessProtected";
 
-pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, now: Timestamp) -> Report {
+pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, now: Timestamp) -> Report {
+    let published = &*statuses.published;
     let binding = Binding::of(route, snapshot);
     let mut events = events(&binding);
     let entries = binding.attachments.iter().filter_map(|attachment| {
@@ -28,6 +31,12 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, 
             events.push((EventType::Warning, "RouteShadowed", message));
         }
         verdicts.extend(protection(route, attachment, published));
+        if let Some(why) = left_out(route, attachment, statuses).filter(|_| binding.accepted(attachment).is_ok()) {
+            for verdict in verdicts.iter_mut().filter(|it| [ACCEPTED, ACCESS_PROTECTED].contains(&it.name)) {
+                *verdict = Verdict::fails(verdict.name, LEFT_OUT, &why);
+            }
+            events.push((EventType::Warning, LEFT_OUT, why));
+        }
         // After a restart, what was said about protection stands until the tunnel has had its first pass.
         let is_awaited = route.access_required.is_some() && attachment.admitting_tunnel().is_some();
         Some(ParentStatus {
@@ -48,12 +57,27 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, published: &Published, 
     Report { status, events, ..Report::default() }
 }
 
+/// Why the plane has no room for the route. After a restart, what was said stands until the plane has published.
+fn left_out(route: &Route, attachment: &Attachment<'_>, statuses: &Statuses) -> Option<String> {
+    let plane = attachment.plane.as_ref().ok()?;
+    let sources =
+        [plane.tunnel().map(|_| &*statuses.omissions), plane.is_proxied().then_some(&statuses.deliveries.omissions)];
+    let as_stored = || {
+        let status = route.status_mentions(LEFT_OUT).then(|| route.status())?;
+        let own =
+            items(&status, "parents").find(|it| it.get("parentRef") == Some(&json!(attachment.parent.reference)))?;
+        stored_conditions(own).into_iter().find(|it| it.reason == LEFT_OUT).map(|it| it.message)
+    };
+    sources.into_iter().flatten().find_map(|source| source.of(&plane.id(), route).unwrap_or_else(as_stored))
+}
+
 /// The first match that another route takes from this one. The condition is `cf.k8s.lex.la`'s.
 fn shadowing(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snapshot) -> Option<String> {
     let plane = *attachment.plane.as_ref().ok().filter(|plane| plane.tunnel().is_none())?;
     let entries = binding.entries_on(plane);
     let mut own = entries.iter().filter(|entry| entry.gateway.key == attachment.gateway.key);
-    own.find_map(|entry| shadow::loss(entry, plane, snapshot)).map(|finding| finding.to_string())
+    let mut rivals = shadow::Rivals::new(plane, snapshot);
+    own.find_map(|entry| rivals.loss(entry)).map(|finding| finding.to_string())
 }
 
 /// What the parent's tunnel has published for an Access-required route, once it has.

@@ -2,7 +2,7 @@
 //!
 //! Record, application and rule are read from Cloudflare, since those are what a request meets. The cluster says why.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -136,14 +136,19 @@ async fn walk(context: &Arc<Context>, owners: &Owners, request: &Request, trail:
     let Some(own) = own else {
         let snapshot = context.cache.read();
         let together = Some(planes_on(id, &snapshot)).filter(|planes| planes.contains(&plane));
-        let table = Table::proxied(&together.unwrap_or_else(|| vec![plane.clone()]), &snapshot, |_| Guard::Denied);
+        let mut table = Table::proxied(&together.unwrap_or_else(|| vec![plane.clone()]), &snapshot, |_| Guard::Denied);
+        table.compile_within(None, &BTreeMap::new(), &snapshot);
         return follow_rule(rule, (&table, &Document::proxied([])), &Protections::default(), request, &snapshot, trail);
     };
     let routes = Routes { tunnel: own, is_proxied: own.spec.is_proxied() && own.is_proxy_in_use(), has_ca_pool: None };
     let protections = owners.documents.access.check(&pass, &tunnel, &routes).await.protections;
     let snapshot = context.cache.read();
-    let table = Table::of_tunnel(&pass.key, routes.is_proxied, &snapshot, |entry| protections.guard(entry));
-    follow_rule(rule, (&table, &table.document(&own.spec)), &protections, request, &snapshot, trail)
+    let mut table = Table::of_tunnel(&pass.key, routes.is_proxied, &snapshot, |entry| protections.guard(entry));
+    let document = table.document_within(&own.spec, snapshot.settings());
+    if routes.is_proxied {
+        table.compile_within(Some(own), &BTreeMap::new(), &snapshot);
+    }
+    follow_rule(rule, (&table, &document), &protections, request, &snapshot, trail)
 }
 
 /// None if the name leads somewhere other than a tunnel.
@@ -303,8 +308,17 @@ fn follow_rule(
             format!("the routes ask for {}, which is not published yet; see `plan`", describe_rule(wanted_rule)),
         ));
     }
-    let Some((entry, _)) = table.entries.iter().find(|(entry, _)| coverage::takes(entry, &request.host, &request.path))
-    else {
+    let taker = table.entries.iter().find(|(entry, _)| coverage::takes(entry, &request.host, &request.path));
+    let left_out = routes_for(&request.host, snapshot).find_map(|route| {
+        let why = table.left_out.get(&(route.kind, route.key.clone()))?;
+        Some(format!("{} {} asks for {}, but {why}", route.kind, route.key, request.host))
+    });
+    match (left_out, taker) {
+        (Some(note), Some((entry, _))) if entry.action != Action::Unavailable => trail.pass("Route", note),
+        (Some(note), _) => return Err(stop("Route", note)),
+        (None, _) => {}
+    }
+    let Some((entry, _)) = taker else {
         return Err(stop(
             "Route",
             format!("none matches, so the tunnel's fallback answers; {}", why_unrouted(&request.host, snapshot)),

@@ -45,8 +45,10 @@ pub fn read(paths: &[PathBuf], namespace: &str) -> anyhow::Result<Vec<Manifest>>
     Ok(manifests)
 }
 
-fn read_stream(name: &str, stream: impl Read, namespace: &str) -> anyhow::Result<Vec<Manifest>> {
-    let (documents, error) = manifest::read(stream);
+fn read_stream(name: &str, mut stream: impl Read, namespace: &str) -> anyhow::Result<Vec<Manifest>> {
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes).with_context(|| format!("reading {name}"))?;
+    let (documents, error) = manifest::read(&bytes);
     if let Some(error) = error {
         bail!("{name}:{}: {}", error.line, error.message);
     }

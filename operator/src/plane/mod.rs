@@ -1,11 +1,13 @@
 //! A plane is the pods that serve one tunnel. This is what those who render them, feed them and report on them share.
 
 mod layout;
+mod left_out;
 mod options;
 
 pub use flaregate_shared::model::pod_extras::CA_VOLUME;
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 pub use layout::{Labels, Layout, MANAGED_BY, PLANE_LABEL};
+pub use left_out::{LEFT_OUT, Omissions, ROUTES_LEFT_OUT, describe_left_out};
 pub use options::Options;
 
 use crate::base::Failure;

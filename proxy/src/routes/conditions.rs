@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use flaregate_shared::model::path::PathMatch;
-use flaregate_shared::model::re2;
+use flaregate_shared::model::re2::{self, Regex};
 use flaregate_shared::proxy::{Match, Scheme, ValueMatch};
 use foldhash::HashMap;
 use http::{HeaderMap, HeaderName, Method};
-use regex::Regex;
 use url::form_urlencoded;
 
 use crate::message::hop;
@@ -76,11 +75,22 @@ impl Predicate {
     }
 }
 
-/// Compiles each expression of a table once, however many hostnames its route has.
-#[derive(Default)]
-pub(crate) struct Regexes(HashMap<String, Result<Arc<Regex>, String>>);
+/// The compiled expressions of a table, by their pattern.
+pub(crate) type Compiled = HashMap<Box<str>, Arc<Regex>>;
 
-impl Regexes {
+/// Compiles each expression of a table once, however many hostnames its route has, unless the last table had it too.
+pub(crate) struct Regexes<'a> {
+    earlier: Option<&'a Compiled>,
+    pub compiled: Compiled,
+    /// The operator keeps a table within the budget, but a stored one may be older than that.
+    unspent: usize,
+}
+
+impl<'a> Regexes<'a> {
+    pub(crate) fn after(earlier: Option<&'a Compiled>) -> Self {
+        Self { earlier, compiled: Compiled::default(), unspent: re2::TABLE_BUDGET }
+    }
+
     pub(crate) fn path(&mut self, path: &PathMatch) -> Result<Pattern, String> {
         match path {
             PathMatch::Exact(path) => Ok(Pattern::Exact(path.as_str().into())),
@@ -115,8 +125,23 @@ impl Regexes {
     }
 
     fn regex(&mut self, pattern: &str) -> Result<Pattern, String> {
-        let compile = || re2::compile(pattern).map(Arc::new);
-        let compiled = self.0.entry(pattern.to_owned()).or_insert_with(compile).clone();
-        compiled.map(Pattern::Regex).map_err(|why| format!("the pattern {pattern:?} does not compile: {why}"))
+        if let Some(known) = self.compiled.get(pattern) {
+            return Ok(Pattern::Regex(known.clone()));
+        }
+        let unspent = self.unspent.checked_sub(re2::cost_in_proxy(pattern)).ok_or_else(|| {
+            format!(
+                "the pattern {pattern:?} takes the table over its {} MiB for regular expressions",
+                re2::TABLE_BUDGET >> 20
+            )
+        })?;
+        let regex = match self.earlier.and_then(|earlier| earlier.get(pattern)) {
+            Some(known) => known.clone(),
+            None => {
+                re2::compile(pattern).map_err(|why| format!("the pattern {pattern:?} does not compile: {why}"))?.into()
+            }
+        };
+        self.unspent = unspent;
+        self.compiled.insert(pattern.into(), regex.clone());
+        Ok(Pattern::Regex(regex))
     }
 }

@@ -41,7 +41,7 @@ impl Host {
         host: &wire::Host,
         rules: &[wire::Rule],
         series: Arc<Series>,
-        regexes: &mut Regexes,
+        regexes: &mut Regexes<'_>,
         faults: &mut Vec<String>,
     ) -> Self {
         let compile = |entry: &wire::Entry| {
@@ -72,7 +72,7 @@ impl Host {
 
 impl Entry {
     /// A match that does not compile is left out, unless it requires Access: then it is widened into a denial.
-    fn compile(entry: &wire::Entry, regexes: &mut Regexes) -> (Option<Self>, Option<String>) {
+    fn compile(entry: &wire::Entry, regexes: &mut Regexes<'_>) -> (Option<Self>, Option<String>) {
         let wire::Entry { ref matches, rule, listener, access_required } = *entry;
         let (path, conditions) = (regexes.path(&matches.path), regexes.conditions(matches));
         let fault = path.as_ref().err().or(conditions.as_ref().err()).cloned();

@@ -25,24 +25,26 @@ pub(crate) struct Routes {
     wildcards: HashMap<Box<str>, Host>,
     nameless: Option<Host>,
     access_hosts: HashSet<String>,
+    regexes: conditions::Compiled,
     pub rules: Vec<Rule>,
     pub upstreams: Vec<Upstream>,
 }
 
 impl Routes {
     /// Also gives what cannot be used, and why.
-    pub(crate) fn compile(table: Table, metrics: &Metrics) -> (Self, Vec<String>) {
+    pub(crate) fn compile(table: Table, earlier: Option<&Self>, metrics: &Metrics) -> (Self, Vec<String>) {
         metrics.prune();
         let mut faults = Vec::new();
         let mut routes = Self {
             exact: HashMap::default(),
             wildcards: HashMap::default(),
             nameless: None,
+            regexes: HashMap::default(),
             upstreams: compile_upstreams(&table, &mut faults),
             rules: table.rules.iter().map(|rule| Rule::compile(rule, &mut faults)).collect(),
             access_hosts: table.access_hosts.into_iter().collect(),
         };
-        let mut regexes = conditions::Regexes::default();
+        let mut regexes = conditions::Regexes::after(earlier.map(|earlier| &earlier.regexes));
         for host in table.hosts {
             let series = metrics.series(host.hostname.as_deref().unwrap_or("*"));
             let compiled = Host::compile(&host, &table.rules, series, &mut regexes, &mut faults);
@@ -52,6 +54,7 @@ impl Routes {
                 None => routes.nameless.replace(compiled),
             };
         }
+        routes.regexes = regexes.compiled;
         faults.dedup();
         faults.truncate(MOST_FAULTS);
         (routes, faults)

@@ -104,7 +104,7 @@ proptest! {
 
     #[test]
     fn lookup_finds_what_a_plain_reading_finds(table in any_table(), requests in vec(any_request(), 30)) {
-        let (routes, faults) = Routes::compile(table.clone(), &Metrics::default());
+        let (routes, faults) = Routes::compile(table.clone(), None, &Metrics::default());
         prop_assert!(faults.is_empty());
         for request in &requests {
             prop_assert_eq!(look_up(&routes, request), read_plainly(&table, request), "{:?}", request);
@@ -127,4 +127,21 @@ proptest! {
             prop_assert!(count.abs_diff(weight * 1000 / total) <= 8 * u32::from(*weight > 0));
         }
     }
+}
+
+#[test]
+fn a_table_keeps_the_last_ones_expressions_and_compiles_none_past_its_budget() {
+    use flaregate_shared::model::re2;
+
+    let pattern = |index: usize| format!(r"^/{index:03}/\pL{{1,20}}$");
+    let fitting = re2::TABLE_BUDGET / re2::cost_in_proxy(&pattern(0));
+    let entries = (0..fitting + 2).map(|index| Match { path: PathMatch::Regex(pattern(index)), ..Match::default() });
+    let entries = entries.map(|matches| wire::Entry { matches, ..wire::Entry::default() }).collect();
+    let table = Table { hosts: vec![wire::Host { entries, ..wire::Host::default() }], ..Table::default() };
+
+    let (first, faults) = Routes::compile(table.clone(), None, &Metrics::default());
+    assert!(faults.len() == 2 && faults[0].contains("over its 128 MiB"), "{faults:?}");
+    let (second, _) = Routes::compile(table, Some(&first), &Metrics::default());
+    let is_kept = |(pattern, regex)| std::sync::Arc::ptr_eq(regex, &first.regexes[pattern]);
+    assert!(second.regexes.len() == fitting && second.regexes.iter().all(is_kept));
 }

@@ -1,12 +1,14 @@
 //! YAML as kubectl reads it, with the line of every field.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::io::Read;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::{Spanned, UserMessageFormatter};
+
+// What aliases may add to a file, beyond what a file of its size can hold without them.
+const ALIASED_VALUES: usize = 100_000;
+const ALIASED_TEXT: usize = 8 << 20;
 
 /// One object of a file.
 pub struct YamlDocument {
@@ -18,7 +20,7 @@ pub struct YamlDocument {
 #[derive(Default)]
 struct Lines {
     line: u64,
-    children: BTreeMap<String, Lines>,
+    children: Vec<(String, Lines)>,
 }
 
 pub struct SyntaxError {
@@ -27,33 +29,69 @@ pub struct SyntaxError {
 }
 
 /// The objects of a YAML or JSON stream, with lists unpacked, up to the first syntax error.
-pub fn read(input: impl Read) -> (Vec<YamlDocument>, Option<SyntaxError>) {
+pub fn read(input: &[u8]) -> (Vec<YamlDocument>, Option<SyntaxError>) {
     let mut documents = Vec::new();
     let error = read_each(input, |document| documents.push(document)).err();
     (documents, error)
 }
 
 /// [`read`] with one object in memory at a time.
-pub fn read_each(mut input: impl Read, mut take: impl FnMut(YamlDocument)) -> Result<(), SyntaxError> {
+pub fn read_each(input: &[u8], mut take: impl FnMut(YamlDocument)) -> Result<(), SyntaxError> {
+    let (most_values, most_text) = (input.len() / 2 + ALIASED_VALUES, 2 * input.len() + ALIASED_TEXT);
     let options = serde_saphyr::options! {
         with_snippet: false,
         legacy_octal_numbers: true,
         emit_comments: false,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 100_000 },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIASED_VALUES },
         // `kubectl get -o yaml` puts a whole cluster in one document. Depth keeps its limit.
-        budget: serde_saphyr::budget! { max_documents: 1_000_000, max_nodes: 10_000_000, max_events: 20_000_000 },
+        budget: serde_saphyr::budget! {
+            max_documents: 1_000_000,
+            max_nodes: 10_000_000,
+            max_events: 20_000_000,
+            max_total_scalar_bytes: most_text,
+        },
     };
-    for parsed in serde_saphyr::read_with_options::<_, Spanned<YamlDocument>>(&mut input, options) {
-        match parsed {
-            Ok(parsed) => at(parsed.referenced.line(), parsed.value).unpack().into_iter().for_each(&mut take),
-            Err(error) => {
-                let line = error.location().map_or(1, |location| location.line());
-                let message = error.render_with_formatter(&UserMessageFormatter);
-                return Err(SyntaxError { line, message });
-            }
+    // The parser's limits start again with each document.
+    let (mut values, mut text, mut rest) = (0, 0, input);
+    for parsed in serde_saphyr::read_with_options::<_, Spanned<YamlDocument>>(&mut rest, options) {
+        let parsed = parsed.map_err(|error| SyntaxError::new(&error, input))?;
+        let document = at(parsed.referenced.line(), parsed.value);
+        measure(&document.value, &mut values, &mut text);
+        if values > most_values || text > most_text {
+            let message = format!(
+                "aliases add more than {ALIASED_VALUES} values or {} MiB of text to the file. Fix: write out what they repeat",
+                ALIASED_TEXT >> 20
+            );
+            return Err(SyntaxError { line: document.lines.line, message });
         }
+        document.unpack().into_iter().for_each(&mut take);
     }
     Ok(())
+}
+
+impl SyntaxError {
+    fn new(error: &serde_saphyr::Error, input: &[u8]) -> Self {
+        // From memory, reading fails only for the encoding.
+        if let (serde_saphyr::Error::IOError { .. }, Err(cause)) = (error, str::from_utf8(input)) {
+            let line = 1 + input.iter().take(cause.valid_up_to()).filter(|byte| **byte == b'\n').count() as u64;
+            return Self { line, message: "the file is not UTF-8 from this line on. Fix: save it as UTF-8".to_owned() };
+        }
+        let line = error.location().map_or(1, |location| location.line());
+        Self { line, message: error.render_with_formatter(&UserMessageFormatter) }
+    }
+}
+
+fn measure(value: &Value, values: &mut usize, text: &mut usize) {
+    *values += 1;
+    match value {
+        Value::String(own) => *text += own.len(),
+        Value::Array(items) => items.iter().for_each(|item| measure(item, values, text)),
+        Value::Object(fields) => fields.iter().for_each(|(name, field)| {
+            *text += name.len();
+            measure(field, values, text);
+        }),
+        _ => {}
+    }
 }
 
 fn at(line: u64, mut document: YamlDocument) -> YamlDocument {
@@ -71,10 +109,8 @@ impl YamlDocument {
         let Some(items) = self.value.get_mut("items").and_then(Value::as_array_mut).filter(|_| is_list) else {
             return vec![self];
         };
-        let mut lines = self.lines.children.remove("items").unwrap_or_default().children;
-        let item =
-            |(index, value): (usize, _)| Self { value, lines: lines.remove(&index.to_string()).unwrap_or_default() };
-        items.drain(..).enumerate().map(item).collect()
+        let lines = self.lines.children.into_iter().find(|(name, _)| name == "items").unwrap_or_default().1.children;
+        items.drain(..).zip(lines).map(|(value, (_, lines))| Self { value, lines }).collect()
     }
 
     /// The line and value of a field such as `spec.zones[0].name`, or of its nearest ancestor that was written.
@@ -82,7 +118,9 @@ impl YamlDocument {
         let (mut lines, mut value, mut rest) = (&self.lines, &self.value, field);
         while let Some((name, tail)) = first_step(rest) {
             let child = value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?));
-            let Some((child_lines, child)) = lines.children.get(name).zip(child) else { break };
+            let Some(((_, child_lines), child)) = lines.children.iter().rfind(|(own, _)| own == name).zip(child) else {
+                break;
+            };
             (lines, value, rest) = (child_lines, child, tail);
         }
         (lines.line, value)
@@ -151,7 +189,7 @@ impl<'de> Visitor<'de> for DocumentVisitor {
         let (mut items, mut lines) = (Vec::new(), Lines::default());
         while let Some(item) = sequence.next_element::<Spanned<YamlDocument>>()? {
             let item = at(item.referenced.line(), item.value);
-            lines.children.insert(items.len().to_string(), item.lines);
+            lines.children.push((items.len().to_string(), item.lines));
             items.push(item.value);
         }
         Ok(YamlDocument { value: Value::Array(items), lines })
@@ -165,7 +203,7 @@ impl<'de> Visitor<'de> for DocumentVisitor {
                 Value::String(name) => name,
                 other => other.to_string(),
             };
-            lines.children.insert(name.clone(), field.lines);
+            lines.children.push((name.clone(), field.lines));
             fields.insert(name, field.value);
         }
         Ok(YamlDocument { value: Value::Object(fields), lines })
@@ -229,9 +267,20 @@ items:
     fn deep_nesting_and_alias_bombs_are_refused() {
         let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(10));
         let bomb = format!("a0: &a0 x\n{}", (1..12).map(level).collect::<String>());
-        for yaml in [bomb, "[".repeat(100_000)] {
-            assert!(read(yaml.as_bytes()).1.is_some());
+        let small = |levels| format!("---\na0: &a0 {{x: y}}\n{}", (1..levels).map(level).collect::<String>());
+        let wide = format!("---\na: &a {}\nb: [{}]\n", "x".repeat(100_000), "*a,".repeat(9));
+        let deep = format!("a0: &a0 {}\n{}", "x".repeat(100_000), (1..4).map(level).collect::<String>());
+        for yaml in [bomb, "[".repeat(100_000), small(5).repeat(1000), wide.repeat(20), deep] {
+            let (documents, error) = read(yaml.as_bytes());
+            assert!(error.is_some() && documents.len() < 15, "{} of {:.60}", documents.len(), yaml);
         }
+        assert!(read(small(2).repeat(1000).as_bytes()).1.is_none());
+    }
+
+    #[test]
+    fn a_file_in_another_encoding_is_named_as_such_with_its_line() {
+        let error = read(b"kind: A\nnote: caf\xe9\n").1.unwrap();
+        assert!(error.line == 2 && error.message.contains("not UTF-8"), "{}: {}", error.line, error.message);
     }
 
     proptest! {

@@ -60,7 +60,7 @@ impl Finding {
         self.severity == Severity::Refuse
     }
 
-    pub(crate) fn into_warning(self) -> Self {
+    pub fn into_warning(self) -> Self {
         Self { severity: Severity::Warn, ..self }
     }
 }

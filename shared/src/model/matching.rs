@@ -25,6 +25,10 @@ pub struct Match {
     pub query: Vec<(String, ValueMatch)>,
     /// The lengths of the gRPC service and method, if either is given.
     grpc: Option<(usize, usize)>,
+    /// What its path's expression takes in cloudflared. This and the next are worked out once, away from any lock.
+    pub(crate) bytes_in_go: usize,
+    /// What each of its [patterns](Self::patterns) costs the proxy.
+    costs: Vec<usize>,
 }
 
 /// Less takes a request first.
@@ -107,8 +111,16 @@ impl MatchSpec {
 
 impl Match {
     /// It takes every request, ahead of every prefix.
-    pub(crate) const EVERYTHING: Self =
-        Self { path: None, written: String::new(), method: None, headers: Vec::new(), query: Vec::new(), grpc: None };
+    pub(crate) const EVERYTHING: Self = Self {
+        path: None,
+        written: String::new(),
+        method: None,
+        headers: Vec::new(),
+        query: Vec::new(),
+        grpc: None,
+        bytes_in_go: 0,
+        costs: Vec::new(),
+    };
 
     /// The same requests, at the lowest precedence.
     pub(crate) const REMAINDER: Self = Self {
@@ -118,6 +130,8 @@ impl Match {
         headers: Vec::new(),
         query: Vec::new(),
         grpc: None,
+        bytes_in_go: 0,
+        costs: Vec::new(),
     };
 
     pub(super) fn new(field: &str, protocol: RouteProtocol, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
@@ -139,14 +153,18 @@ impl Match {
             None => PathMatch::parse(path.r#type.as_deref().unwrap_or("PathPrefix"), &written)
                 .map_err(|error| path_fault(format!("{field}.path.value"), &written, &error)),
         };
-        Self {
-            path: parsed.or_report(faults),
+        let path = parsed.or_report(faults);
+        let matched = Self {
+            bytes_in_go: path.as_ref().and_then(PathMatch::pattern).map_or(0, |pattern| re2::bytes_in_go(&pattern)),
+            costs: Vec::new(),
+            path,
             written,
             method,
             headers: conditions(field, "headers", spec.headers, str::to_ascii_lowercase, faults),
             query: conditions(field, "queryParams", spec.query_params, str::to_owned, faults),
             grpc: grpc.map(|grpc| grpc.lengths()),
-        }
+        };
+        Self { costs: matched.patterns().map(re2::cost_in_proxy).collect(), ..matched }
     }
 
     /// Gateway API's precedence within one hostname. An invalid path outranks every prefix, for a denial to cover it.
@@ -168,6 +186,11 @@ impl Match {
         });
         let of_path = if let Some(PathMatch::Regex(pattern)) = &self.path { Some(pattern) } else { None };
         of_values.chain(of_path).map(String::as_str)
+    }
+
+    /// Each of them with what it costs the proxy.
+    pub(crate) fn costs(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.patterns().zip(self.costs.iter().copied())
     }
 
     /// Whether both ask the same of a request, apart from its path.

@@ -27,4 +27,5 @@ pub mod quantity;
 pub mod re2;
 pub mod route;
 pub mod service;
+pub mod size;
 pub mod tuning;

@@ -4,15 +4,17 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use kube::api::ObjectMeta;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::backend_tls::{BackendTlsPolicy, CaBundle};
 use super::endpoints::EndpointSlice;
 use super::gateway::{Gateway, GatewayClass, ListenerSet};
-use super::kind::RouteProtocol;
+use super::kind::{GATEWAY_GROUP, RouteProtocol};
 use super::route::Route;
 use super::service::Service;
+use super::size::Size;
 use crate::api::{
     CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel, ExternalBackend,
     GatewayClassConfig, GatewayConfig,
@@ -38,6 +40,11 @@ macro_rules! objects {
                     Self::Route(route) => (route.kind, &route.metadata),
                     Self::Namespace(metadata) => (Kind::Namespace, metadata),
                 }
+            }
+
+            /// Whether both are copies of one decoded object.
+            pub(crate) fn is(&self, other: &Self) -> bool {
+                std::ptr::eq(self.metadata(), other.metadata())
             }
         }
     };
@@ -85,6 +92,19 @@ impl Object {
             annotations.is_empty()
         });
         let status = body.get("status").unwrap_or(&Value::Null);
+        let spec = body.get("spec").filter(|_| kind.is_custom() || kind.group() == GATEWAY_GROUP);
+        if let Some((spec, fault)) = spec.and_then(|spec| Some((spec, Size::deserialize(spec).ok()?.fault("spec")?))) {
+            let Some(protocol) = kind.route_protocol() else {
+                return Err(DecodeError {
+                    field: fault.field,
+                    problem: format!("{}. Fix: {}", fault.problem, fault.fix),
+                });
+            };
+            // Were it absent, the requests for a host that it protects could fall to a broader route.
+            let outline = json!({"spec": {"parentRefs": spec.get("parentRefs"), "hostnames": spec.get("hostnames")}});
+            let route = Route::new(kind, protocol, metadata, section(&outline, "spec")?, status);
+            return Ok(Self::Route(Arc::new(route.without_rules(fault))));
+        }
         macro_rules! custom {
             ($resource:ident) => {
                 Arc::new($resource { metadata, spec: section(body, "spec")?, status: section(body, "status")? })

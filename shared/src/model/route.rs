@@ -3,7 +3,7 @@
 //! They are decoded leniently: a filter or field from a newer Gateway API must make its rule unusable, where typed
 //! decoding would either fail on it or drop it and so widen the match.
 
-use std::sync::OnceLock;
+use std::collections::HashSet;
 
 use kube::api::ObjectMeta;
 use serde::de::IgnoredAny;
@@ -45,8 +45,8 @@ pub struct Route {
     pub hostname_faults: Vec<Finding>,
     /// The status as JSON text, which is a fraction of the size of a parsed one.
     status: String,
-    /// By the position of the rule. Worked out on first use, as it takes compiling and most routes never meet the proxy.
-    pattern_faults: OnceLock<Vec<(usize, Finding)>>,
+    /// Why the proxy cannot hold the regular expressions of a rule, by its position.
+    pattern_faults: Vec<(usize, Finding)>,
 }
 
 #[derive(Debug)]
@@ -77,7 +77,7 @@ fn gateway_kind() -> String {
     Kind::Gateway.name().to_owned()
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct RouteRule {
     pub name: Option<String>,
     /// Never empty.
@@ -153,13 +153,15 @@ impl Route {
         });
         let hostnames = hostnames(&metadata, &spec.hostnames.unwrap_or_default(), &mut hostname_faults);
         let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate();
+        let rules = Vec::from_iter(rules.map(|(index, rule)| RouteRule::new(&key, protocol, index, rule)));
         let (access_required, login) = login::requirement(kind, &metadata);
         Self {
             kind,
             protocol,
             parents: parents.collect(),
             hostnames,
-            rules: rules.map(|(index, rule)| RouteRule::new(&key, protocol, index, rule)).collect(),
+            pattern_faults: pattern_faults(&rules),
+            rules,
             origin: Origin::from_annotations(&metadata),
             ttl: TTL.read(&metadata, "\"1\" for automatic, or seconds from \"60\" to \"86400\"", |value| {
                 value.parse().ok().filter(|ttl| is_usable_ttl(*ttl))
@@ -169,7 +171,6 @@ impl Route {
             login: login.map(Box::new),
             hostname_faults,
             status: status.to_string(),
-            pattern_faults: OnceLock::new(),
             key,
             metadata,
         }
@@ -182,29 +183,24 @@ impl Route {
 
     /// What is wrong with the route behind the proxy.
     pub fn faults_in_proxy(&self) -> impl Iterator<Item = &Finding> {
-        self.faults().chain(self.pattern_faults().iter().map(|(_, fault)| fault))
+        self.faults().chain(self.pattern_faults.iter().map(|(_, fault)| fault))
     }
 
     /// Whether the proxy can hold the regular expressions of the rule at `index`. cloudflared has no such limit.
     pub(crate) fn fits_proxy(&self, index: usize) -> bool {
-        self.pattern_faults().iter().all(|(rule, _)| *rule != index)
+        self.pattern_faults.iter().all(|(rule, _)| *rule != index)
     }
 
-    fn pattern_faults(&self) -> &[(usize, Finding)] {
-        self.pattern_faults.get_or_init(|| {
-            let mut budget = re2::Budget::default();
-            let faults = self.rules.iter().enumerate().filter_map(|(index, rule)| {
-                let mut excess = |matched: &Match| matched.patterns().find_map(|pattern| budget.spend(pattern).err());
-                let (position, problem) =
-                    rule.matches.iter().enumerate().find_map(|(at, it)| Some((at, excess(it)?)))?;
-                let fix = "write + in place of a repeat count, or list characters in place of a Unicode class";
-                Some((
-                    index,
-                    Finding::new(Rule::RouteRegex, format!("spec.rules[{index}].matches[{position}]"), problem, fix),
-                ))
-            });
-            faults.collect()
-        })
+    /// In place of rules that are too many to read. It is served nowhere, and a denial for it covers every request.
+    pub(crate) fn without_rules(self, fault: Finding) -> Self {
+        let rule = RouteRule {
+            matches: vec![Match::EVERYTHING],
+            faults: vec![fault],
+            matchable: false,
+            usable: false,
+            ..RouteRule::default()
+        };
+        Self { rules: vec![rule], ..self }
     }
 
     /// What the route asks for that only the proxy can do.
@@ -247,6 +243,37 @@ impl Route {
     pub fn required_application(&self) -> Option<&Key> {
         self.access_required.as_ref()?.as_ref().ok()
     }
+}
+
+/// The rules take their share of the route's budget in order. One that does not fit takes nothing.
+fn pattern_faults(rules: &[RouteRule]) -> Vec<(usize, Finding)> {
+    let (mut paid, mut spent) = (HashSet::new(), 0);
+    let faults = rules.iter().enumerate().filter_map(|(index, rule)| {
+        let (mut own, mut total) = (HashSet::new(), spent);
+        for (position, matched) in rule.matches.iter().enumerate() {
+            for (_, cost) in matched.costs().filter(|(pattern, _)| !paid.contains(pattern) && own.insert(*pattern)) {
+                total += cost;
+                let (what, cost, budget) = match cost > re2::EXPRESSION_BUDGET {
+                    true => ("its regular expression", cost, re2::EXPRESSION_BUDGET),
+                    false => ("with it, the route's regular expressions", total, re2::ROUTE_BUDGET),
+                };
+                if cost > budget {
+                    let problem = format!(
+                        "{what} would take {} MiB in the proxy, over the limit of {}",
+                        cost.div_ceil(1 << 20),
+                        budget >> 20
+                    );
+                    let fix = "write + in place of a repeat count, or list characters in place of a Unicode class";
+                    let field = format!("spec.rules[{index}].matches[{position}]");
+                    return Some((index, Finding::new(Rule::RouteRegex, field, problem, fix)));
+                }
+            }
+        }
+        paid.extend(own);
+        spent = total;
+        None
+    });
+    faults.collect()
 }
 
 pub(crate) fn parse_hostname(text: &str, field: impl FnOnce() -> String) -> Result<Hostname, Finding> {

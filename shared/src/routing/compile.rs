@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::listener_ports::{PortMap, PortMatch, port_of};
-use super::{Action, Entry, Fallback, Guard, PlaneId, ProxyBackend, Table};
+use super::{Action, Entry, Fallback, Guard, LeftOut, PlaneId, ProxyBackend, Table};
 use crate::api::CloudflareTunnel;
 use crate::model::filter::{Effect, Filter};
 use crate::model::route::{BackendRef, Route, RouteRule};
@@ -17,8 +17,9 @@ const UNAVAILABLE: u16 = 503;
 
 /// The table for a snapshot of local files, which must have [`Settings::local`](crate::Settings::local). Nothing can
 /// vouch for an Access-required route there, so it answers 503.
-pub fn compile_local(snapshot: &Snapshot) -> proxy::Table {
-    Table::proxied(&[PlaneId::Local], snapshot, |_| Guard::Denied).compile(None, &BTreeMap::new(), snapshot)
+pub fn compile_local(snapshot: &Snapshot) -> (proxy::Table, LeftOut) {
+    let mut table = Table::proxied(&[PlaneId::Local], snapshot, |_| Guard::Denied);
+    (table.compile_within(None, &BTreeMap::new(), snapshot), table.left_out)
 }
 
 impl Table<'_> {
@@ -77,7 +78,7 @@ impl Table<'_> {
                 host.entries.push(closing(condition, not_found(&mut compiler)));
             }
         }
-        let fallback = compiler.fallback();
+        let fallback = compiler.fallback(self.is_fallback_closed);
         for (hostname, condition) in ports.values().flat_map(PortMap::dead_ends) {
             let rule = fallback.unwrap_or_else(|| not_found(&mut compiler));
             hosts.entry(hostname.clone()).or_default().entries.push(closing(condition, rule));
@@ -242,9 +243,9 @@ impl Compiler<'_> {
     }
 
     /// The rule for a tunnel's `fallbackTarget`, unless that is the 404 which the proxy answers anyway.
-    fn fallback(&mut self) -> Option<usize> {
+    fn fallback(&mut self, is_closed: bool) -> Option<usize> {
         let tunnel = &self.tunnel?.spec;
-        let target = match Fallback::usable(tunnel) {
+        let target = match Fallback::usable(tunnel).filter(|_| !is_closed) {
             Some(fallback) => match fallback.upstream(tunnel) {
                 Some(upstream) => self.upstream(upstream),
                 None => Target::Status(fallback.status().unwrap_or(UNAVAILABLE)),

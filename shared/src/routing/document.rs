@@ -7,6 +7,7 @@ use crate::api::CloudflareTunnelSpec;
 use crate::model::origin::{JwtCheck, OriginRequest};
 use crate::model::path::PathMatch;
 use crate::model::re2;
+use crate::model::route::Route;
 use crate::proxy::{ACCESS_PORT, TRAFFIC_PORT};
 use crate::{Hostname, Key, Snapshot, json_length};
 
@@ -64,7 +65,7 @@ impl Document {
         Self { ingress: rules.chain([rest]).collect(), ..Self::default() }
     }
 
-    /// What replaces a document that is over a limit. Keeping the old one would keep access that was withdrawn.
+    /// What replaces a document that stays over a limit. Keeping the old one would keep access that was withdrawn.
     pub fn overloaded() -> Self {
         Self { ingress: vec![IngressRule::catch_all(UNAVAILABLE)], ..Self::default() }
     }
@@ -112,14 +113,29 @@ impl Load {
             let copies = public_paths::within(entry.path, public.unwrap_or_default()).count();
             // The rule against dot segments is the hostname's, and is counted with its first entry.
             let rules = 1 + copies + usize::from(entry.position == (0, 0) && public.is_some_and(|it| !it.is_empty()));
-            Self { rules, bytes: bytes * rules, expressions: rule.expression_bytes() }
+            Self { rules, bytes: bytes * rules, expressions: entry.matched.bytes_in_go }
         });
         loads.fold(Self::default(), Self::plus)
     }
 
     /// What all routes together put into a tunnel's document.
     pub fn on(tunnel: &Key, snapshot: &Snapshot) -> Self {
-        snapshot.total_load(tunnel, |route| Self::of(&Binding::of(route, snapshot).entries(tunnel)))
+        snapshot.usage(tunnel, |route| Self::of_route(route, tunnel, snapshot), |usage| usage.total)
+    }
+
+    /// The same for each namespace but one.
+    pub(crate) fn of_others(namespace: &str, tunnel: &Key, snapshot: &Snapshot) -> Vec<Self> {
+        snapshot.usage(
+            tunnel,
+            |route| Self::of_route(route, tunnel, snapshot),
+            |usage| {
+                usage.by_namespace.iter().filter(|(name, _)| ***name != *namespace).map(|(_, load)| *load).collect()
+            },
+        )
+    }
+
+    pub(crate) fn of_route(route: &Route, tunnel: &Key, snapshot: &Snapshot) -> Self {
+        Self::of(&Binding::of(route, snapshot).entries(tunnel))
     }
 }
 

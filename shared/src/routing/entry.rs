@@ -15,7 +15,6 @@ use crate::{Hostname, Key, proxy};
 
 /// A denial must cover all that an invalid path was meant to, and outrank every prefix.
 static EVERY_PATH: PathMatch = PathMatch::Regex(String::new());
-static EVERY_REQUEST: Match = Match::EVERYTHING;
 static ANY_PATH: PathMatch = PathMatch::ANY;
 static REMAINDER: Match = Match::REMAINDER;
 
@@ -161,14 +160,9 @@ impl Action {
 }
 
 impl Entry<'_> {
-    /// A 503 for all of its hostname.
-    pub(super) fn into_denial(self) -> Self {
-        Self { path: &EVERY_PATH, matched: &EVERY_REQUEST, position: (0, 0), action: Action::Unavailable, ..self }
-    }
-
     /// A 503 for what the other entries of its hostname leave.
     pub(super) fn into_remainder(self) -> Self {
-        Self { path: &ANY_PATH, matched: &REMAINDER, ..self.into_denial() }
+        Self { path: &ANY_PATH, matched: &REMAINDER, position: (0, 0), action: Action::Unavailable, ..self }
     }
 
     pub(super) fn takes_remainder(&self) -> bool {

@@ -10,6 +10,7 @@ pub mod backend_tls;
 mod compile;
 mod document;
 mod entry;
+pub mod fairness;
 mod fallback;
 mod listener_ports;
 mod listeners;
@@ -35,8 +36,9 @@ pub use listeners::{ListenerOwner, client_certificate};
 pub(crate) use ownership::{HostnameOwnership, check_ownership};
 pub use plane::{Plane, PlaneId};
 pub use reason::{Reason, Rejection};
+pub use shed::{LeftOut, RouteId};
 pub use table::{Gate, Guard, Table};
 pub use upstream::ProxyBackend;
 pub(crate) use upstream::external_address;
 
-pub use crate::snapshot::Load;
+pub use crate::snapshot::{Limit, Load};

@@ -8,27 +8,65 @@ use super::{Binding, Entry, ListenerOwner, Plane};
 use crate::model::path::PathMatch;
 use crate::model::route::Route;
 use crate::snapshot::Mention;
-use crate::{Finding, Hostname, Rule, Snapshot};
+use crate::{Finding, Hostname, Key, Kind, Rule, Snapshot};
 
-/// The finding for an entry that gets no traffic.
-pub fn loss(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) -> Option<Finding> {
-    loss_to(entry, &strongest_rival(entry, plane, snapshot)?)
+/// Finds the rivals of one route's entries on a plane. Each other route is expanded once, however many entries ask.
+pub struct Rivals<'a> {
+    plane: Plane<'a>,
+    snapshot: &'a Snapshot,
+    entries: HashMap<(Kind, &'a Key), HashMap<&'a PathMatch, Vec<Entry<'a>>>>,
+}
+
+impl<'a> Rivals<'a> {
+    pub fn new(plane: Plane<'a>, snapshot: &'a Snapshot) -> Self {
+        Self { plane, snapshot, entries: HashMap::new() }
+    }
+
+    /// The finding for an entry that gets no traffic.
+    pub fn loss(&mut self, entry: &Entry<'_>) -> Option<Finding> {
+        loss_to(entry, &self.strongest(entry)?)
+    }
+
+    /// For an entry under review: another route wins, or loses because of this change.
+    pub(crate) fn warning(&mut self, entry: &Entry<'_>) -> Option<Finding> {
+        let rival = self.strongest(entry)?;
+        if let Some(loss) = loss_to(entry, &rival) {
+            return Some(loss);
+        }
+        let stored = self.snapshot.route_of(entry.route.kind, &entry.route.key);
+        let is_new = stored.and_then(|stored| self.twin_in(stored, entry)).is_none();
+        is_new.then(|| finding(entry, &rival, ", and loses its traffic to this route"))
+    }
+
+    fn strongest(&mut self, entry: &Entry<'_>) -> Option<Entry<'a>> {
+        let names = BTreeSet::from([entry.hostname.clone()]);
+        let others = asking_for(&names, entry.path, self.snapshot)
+            .filter(|other| (other.kind, &other.key) != (entry.route.kind, &entry.route.key));
+        others.filter_map(|other| self.twin_in(other, entry)).min_by(Entry::by_seniority)
+    }
+
+    fn twin_in(&mut self, route: &'a Route, entry: &Entry<'_>) -> Option<Entry<'a>> {
+        let by_path = self.entries.entry((route.kind, &route.key)).or_insert_with(|| {
+            let mut by_path: HashMap<_, Vec<_>> = HashMap::new();
+            for other in Binding::of(route, self.snapshot).entries_on(self.plane) {
+                by_path.entry(other.path).or_default().push(other);
+            }
+            by_path
+        });
+        let is_twin = |other: &&Entry<'_>| {
+            // With the proxy, the listeners of one Gateway are told apart.
+            let apart = self.plane.is_proxied()
+                && other.gateway.key == entry.gateway.key
+                && (other.listener.port, &other.listener.hostname) != (entry.listener.port, &entry.listener.hostname);
+            other.hostname == entry.hostname && other.matched.has_conditions_of(entry.matched) && !apart
+        };
+        by_path.get(entry.path)?.iter().find(is_twin).cloned()
+    }
 }
 
 fn loss_to(entry: &Entry<'_>, rival: &Entry<'_>) -> Option<Finding> {
     let loses = rival.by_seniority(entry) == Ordering::Less;
     loses.then(|| finding(entry, rival, " and takes precedence, so this match gets no traffic"))
-}
-
-/// For an entry under review: another route wins, or loses because of this change.
-pub(crate) fn warning(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &Snapshot) -> Option<Finding> {
-    let rival = strongest_rival(entry, plane, snapshot)?;
-    if let Some(loss) = loss_to(entry, &rival) {
-        return Some(loss);
-    }
-    let stored = snapshot.route_of(entry.route.kind, &entry.route.key);
-    let is_new = stored.and_then(|stored| twin_in(stored, entry, plane, snapshot)).is_none();
-    is_new.then(|| finding(entry, &rival, ", and loses its traffic to this route"))
 }
 
 /// The hostnames and paths on which some routes may take traffic from others or give it back, admitted or not.
@@ -45,13 +83,6 @@ impl Contested {
     pub fn rivals<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Arc<Route>> {
         self.0.iter().flat_map(|(path, names)| asking_for(names, path, snapshot))
     }
-}
-
-fn strongest_rival<'a>(entry: &Entry<'_>, plane: Plane<'_>, snapshot: &'a Snapshot) -> Option<Entry<'a>> {
-    let names = BTreeSet::from([entry.hostname.clone()]);
-    let others = asking_for(&names, entry.path, snapshot)
-        .filter(|other| (other.kind, &other.key) != (entry.route.kind, &entry.route.key));
-    others.filter_map(|other| twin_in(other, entry, plane, snapshot)).min_by(Entry::by_seniority)
 }
 
 /// The routes with this path that a listener may admit under one of these very names.
@@ -78,19 +109,6 @@ fn possible_names(route: &Route, snapshot: &Snapshot) -> impl Iterator<Item = Ho
     });
     let scopes = parents.flatten().filter_map(|listener| listener.scope());
     route.hostnames.iter().cloned().chain(scopes.filter(|scope| route.hostnames.is_empty() || !scope.is_any()))
-}
-
-fn twin_in<'a>(route: &'a Route, entry: &Entry<'_>, plane: Plane<'_>, snapshot: &'a Snapshot) -> Option<Entry<'a>> {
-    Binding::of(route, snapshot).entries_on(plane).into_iter().find(|other| {
-        // With the proxy, the listeners of one Gateway are told apart.
-        let apart = plane.is_proxied()
-            && other.gateway.key == entry.gateway.key
-            && (other.listener.port, &other.listener.hostname) != (entry.listener.port, &entry.listener.hostname);
-        other.hostname == entry.hostname
-            && other.path == entry.path
-            && other.matched.has_conditions_of(entry.matched)
-            && !apart
-    })
 }
 
 fn finding(entry: &Entry<'_>, rival: &Entry<'_>, outcome: &str) -> Finding {

@@ -1,78 +1,211 @@
-//! Keeps a table within what a proxy takes, so that one tenant's routes cannot freeze everyone's.
+//! Keeps a document or a proxy's table within its limits by leaving routes out, so that one tenant cannot stop the rest.
+//!
+//! An Access-required route that is left out leaves a 503 wherever its requests would fall to something public. If one
+//! namespace needs more of those than there is room for, what they would fall to is left out in their place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Entry, Guard, Table};
-use crate::{Key, Kind, proxy};
+use super::fairness::{Cut, Share, cuts};
+use super::table::Guarded;
+use super::{Action, Document, Entry, Fallback, Guard, Limit, Table};
+use crate::api::{CloudflareTunnel, CloudflareTunnelSpec};
+use crate::model::re2::TABLE_BUDGET;
+use crate::proxy::{self, ClientCertificate, LARGEST_TABLE};
+use crate::{Hostname, Key, Kind, Settings, Snapshot, json_length};
 
-type Guarded<'a> = (Entry<'a>, Option<Guard>);
-type RouteId = (Kind, Key);
+/// Leaves room for client certificates.
+const LARGEST_ROUTES: usize = LARGEST_TABLE / 4 * 3;
 
-impl<'a> Table<'a> {
-    /// Compiles the table in at most `limit` bytes of JSON, and names the routes that had to go for that: each time
-    /// the largest one of the namespace that takes the most. An Access-required one leaves a 503 for its hostnames.
-    pub fn compile_within(
-        &mut self,
-        limit: usize,
-        compile: impl Fn(&Self) -> proxy::Table,
-    ) -> (proxy::Table, BTreeSet<RouteId>) {
-        let mut shed = BTreeSet::new();
-        loop {
-            let compiled = compile(self);
-            let excess = compiled.json_length().saturating_sub(limit);
-            let doomed = if excess > 0 { heaviest(self.weights(&shed, &compile), excess) } else { Vec::new() };
-            if doomed.is_empty() {
-                return (compiled, shed);
-            }
-            shed.extend(doomed);
-            let remains = std::mem::take(&mut self.entries).into_iter().filter_map(|(entry, guard)| {
-                match shed.contains(&(entry.route.kind, entry.route.key.clone())) {
-                    true => guard.map(|_| (entry.into_denial(), Some(Guard::Denied))),
-                    false => Some((entry, guard)),
-                }
-            });
-            self.entries = remains.collect();
-            self.sort();
-        }
-    }
+pub type RouteId = (Kind, Key);
+/// Why each of these routes is left out, for its owner.
+pub type LeftOut = BTreeMap<RouteId, String>;
 
-    /// What each route that is not `shed` yet adds to an empty table.
-    fn weights(&self, shed: &BTreeSet<RouteId>, compile: impl Fn(&Self) -> proxy::Table) -> Vec<(usize, RouteId)> {
-        let mut by_route: BTreeMap<RouteId, Vec<Guarded<'a>>> = BTreeMap::new();
-        for guarded @ (entry, _) in &self.entries {
-            by_route.entry((entry.route.kind, entry.route.key.clone())).or_default().push(guarded.clone());
-        }
-        let weight = |entries: Vec<Guarded<'a>>| {
-            let gateways: BTreeMap<_, _> =
-                entries.iter().map(|(entry, _)| (&entry.gateway.key, entry.gateway)).collect();
-            let [with, without] = [entries, Vec::new()].map(|entries| {
-                let table = Self { gateways: gateways.values().copied().collect(), entries, is_proxied: true };
-                // Routes share the endpoints of a Service.
-                proxy::Table { endpoints: BTreeMap::new(), ..compile(&table) }.json_length()
-            });
-            with.saturating_sub(without)
-        };
-        let remaining = by_route.into_iter().filter(|(route, _)| !shed.contains(route));
-        remaining.map(|(route, entries)| (weight(entries), route)).collect()
+/// What gets a request that no entry takes.
+#[derive(Clone, Copy, PartialEq)]
+enum Beyond {
+    Status,
+    Origin,
+    /// It answers 503 for every Access-required match by itself.
+    Proxy,
+}
+
+impl Beyond {
+    fn of(tunnel: Option<&CloudflareTunnelSpec>) -> Self {
+        let forwards = tunnel.and_then(Fallback::usable).is_some_and(|fallback| fallback.status().is_none());
+        if forwards { Self::Origin } else { Self::Status }
     }
 }
 
-/// Routes whose weights add up to `excess`, or else all.
-fn heaviest(mut routes: Vec<(usize, RouteId)>, mut excess: usize) -> Vec<RouteId> {
-    routes.sort();
-    let mut namespaces: BTreeMap<_, (usize, Vec<_>)> = BTreeMap::new();
-    for (weight, route) in routes {
-        let (total, own) = namespaces.entry(route.1.namespace.clone()).or_default();
-        *total += weight;
-        own.push((weight, route));
+impl<'a> Table<'a> {
+    /// The document, with as few routes left out as its limits allow. The caller checks that it fits: under
+    /// `--overload=close` it may not, nor if a limit has no room for the fallback.
+    pub fn document_within(&mut self, tunnel: &CloudflareTunnelSpec, settings: &Settings) -> Document {
+        let beyond = if self.is_proxied { Beyond::Proxy } else { Beyond::of(Some(tunnel)) };
+        let hosts = self.entries.iter().filter(|(_, guard)| self.is_proxied && guard.is_some());
+        let hosts = Vec::from_iter(hosts.map(|(entry, _)| (id(entry), entry.hostname.clone())));
+
+        let [rules, bytes] = Limit::set_by(settings);
+        if settings.sheds() {
+            // Each entry is at least one rule. Counting those first spares rendering what could never fit.
+            if !self.is_proxied {
+                self.shed(rules.most(), &rules, beyond, |table| table.entries.len() + 1);
+            }
+            self.shed(rules.most(), &rules, beyond, |table| table.document(tunnel).ingress.len());
+            self.shed(bytes.most(), &bytes, beyond, |table| json_length(&table.document(tunnel)));
+        }
+        let count = rules.most().min(self.entries.len() + 1);
+        if let Some(limit) = Limit::on_expressions(tunnel, count).filter(|_| !self.is_proxied) {
+            let measure = |table: &Self| table.entries.iter().map(|(entry, _)| entry.matched.bytes_in_go).sum();
+            self.shed(limit.most(), &limit, beyond, measure);
+        }
+
+        if self.is_proxied && !self.left_out.is_empty() {
+            // The proxy goes on serving a route whose hostnames all have another route's rule.
+            let kept = self.access_hosts();
+            let unserved = hosts.into_iter().filter(|(_, hostname)| !kept.contains_key(hostname));
+            let unserved = BTreeSet::from_iter(unserved.map(|(route, _)| route));
+            self.left_out.retain(|route, _| unserved.contains(route));
+        }
+        self.document(tunnel)
     }
-    let mut doomed = Vec::new();
-    while excess > 0
-        && let Some((total, own)) = namespaces.values_mut().max_by_key(|(total, _)| *total)
-        && let Some((weight, route)) = own.pop()
-    {
-        (*total, excess) = (*total - weight, excess.saturating_sub(weight));
-        doomed.push(route);
+
+    /// [`Self::compile`], with as few routes left out as a proxy's limits allow.
+    pub fn compile_within(
+        &mut self,
+        tunnel: Option<&CloudflareTunnel>,
+        certificates: &BTreeMap<Key, ClientCertificate>,
+        snapshot: &Snapshot,
+    ) -> proxy::Table {
+        let beyond = Beyond::of(tunnel.map(|tunnel| &tunnel.spec));
+        let limit = format!("the proxy's limit of {} MiB for regular expressions", TABLE_BUDGET >> 20);
+        self.shed(TABLE_BUDGET, &limit, beyond, |table| {
+            let distinct: HashMap<_, _> = table.entries.iter().flat_map(|(entry, _)| entry.matched.costs()).collect();
+            distinct.values().sum()
+        });
+        let compile = |table: &Self| table.compile(tunnel, certificates, snapshot);
+        let whole = compile(self);
+        if whole.json_length() <= LARGEST_ROUTES {
+            return whole;
+        }
+        drop(whole);
+        let limit = format!("the proxy's limit of {} MiB for its table", LARGEST_ROUTES >> 20);
+        self.shed(LARGEST_ROUTES, &limit, beyond, |table| compile(table).json_length());
+        compile(self)
     }
-    doomed
+
+    /// Makes the fewest cuts that bring `measure` down to `most`. No cut raises any measure, so limits can take turns.
+    fn shed(&mut self, most: usize, limit: &dyn std::fmt::Display, beyond: Beyond, measure: impl Fn(&Self) -> usize) {
+        if measure(self) <= most {
+            return;
+        }
+        let beyond = if self.is_fallback_closed { Beyond::Status } else { beyond };
+        let protected = self.entries.iter().filter(|(_, guard)| guard.is_some()).map(|(entry, _)| (id(entry), ()));
+        let residues = self.with(self.remains(&protected.collect(), beyond)).weights(&measure);
+        let shares = self.weights(&measure).into_iter().map(|(id, share)| Share {
+            residue: residues.get(&id).filter(|_| share.residue > 0).map_or(0, |remains| remains.weight),
+            ..share
+        });
+        let cuts = cuts(shares.collect(), most);
+        let after = |count: usize| self.after(cuts.iter().take(count), &limit.to_string(), beyond);
+        let enough = Vec::from_iter(1..cuts.len()).partition_point(|count| measure(&after(*count)) > most) + 1;
+        *self = after(enough);
+    }
+
+    /// What each route adds to an empty table. That of an Access-required one may all be residue.
+    fn weights(&self, measure: impl Fn(&Self) -> usize) -> BTreeMap<RouteId, Share<'a, RouteId>> {
+        let mut by_route = BTreeMap::new();
+        for guarded @ (entry, _) in &self.entries {
+            by_route.entry(id(entry)).or_insert((entry.route, Vec::new())).1.push(guarded.clone());
+        }
+        let shares = by_route.into_iter().map(|(id, (route, entries))| {
+            let gateways = BTreeMap::from_iter(entries.iter().map(|(entry, _)| (&entry.gateway.key, entry.gateway)));
+            let [with, without] = [entries, Vec::new()].map(|entries| {
+                measure(&Self {
+                    entries,
+                    gateways: gateways.values().copied().collect(),
+                    is_proxied: self.is_proxied,
+                    ..Self::default()
+                })
+            });
+            let weight = with.saturating_sub(without);
+            let residue = if route.access_required.is_some() { weight } else { 0 };
+            (id.clone(), Share { id, metadata: &route.metadata, weight, residue })
+        });
+        shares.collect()
+    }
+
+    fn after<'c>(&self, cuts: impl Iterator<Item = &'c Cut<'c, RouteId>>, limit: &str, beyond: Beyond) -> Self {
+        let (mut left_out, mut crowded) = (self.left_out.clone(), BTreeSet::new());
+        let mut leave_out = |route: RouteId, why: &str, fix: &str| {
+            left_out
+                .entry(route)
+                .or_insert_with(|| format!("it is left out to stay within {limit}, as {why}. Fix: {fix}"));
+        };
+        for cut in cuts {
+            match cut {
+                Cut::Object(route) => leave_out(
+                    route.clone(),
+                    "its namespace takes the most, and loses its newest routes first",
+                    "use fewer hostnames and matches, move routes to another tunnel, or have the limit raised",
+                ),
+                Cut::Residue(namespace) => _ = crowded.insert(*namespace),
+            }
+        }
+        let closed =
+            self.entries.iter().filter(|(it, guard)| guard.is_some() && crowded.contains(&*it.route.key.namespace));
+        let exposing: BTreeSet<Hostname> =
+            closed.flat_map(|(entry, _)| broader(&entry.hostname).chain([entry.hostname.clone()])).collect();
+        for (entry, _) in self.entries.iter().filter(|(it, guard)| guard.is_none() && exposing.contains(&it.hostname)) {
+            let why = "it would get the requests of more Access-required routes than there is room to close";
+            leave_out(id(entry), why, "give it exact hostnames of its own, or have the limit raised");
+        }
+        let closes_fallback = beyond == Beyond::Origin && !crowded.is_empty();
+        let entries = self.remains(&left_out, if closes_fallback { Beyond::Status } else { beyond });
+        Self { left_out, is_fallback_closed: self.is_fallback_closed || closes_fallback, ..self.with(entries) }
+    }
+
+    fn with(&self, entries: Vec<Guarded<'a>>) -> Self {
+        Self { entries, gateways: self.gateways.clone(), is_proxied: self.is_proxied, ..Self::default() }
+    }
+
+    /// The entries of the routes that stay and the denials that the others need, in order. There are never more.
+    fn remains<T>(&self, gone: &BTreeMap<RouteId, T>, beyond: Beyond) -> Vec<Guarded<'a>> {
+        let stays = |entry: &Entry<'_>| !gone.contains_key(&id(entry));
+        let is_public = |(entry, guard): &Guarded<'_>| guard.is_none() && stays(entry);
+        let public = BTreeSet::from_iter(self.entries.iter().filter(|it| is_public(it)).map(|(it, _)| &it.hostname));
+        let mut remains = Vec::new();
+        for of_host in self.entries.chunk_by(|(a, _), (b, _)| a.hostname == b.hostname) {
+            let last_public = of_host.iter().rposition(is_public);
+            let is_whole = !self.is_proxied && of_host.iter().any(|(entry, _)| stays(entry) && entry.takes_remainder());
+            let mut remainders = BTreeMap::new();
+            for (position, guarded @ (entry, guard)) in of_host.iter().enumerate() {
+                if stays(entry) {
+                    remains.push(guarded.clone());
+                } else if guard.is_none() || beyond == Beyond::Proxy {
+                    continue;
+                } else if Some(position) < last_public {
+                    remains.push((Entry { action: Action::Unavailable, ..entry.clone() }, Some(Guard::Denied)));
+                } else if !is_whole {
+                    let listener =
+                        self.is_proxied.then_some((&entry.gateway.key, &entry.listener.name, entry.listener.port));
+                    remainders.entry(listener).or_insert(entry);
+                }
+            }
+            let is_exposed = |entry: &&Entry<'_>| {
+                beyond == Beyond::Origin || broader(&entry.hostname).any(|name| public.contains(&name))
+            };
+            let closing = remainders.into_values().filter(is_exposed);
+            remains.extend(closing.map(|entry| (entry.clone().into_remainder(), Some(Guard::Denied))));
+        }
+        remains
+    }
+}
+
+fn id(entry: &Entry<'_>) -> RouteId {
+    (entry.route.kind, entry.route.key.clone())
+}
+
+/// The names whose entries get what those of `hostname` leave.
+fn broader(hostname: &Hostname) -> impl Iterator<Item = Hostname> {
+    hostname.wildcards().chain((!hostname.is_any()).then(Hostname::any))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::tenancy::Protector;
-use super::{Action, Binding, Document, Entry, IngressRule, PlaneId, public_paths};
+use super::{Action, Binding, Document, Entry, IngressRule, LeftOut, PlaneId, public_paths};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::gateway::Gateway;
 use crate::model::origin::JwtCheck;
@@ -25,9 +25,16 @@ pub struct Gate {
     pub public_paths: Vec<String>,
 }
 
+/// An entry with its guard, which is none for a public route.
+pub(super) type Guarded<'a> = (Entry<'a>, Option<Guard>);
+
+#[derive(Default)]
 pub struct Table<'a> {
-    /// Each entry with its guard, which is none for a public route.
-    pub entries: Vec<(Entry<'a>, Option<Guard>)>,
+    pub entries: Vec<Guarded<'a>>,
+    /// The routes that a limit has no room for. Of their entries, only denials stay.
+    pub left_out: LeftOut,
+    /// The fallback answers 503, as there is no room to keep Access-required routes from it one by one.
+    pub(super) is_fallback_closed: bool,
     /// The Gateways of a proxied table.
     pub(super) gateways: Vec<&'a Gateway>,
     pub(super) is_proxied: bool,
@@ -82,7 +89,7 @@ impl<'a> Table<'a> {
                 (entry, verdict)
             })
             .collect();
-        let mut table = Self { entries, gateways: Vec::new(), is_proxied: false };
+        let mut table = Self { entries, ..Self::default() };
         table.close_remainders(snapshot);
         table.sort();
         table
@@ -108,7 +115,7 @@ impl<'a> Table<'a> {
         self.entries.extend(closing);
     }
 
-    pub(super) fn sort(&mut self) {
+    fn sort(&mut self) {
         // A denial wins a tie, or an older public route would serve what was meant to be protected.
         let is_open = |guard: &Option<Guard>| *guard != Some(Guard::Denied);
         self.entries.sort_by(|(a, a_guard), (b, b_guard)| {
@@ -117,7 +124,7 @@ impl<'a> Table<'a> {
     }
 
     /// Without the proxy, one rule for each entry, in the same order, and then the fallback. The public part of an entry
-    /// comes just before it. The caller checks the limits.
+    /// comes just before it. It may be over the limits.
     pub fn document(&self, tunnel: &CloudflareTunnelSpec) -> Document {
         if self.is_proxied {
             return Document::proxied(self.access_hosts());
@@ -140,7 +147,9 @@ impl<'a> Table<'a> {
             rules.push(rule);
         }
         let empty = Document::empty(tunnel);
-        Document { ingress: [rules, empty.ingress.clone()].concat(), ..empty }
+        let fallback = if self.is_fallback_closed { Document::overloaded().ingress } else { empty.ingress };
+        rules.extend(fallback);
+        Document { ingress: rules, ..empty }
     }
 
     /// The guard of each exact hostname with an Access-required entry. One protected entry is enough to serve the

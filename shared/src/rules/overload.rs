@@ -4,9 +4,8 @@ use super::Rule;
 use crate::api::CloudflareTunnel;
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::Gateway;
-use crate::model::quantity;
 use crate::model::route::Route;
-use crate::routing::{Binding, Document, Entry, Load, Plane};
+use crate::routing::{Document, Entry, Limit, Load, Plane};
 use crate::{Finding, Key, Kind, Object, Snapshot};
 
 /// Above this for each rule, it is a route's expressions that should shrink and not its number of rules.
@@ -17,10 +16,10 @@ fn excess(tunnel: &CloudflareTunnel, routes: impl FnOnce() -> Load, snapshot: &S
     let load = (!tunnel.spec.is_proxied()).then(routes)?.plus(Document::empty(&tunnel.spec).load());
     let key = Key::of(&tunnel.metadata);
     if let Some(excess) = load.excess(snapshot.settings()) {
-        return Some(format!("CloudflareTunnel {key} would have {excess}, and would answer 503 for every route"));
+        let outcome = if snapshot.settings().sheds() { "leave routes out" } else { "answer 503 for every route" };
+        return Some(format!("CloudflareTunnel {key} would have {excess}, and would {outcome}"));
     }
-    let resources = tunnel.spec.cloudflared.clone().unwrap_or_default().effective_resources();
-    let limit = quantity::memory_limit(&resources).filter(|limit| load.memory() > *limit)? >> 20;
+    let limit = Load::memory_limit(&tunnel.spec).filter(|limit| load.memory() > *limit)? >> 20;
     let [whole, part] = [load.memory(), 2 * load.expressions].map(|bytes| bytes.div_ceil(1 << 20));
     Some(format!(
         "CloudflareTunnel {key} would need about {whole} MiB in each connector, {part} of them for regular \
@@ -31,9 +30,13 @@ fn excess(tunnel: &CloudflareTunnel, routes: impl FnOnce() -> Load, snapshot: &S
 pub(super) fn by_route(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {
     let (Plane::Tunnel(key, tunnel), false) = (plane, plane.is_proxied() || entries.is_empty()) else { return None };
     let own = Load::of(entries);
-    let stored =
-        snapshot.route_of(route.kind, &route.key).map(|old| Load::of(&Binding::of(old, snapshot).entries(key)));
-    let problem = excess(tunnel, || Load::on(key, snapshot).minus(stored.unwrap_or_default()).plus(own), snapshot)?;
+    let stored = snapshot.route_of(route.kind, &route.key).map(|old| Load::of_route(old, key, snapshot));
+    let total = Load::on(key, snapshot).minus(stored.unwrap_or_default()).plus(own);
+    let problem = excess(tunnel, || total, snapshot)?;
+    if fits_at_the_cost_of_others(&route.key.namespace, total, tunnel, snapshot) {
+        let problem = format!("{problem}. Room is made at the cost of a namespace that takes more");
+        return Some(Finding::new(Rule::TunnelOverload, "spec.rules", problem, "have the limit raised").into_warning());
+    }
     let fix = if own.expressions > own.rules * LARGE_EXPRESSION_BYTES {
         "write + in place of a repeat count, list characters in place of a Unicode class, or have the limit raised"
     } else {
@@ -46,6 +49,25 @@ pub(super) fn by_route(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], s
     } else {
         finding
     })
+}
+
+/// Whether the operator would bring routes that come to `total` within every limit, and leave `namespace` whole. It
+/// takes from others only until they have as little.
+fn fits_at_the_cost_of_others(namespace: &str, total: Load, tunnel: &CloudflareTunnel, snapshot: &Snapshot) -> bool {
+    let (settings, base) = (snapshot.settings(), Document::empty(&tunnel.spec).load());
+    let others = Load::of_others(namespace, &Key::of(&tunnel.metadata), snapshot);
+    let own = others.iter().copied().fold(total, Load::minus);
+    let (total, rules) = (total.plus(base), (total.rules + base.rules).min(settings.max_ingress_rules));
+    let on_expressions = Limit::on_expressions(&tunnel.spec, rules);
+    let leaves_it_whole = |limit: Limit| {
+        let level = limit.used_by(own);
+        let kept: usize = others.iter().map(|load| limit.used_by(*load).min(level)).sum();
+        limit.used_by(base) + level + kept <= limit.most()
+    };
+    let expressions = on_expressions.map_or(0, |limit| total.expressions.min(limit.most()));
+    settings.sheds()
+        && Limit::set_by(settings).into_iter().chain(on_expressions).all(leaves_it_whole)
+        && Load::memory_limit(&tunnel.spec).is_none_or(|limit| Load { rules, expressions, ..total }.memory() <= limit)
 }
 
 /// What a change to a tunnel or a Gateway does with the routes that exist.
@@ -85,12 +107,18 @@ fn by_new_tunnel(tunnel: &CloudflareTunnel, object: &Object, snapshot: &Snapshot
 fn by_gateway(gateway: &Gateway, object: &Object, old: Option<&Object>, snapshot: &Snapshot) -> Option<Finding> {
     let Ok(Plane::Tunnel(key, tunnel)) = Plane::of(gateway, snapshot) else { return None };
     snapshot.routes_on([&gateway.key]).next()?;
+    let own_load = |snapshot: &Snapshot| {
+        let loads = snapshot.routes_on([&gateway.key]).map(|route| Load::of_route(route, key, snapshot));
+        loads.fold(Load::default(), Load::plus)
+    };
     let load_with = |version: Option<&Object>| {
-        // Every route of the Gateway has to be attached anew, beside which the copy is cheap.
+        if version.zip(snapshot.get(Kind::Gateway, &gateway.key)).is_some_and(|(version, stored)| version.is(stored)) {
+            return Load::on(key, snapshot);
+        }
         let mut trial = snapshot.clone();
         trial.remove(Kind::Gateway, &gateway.key);
         version.and_then(|version| trial.insert(version.clone()));
-        Load::on(key, &trial)
+        Load::on(key, snapshot).minus(own_load(snapshot)).plus(own_load(&trial))
     };
     let problem = excess(tunnel, || load_with(Some(object)), snapshot)?;
     let keeps_tunnel = matches!(old, Some(Object::Gateway(old)) if old.named_tunnel() == Some(key));
@@ -106,8 +134,12 @@ fn by_gateway(gateway: &Gateway, object: &Object, old: Option<&Object>, snapshot
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::Settings;
     use crate::rules::review;
+    use crate::snapshot::Overload;
     use crate::testing::snapshot;
 
     const COSTLY: &str = r"/[\pL\pN_-]{1,255}$";
@@ -123,7 +155,8 @@ mod tests {
 {{kind: GatewayClass, metadata: {{name: c}}, spec: {{controllerName: cfgate.io/cloudflare-tunnel-controller}}}}
 ---
 {{kind: Gateway, metadata: {{namespace: a, name: g, annotations: {{cfgate.io/tunnel-ref: t}}}},
-  spec: {{gatewayClassName: c, listeners: [{{name: http, port: 80, protocol: HTTP}}]}}}}
+  spec: {{gatewayClassName: c, listeners: [{{name: http, port: 80, protocol: HTTP,
+    allowedRoutes: {{namespaces: {{from: All}}}}}}]}}}}
 ---
 {{kind: HTTPRoute, metadata: {{namespace: a, name: r}},
   spec: {{parentRefs: [{{name: g}}], hostnames: [{}], rules: [{}]}}}}",
@@ -180,6 +213,25 @@ mod tests {
         let stored = world("", 4, 8, COSTLY);
         for (rules, refused) in [(7, false), (8, false), (9, true)] {
             assert_eq!(is_refused(Kind::HttpRoute, &world("", 4, rules, COSTLY), Some(&stored)), refused, "{rules}");
+        }
+    }
+
+    #[test]
+    fn a_full_tunnel_admits_a_namespace_up_to_its_share_unless_it_would_close() {
+        for (overload, hosts, verdicts) in
+            [(Overload::Shed, 18, [false]), (Overload::Shed, 19, [true]), (Overload::Close, 1, [true])]
+        {
+            let mut full = Snapshot::new(Settings { overload, ..Settings::default() });
+            let other = world("", 37, 27, "$");
+            Kind::WATCHED.iter().flat_map(|kind| other.all(*kind)).for_each(|(_, it)| _ = full.insert(it.clone()));
+            let route = json!({"metadata": {"namespace": "b", "name": "r"}, "spec": {
+                "parentRefs": [{"namespace": "a", "name": "g"}],
+                "hostnames": Vec::from_iter((0..hosts).map(|n| format!("b{n}.example.com"))),
+                "rules": Vec::from_iter((0..27).map(|n| json!({"matches": [{"path": {"value": format!("/{n}")}}]}))),
+            }});
+            let findings = review(&Object::decode(Kind::HttpRoute, &route).unwrap(), None, &full);
+            let overloads = findings.iter().filter(|finding| finding.rule == Rule::TunnelOverload);
+            assert_eq!(Vec::from_iter(overloads.map(Finding::refuses)), verdicts, "{overload:?} {hosts}");
         }
     }
 

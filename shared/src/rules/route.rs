@@ -12,7 +12,8 @@ use crate::routing::{Binding, Entry, Plane, PlaneId, shadow};
 use crate::{ApiGroup, Finding, Kind, Reference, Snapshot};
 
 /// What we lack, but another controller of the same route may have.
-const OUR_LIMITS: [Rule; 8] = [
+const OUR_LIMITS: [Rule; 9] = [
+    Rule::TooLarge,
     Rule::RouteFeature,
     Rule::RouteValue,
     Rule::GrpcOverQuic,
@@ -66,9 +67,8 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         let entries = binding.entries_on(plane);
         check_requirement(route, plane, &entries, snapshot, findings);
         findings.extend(super::overload::by_route(route, plane, &entries, snapshot));
-        findings.extend(
-            entries.iter().filter_map(|entry| shadow::warning(entry, plane, snapshot)).take(MOST_SHADOW_WARNINGS),
-        );
+        let mut rivals = shadow::Rivals::new(plane, snapshot);
+        findings.extend(entries.iter().filter_map(|entry| rivals.warning(entry)).take(MOST_SHADOW_WARNINGS));
     }
     findings.extend(super::application::too_deep_for_access(&binding, snapshot));
     super::records::check(&binding, snapshot, findings);

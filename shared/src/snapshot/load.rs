@@ -1,11 +1,14 @@
 //! How much of a tunnel's limits its routes use, kept as a running total so that judging one more does not recount all.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::{Settings, Snapshot};
+use crate::api::CloudflareTunnelSpec;
+use crate::model::quantity;
 use crate::model::route::Route;
 use crate::{Key, Kind, Object};
 
@@ -16,6 +19,57 @@ const MOST_UNCOUNTED: usize = 256;
 // `bench connector-memory` checks both.
 const IDLE_BYTES: usize = 48 << 20;
 const RULE_BYTES: usize = 80 << 10;
+/// Enough for the plain paths of a full tunnel, which an estimate of memory must not cost their place.
+const LEAST_EXPRESSION_BYTES: usize = 16 << 20;
+
+/// The most that a document may have of something.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    Rules(usize),
+    Bytes(usize),
+    Expressions(usize),
+}
+
+impl Limit {
+    /// Those that the installation sets.
+    pub fn set_by(settings: &Settings) -> [Self; 2] {
+        [Self::Rules(settings.max_ingress_rules), Self::Bytes(settings.max_configuration_bytes)]
+    }
+
+    /// What the connectors' memory leaves for expressions beside this many rules. None if it has no limit.
+    pub fn on_expressions(tunnel: &CloudflareTunnelSpec, rules: usize) -> Option<Self> {
+        let spare = Load::memory_limit(tunnel)?.saturating_sub(Load { rules, ..Load::default() }.memory());
+        Some(Self::Expressions(LEAST_EXPRESSION_BYTES.max(spare / 2)))
+    }
+
+    pub fn most(self) -> usize {
+        let (Self::Rules(most) | Self::Bytes(most) | Self::Expressions(most)) = self;
+        most
+    }
+
+    pub fn used_by(self, load: Load) -> usize {
+        match self {
+            Self::Rules(_) => load.rules,
+            Self::Bytes(_) => load.bytes,
+            Self::Expressions(_) => load.expressions,
+        }
+    }
+
+    fn unit_and_setting(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Rules(_) => ("ingress rules", "chart value controller.maxIngressRules, or --max-ingress-rules"),
+            Self::Bytes(_) => ("bytes", "chart value controller.maxConfigurationBytes, or --max-configuration-bytes"),
+            Self::Expressions(_) => ("bytes of regular expressions", "spec.cloudflared.resources.limits.memory"),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (unit, setting) = self.unit_and_setting();
+        write!(f, "the tunnel's limit of {} {unit} ({setting})", self.most())
+    }
+}
 
 /// How much of a tunnel's limits something uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -50,28 +104,38 @@ impl Load {
         IDLE_BYTES + 2 * (self.rules * RULE_BYTES + self.expressions)
     }
 
+    pub(crate) fn memory_limit(tunnel: &CloudflareTunnelSpec) -> Option<usize> {
+        quantity::memory_limit(&tunnel.cloudflared.clone().unwrap_or_default().effective_resources())
+    }
+
     /// The limit that this load is over, in words. Memory is not among them: an estimate must not close a tunnel.
     pub fn excess(self, settings: &Settings) -> Option<String> {
-        let Settings { max_ingress_rules, max_configuration_bytes: max_bytes, .. } = settings;
-        if self.rules > *max_ingress_rules {
-            Some(format!("{} ingress rules, over the limit of {max_ingress_rules} (--max-ingress-rules)", self.rules))
-        } else {
-            (self.bytes > *max_bytes)
-                .then(|| format!("{} bytes, over the limit of {max_bytes} (--max-configuration-bytes)", self.bytes))
-        }
+        let limit = Limit::set_by(settings).into_iter().find(|limit| limit.used_by(self) > limit.most())?;
+        let (unit, setting) = limit.unit_and_setting();
+        Some(format!("{} {unit}, over the limit of {} ({setting})", limit.used_by(self), limit.most()))
     }
 }
 
 /// A route that came or went, and what that does to a total.
 type Change = (Arc<Route>, fn(Load, Load) -> Load);
 
-/// Each tunnel's last total, and the changes since. Those are counted on the next read, and not under a watch's lock.
+/// What the routes of one tunnel use.
 #[derive(Debug, Default)]
-pub(super) struct Totals(Mutex<HashMap<Key, (Load, Vec<Change>)>>);
+pub(crate) struct Usage {
+    pub total: Load,
+    pub by_namespace: HashMap<Arc<str>, Load>,
+    /// Those that came or went since. They are counted on the next read, and not under a watch's lock.
+    changes: Vec<Change>,
+}
 
+/// By tunnel.
+#[derive(Debug, Default)]
+pub(super) struct Totals(Mutex<HashMap<Key, Usage>>);
+
+/// A copy is made to be changed, and so starts with nothing counted.
 impl Clone for Totals {
     fn clone(&self) -> Self {
-        Self(Mutex::new(self.0.lock().clone()))
+        Self::default()
     }
 }
 
@@ -82,7 +146,7 @@ impl Totals {
         };
         for (object, adjust) in [(old, Load::minus as fn(_, _) -> _), (new, Load::plus)] {
             match object {
-                Some(Object::Route(route)) => self.0.get_mut().retain(|_, (_, changes)| {
+                Some(Object::Route(route)) => self.0.get_mut().retain(|_, Usage { changes, .. }| {
                     changes.push((route.clone(), adjust));
                     changes.len() <= MOST_UNCOUNTED
                 }),
@@ -94,12 +158,17 @@ impl Totals {
 }
 
 impl Snapshot {
-    /// The sum of `load_of` over the routes of `tunnel`. Every caller must pass the same function.
-    pub(crate) fn total_load(&self, tunnel: &Key, load_of: impl Fn(&Route) -> Load) -> Load {
-        let count = || self.routes_through(tunnel).map(|route| load_of(route)).fold(Load::default(), Load::plus);
+    /// Shows `read` the sums of `load_of` over the routes of `tunnel`. Every caller must pass the same `load_of`.
+    pub(crate) fn usage<T>(&self, tunnel: &Key, load_of: impl Fn(&Route) -> Load, read: impl FnOnce(&Usage) -> T) -> T {
         let mut totals = self.loads.0.lock();
-        let (total, changes) = totals.entry(tunnel.clone()).or_insert_with(|| (count(), Vec::new()));
-        *total = changes.drain(..).fold(*total, |total, (route, adjust)| adjust(total, load_of(&route)));
-        *total
+        let usage = totals.entry(tunnel.clone()).or_insert_with(|| {
+            let changes = self.routes_through(tunnel).map(|route| (route.clone(), Load::plus as fn(_, _) -> _));
+            Usage { changes: changes.collect(), ..Usage::default() }
+        });
+        for (route, adjust) in std::mem::take(&mut usage.changes) {
+            let (load, own) = (load_of(&route), usage.by_namespace.entry(route.key.namespace.clone()).or_default());
+            (usage.total, *own) = (adjust(usage.total, load), adjust(*own, load));
+        }
+        read(usage)
     }
 }

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 pub use index::Mention;
 use kube::api::ObjectMeta;
-pub use load::Load;
+pub use load::{Limit, Load};
 pub use selector::parse as parse_selector;
-pub use settings::{AccessChanges, ApiGroup, Settings};
+pub use settings::{AccessChanges, ApiGroup, Overload, Settings};
 
 use self::index::RouteIndex;
 use crate::api::{
@@ -30,13 +30,17 @@ use crate::{Grant, Hostname, Key, Kind, Object};
 
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// What an object names, and its own key.
+type Referrer = (Kind, Key, Key);
+
+/// A copy shares its parts with the original until one of them is changed.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     settings: Settings,
-    objects: BTreeMap<Kind, BTreeMap<Key, Object>>,
-    route_index: RouteIndex,
-    /// The EndpointSlices of each Service, and the applications that target each route and Gateway.
-    referrers: BTreeSet<(Kind, Key, Key)>,
+    objects: BTreeMap<Kind, Arc<BTreeMap<Key, Object>>>,
+    route_index: Arc<RouteIndex>,
+    /// By the kind of the object that refers to another.
+    referrers: BTreeMap<Kind, Arc<BTreeSet<Referrer>>>,
     loads: load::Totals,
 }
 
@@ -70,32 +74,33 @@ impl Snapshot {
 
     /// Stores an object, and returns the version that it replaces.
     pub fn insert(&mut self, object: Object) -> Option<Object> {
-        let old = self.objects.entry(object.kind()).or_default().insert(object.key(), object.clone());
-        if !old.as_ref().is_some_and(|old| object.has_intent_of(old)) {
+        let old = Arc::make_mut(self.objects.entry(object.kind()).or_default()).insert(object.key(), object.clone());
+        if !old.as_ref().is_some_and(|old| object.is(old) || object.has_intent_of(old)) {
             self.update_derived(old.as_ref(), Some(&object));
         } else if let Object::Route(route) = &object {
-            self.route_index.insert(route);
+            Arc::make_mut(&mut self.route_index).insert(route);
         }
         old
     }
 
     pub fn remove(&mut self, kind: Kind, key: &Key) -> Option<Object> {
-        let old = self.objects.get_mut(&kind)?.remove(key)?;
+        let old = Arc::make_mut(self.objects.get_mut(&kind)?).remove(key)?;
         self.update_derived(Some(&old), None);
         Some(old)
     }
 
     fn update_derived(&mut self, old: Option<&Object>, new: Option<&Object>) {
         self.loads.note(old, new);
-        for entry in references(old) {
-            self.referrers.remove(&entry);
+        if let Some(kind) = old.or(new).map(Object::kind) {
+            let referrers = Arc::make_mut(self.referrers.entry(kind).or_default());
+            references(old).iter().for_each(|entry| _ = referrers.remove(entry));
+            referrers.extend(references(new));
         }
-        self.referrers.extend(references(new));
         if let Some(Object::Route(route)) = old {
-            self.route_index.remove(route);
+            Arc::make_mut(&mut self.route_index).remove(route);
         }
         if let Some(Object::Route(route)) = new {
-            self.route_index.insert(route);
+            Arc::make_mut(&mut self.route_index).insert(route);
         }
     }
 
@@ -104,7 +109,7 @@ impl Snapshot {
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Object)> {
-        self.objects.get(&kind).into_iter().flatten()
+        self.objects.get(&kind).into_iter().flat_map(|objects| objects.iter())
     }
 
     pub fn all_in<'a>(&'a self, kind: Kind, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
@@ -146,22 +151,30 @@ impl Snapshot {
         Kind::ROUTES.into_iter().flat_map(|kind| self.all(kind)).filter_map(|(_, object)| object.as_route())
     }
 
-    fn referrers(&self, kind: Kind, key: &Key) -> impl Iterator<Item = &Key> {
-        let from_first = self.referrers.range((kind, key.clone(), Key::default())..);
-        from_first.take_while(move |entry| (entry.0, &entry.1) == (kind, key)).map(|(.., referrer)| referrer)
+    /// The objects of the kind `from` that name this one.
+    fn referrers<'a>(&'a self, from: Kind, kind: Kind, key: &Key) -> impl Iterator<Item = &'a Key> + use<'a> {
+        let first = (kind, key.clone(), Key::default());
+        let from_first = self.referrers.get(&from).map(|referrers| referrers.range(first.clone()..));
+        let named = from_first.into_iter().flatten().take_while(move |entry| (entry.0, &entry.1) == (kind, &first.1));
+        named.map(|(.., referrer)| referrer)
     }
 
     pub(crate) fn slices_of(&self, service: &Key) -> impl Iterator<Item = &Arc<EndpointSlice>> {
-        self.referrers(Kind::Service, service).filter_map(|key| self.slice(key))
+        self.referrers(Kind::EndpointSlice, Kind::Service, service).filter_map(|key| self.slice(key))
     }
 
     pub fn applications_targeting(&self, route: &Key) -> impl Iterator<Item = &Arc<CloudflareAccessApplication>> {
-        self.referrers(Kind::HttpRoute, route).filter_map(|key| self.application(key))
+        self.referrers(Kind::AccessApplication, Kind::HttpRoute, route).filter_map(|key| self.application(key))
+    }
+
+    /// Whether a BackendTLSPolicy takes its certificates from this ConfigMap.
+    pub(crate) fn needs_config_map(&self, key: &Key) -> bool {
+        self.referrers(Kind::BackendTlsPolicy, Kind::ConfigMap, key).next().is_some()
     }
 
     /// The ListenerSets that name `gateway`, whether or not it allows them.
     pub fn sets_naming<'a>(&'a self, gateway: &'a Key) -> impl Iterator<Item = &'a Arc<ListenerSet>> {
-        self.listener_sets().map(|(_, set)| set).filter(move |set| set.gateway.as_ref() == Some(gateway))
+        self.referrers(Kind::ListenerSet, Kind::Gateway, gateway).filter_map(|key| self.listener_set(key))
     }
 
     pub fn parent_of(&self, set: &ListenerSet) -> Option<&Arc<Gateway>> {
@@ -210,7 +223,7 @@ impl Snapshot {
 
     /// The Gateways that name `tunnel`, whether or not they may use it.
     pub fn gateways_naming(&self, tunnel: &Key) -> impl Iterator<Item = &Arc<Gateway>> {
-        self.gateways().map(|(_, gateway)| gateway).filter(move |gateway| gateway.named_tunnel() == Some(tunnel))
+        self.referrers(Kind::Gateway, Kind::Tunnel, tunnel).filter_map(|key| self.gateway(key))
     }
 
     /// The routes that ask to attach to a Gateway which names `tunnel`, each once.
@@ -258,16 +271,18 @@ impl Snapshot {
     }
 }
 
-/// The entries of [`Snapshot::referrers`] that an object makes: what it names, and its own key.
-fn references(object: Option<&Object>) -> Vec<(Kind, Key, Key)> {
-    match object {
-        Some(Object::EndpointSlice(slice)) => {
-            slice.service.iter().map(|service| (Kind::Service, service.clone(), Key::of(&slice.metadata))).collect()
-        }
-        Some(Object::AccessApplication(application)) => {
-            let targets = target_references(application).into_iter();
-            targets.map(|(_, to)| (to.to, to.target, Key::of(&application.metadata))).collect()
+/// The entries of [`Snapshot::referrers`] that an object makes.
+fn references(object: Option<&Object>) -> Vec<Referrer> {
+    let Some(object) = object else { return Vec::new() };
+    let named: Vec<(Kind, Key)> = match object {
+        Object::EndpointSlice(slice) => slice.service.iter().map(|key| (Kind::Service, key.clone())).collect(),
+        Object::AccessApplication(it) => target_references(it).into_iter().map(|(_, to)| (to.to, to.target)).collect(),
+        Object::Gateway(gateway) => Vec::from_iter(gateway.named_tunnel().map(|key| (Kind::Tunnel, key.clone()))),
+        Object::ListenerSet(set) => set.gateway.iter().map(|key| (Kind::Gateway, key.clone())).collect(),
+        Object::BackendTlsPolicy(it) => {
+            it.authorities.iter().flatten().map(|key| (Kind::ConfigMap, key.clone())).collect()
         }
         _ => Vec::new(),
-    }
+    };
+    named.into_iter().map(|(kind, key)| (kind, key, object.key())).collect()
 }

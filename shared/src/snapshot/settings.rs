@@ -40,6 +40,10 @@ pub struct Settings {
     #[default(DEFAULT_MAX_BYTES)]
     pub max_configuration_bytes: usize,
 
+    /// What becomes of a tunnel whose routes pass one of its limits
+    #[arg(long, global = true, value_name = "MODE", default_value = "shed")]
+    pub overload: Overload,
+
     /// Let routes use ExternalName Services, with which their authors can aim a tunnel at any address
     #[arg(long, global = true)]
     pub allow_external_name_services: bool,
@@ -89,6 +93,15 @@ pub enum AccessChanges {
     Withdraw,
 }
 
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]
+pub enum Overload {
+    /// The newest routes of the namespace that takes the most are left out
+    #[default]
+    Shed,
+    /// The whole tunnel answers 503
+    Close,
+}
+
 /// The two APIs that flaregate serves.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
 pub enum ApiGroup {
@@ -105,6 +118,10 @@ impl Settings {
 
     pub fn keeps_serving(&self) -> bool {
         self.access_changes == AccessChanges::KeepServing
+    }
+
+    pub fn sheds(&self) -> bool {
+        self.overload == Overload::Shed
     }
 
     pub fn enables(&self, group: ApiGroup) -> bool {

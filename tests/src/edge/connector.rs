@@ -164,6 +164,11 @@ impl Connector {
         self.cloudflared.id()
     }
 
+    /// The process id of the proxy beside it.
+    pub fn proxy_pid(&self) -> Option<u32> {
+        self.proxy.as_ref().map(Process::id)
+    }
+
     pub fn pod_name(&self) -> &str {
         &self.pod.name
     }

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use flaregate_shared::runtime::install_crypto_provider;
@@ -11,6 +12,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
+use parking_lot::Mutex;
 use rand::distr::{Alphanumeric, SampleString};
 use rustix::process::Signal;
 use serde_json::json;
@@ -58,7 +60,7 @@ pub struct Cluster {
 }
 
 struct ControlPlane {
-    api_server: Process,
+    api_server: Mutex<(Arc<Process>, Command)>,
     etcd: Process,
     api_port: Port,
     _etcd_ports: [Port; 2],
@@ -110,7 +112,7 @@ impl Cluster {
             command.arg(flag).arg(&key);
         }
         command.arg("--service-account-key-file=api-server.crt").current_dir(scope.folder());
-        let api_server = scope.spawn("kube-apiserver", &mut command)?;
+        let api_server = Arc::new(scope.spawn("kube-apiserver", &mut command)?);
 
         scope.write("ca.crt", authority.pem())?;
         let kubeconfig = write_kubeconfig(&scope, "kubeconfig", &api_port, &token)?;
@@ -118,13 +120,8 @@ impl Cluster {
         let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &options).await?;
         config.proxy_url = None;
         let client = Client::try_from(config)?;
-        let ready = until_ready("kube-apiserver", &api_server, async || {
-            client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
-            // It is created in the background, and tests put their objects in it.
-            client.request_text(http::Request::get("/api/v1/namespaces/default").body(Vec::new())?).await?;
-            Ok(())
-        });
-        ready.await.map_err(|error| scope.explain(error))?;
+        until_serving(&api_server, &client).await.map_err(|error| scope.explain(error))?;
+        let api_server = Mutex::new((api_server, command));
         let control_plane = Some(ControlPlane { api_server, etcd, api_port, _etcd_ports: etcd_ports });
         Ok(Self { control_plane, scope, tools, authority, client, kubeconfig, _slot: None })
     }
@@ -141,10 +138,22 @@ impl Cluster {
     /// Stops the control plane in good order, and returns etcd's data folder.
     pub(super) async fn shut_down(&self) -> Result<PathBuf> {
         let ControlPlane { api_server, etcd, .. } = self.control_plane();
-        api_server.signal(Signal::KILL);
+        api_server.lock().0.signal(Signal::KILL);
         etcd.signal(Signal::TERM);
         poll("etcd to stop", async || etcd.exit_status().ok_or_else(|| anyhow::anyhow!("it runs"))).await?;
         Ok(self.folder().join("etcd"))
+    }
+
+    /// Kills the API server, starts it again after `outage`, and returns once it is ready.
+    pub async fn restart_api_server(&self, outage: Duration) {
+        let api_server = &self.control_plane().api_server;
+        api_server.lock().0.signal(Signal::KILL);
+        let has_ended = async || api_server.lock().0.exit_status().context("it runs");
+        poll("the API server to stop", has_ended).await.or_panic();
+        tokio::time::sleep(outage).await;
+        let process = Arc::new(self.scope.spawn("kube-apiserver", &mut api_server.lock().1).or_panic());
+        api_server.lock().0 = process.clone();
+        until_serving(&process, &self.client).await.or_panic();
     }
 
     /// An administrator's client.
@@ -226,6 +235,16 @@ impl Cluster {
         let token = issued["status"]["token"].as_str().unwrap_or_default();
         write_kubeconfig(&self.scope, &format!("{account}.kubeconfig"), &self.control_plane().api_port, token)
     }
+}
+
+async fn until_serving(api_server: &Process, client: &Client) -> Result<()> {
+    until_ready("kube-apiserver", api_server, async || {
+        client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+        // It is created in the background, and tests put their objects in it.
+        client.request_text(http::Request::get("/api/v1/namespaces/default").body(Vec::new())?).await?;
+        Ok(())
+    })
+    .await
 }
 
 fn write_kubeconfig(scope: &Scope, name: &str, port: &Port, token: &str) -> Result<PathBuf> {

@@ -127,6 +127,13 @@ impl Sandbox {
         self.webhook_port.address()
     }
 
+    /// Posts to the webhook on a new connection, past the API server.
+    pub async fn post_to_webhook(&self, path: &str, body: String) -> reqwest::Result<reqwest::Response> {
+        let authority = reqwest::Certificate::from_pem(self.authority().pem().as_bytes())?;
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([authority]).tls_info(true).build()?;
+        client.post(format!("https://{}{path}", self.webhook_address())).body(body).send().await
+    }
+
     /// The certificate file and the key file that the webhook watches.
     pub fn webhook_tls_files(&self) -> (PathBuf, PathBuf) {
         let file = |flag| self.webhook().flag(flag).with_context(|| format!("the webhook has no {flag}")).or_panic();

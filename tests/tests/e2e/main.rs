@@ -10,6 +10,7 @@ mod docs;
 mod edge;
 mod failover;
 mod inspect;
+mod limits;
 mod monitoring;
 mod planes;
 mod takeover;

@@ -225,8 +225,9 @@ fn losing_the_grant_or_the_class_withdraws_a_gateways_routes() {
 }
 
 #[test]
-fn a_document_over_the_size_limit_becomes_one_503() {
+fn a_document_over_the_size_limit_becomes_one_503_on_request() {
     simulate(async |mut simulation| {
+        simulation.settings.overload = flaregate_shared::snapshot::Overload::Close;
         simulation.settings.max_configuration_bytes = 150;
         publish(&mut simulation, Vec::new()).await;
         assert_eq!(service(&simulation, "app"), WEB);

@@ -10,6 +10,6 @@ use crate::fault::Fault;
 pub(super) fn faults(request: &mut Request<'_>, cache: &Cache) -> Option<Vec<Fault>> {
     let kind = request.deleted_kind()?;
     // What cannot be decoded serves nothing, and deleting it may be the only cure.
-    let object = Object::decode(kind, &request.old_object.take()?.into_json(kind)).ok()?;
+    let object = Object::decode(kind, &request.old_object.take()?.read(kind).ok()?.json).ok()?;
     Some(rules::review_deletion(&object, &cache.read()).into_iter().map(Fault::from).collect())
 }

@@ -2,6 +2,7 @@
 
 mod deletion;
 mod grants;
+mod lanes;
 mod live;
 mod request;
 mod response;
@@ -14,6 +15,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use flaregate_shared::model::kind::GATEWAY_GROUP;
+use flaregate_shared::model::size::{MOST_VALUES, Size};
 use flaregate_shared::watch::Cache;
 use flaregate_shared::{Kind, Object, rules};
 use http::StatusCode;
@@ -30,15 +32,19 @@ use crate::mutation;
 use crate::policy::{ObjectVersion, Policies, PolicyInput};
 use crate::server::BoundedBody;
 pub use grants::MissingGrant;
+use lanes::Lanes;
 use live::LiveReader;
-use request::{Operation, Review};
+use request::{Manifest, Operation, Request, Review};
 use response::AdmissionResponse;
 
 const MAX_CONCURRENT_POLICY_RUNS: usize = 4;
 /// Includes the wait for a turn, and leaves time to answer before the API server gives up.
 const POLICY_TIMEOUT: Duration = Duration::from_secs(4);
+/// Policies get all of a review, with both versions and their bookkeeping.
+const MOST_POLICY_VALUES: usize = 4 * MOST_VALUES;
 
 pub struct Reviewer {
+    lanes: Lanes,
     cache: Cache,
     live: LiveReader,
     missing_grant: MissingGrant,
@@ -54,27 +60,54 @@ impl Reviewer {
         missing_grant: MissingGrant,
         policies: watch::Receiver<Arc<Policies>>,
         metrics: Metrics,
-    ) -> Self {
+    ) -> std::io::Result<Self> {
         let policy_runs = Arc::new(Semaphore::new(MAX_CONCURRENT_POLICY_RUNS));
-        Self { live: LiveReader::new(client, cache.clone()), cache, missing_grant, policies, policy_runs, metrics }
+        let (lanes, live) = (Lanes::start()?, LiveReader::new(client, cache.clone()));
+        Ok(Self { lanes, live, cache, missing_grant, policies, policy_runs, metrics })
     }
 
     pub fn into_router(self) -> Router {
-        Router::new().route("/validate", post(validate)).route("/mutate", post(mutate)).with_state(Arc::new(self))
+        let validating = async |State(reviewer): State<Arc<Self>>, body| {
+            reviewer.lanes.run(body, |body| validate(reviewer.clone(), body)).await
+        };
+        let mutating = async |State(reviewer): State<Arc<Self>>, body| reviewer.lanes.run(body, mutate).await;
+        Router::new().route("/validate", post(validating)).route("/mutate", post(mutating)).with_state(Arc::new(self))
     }
 
-    async fn faults(&self, kind: Kind, manifest: &Value, old_manifest: Option<&Value>, body: &[u8]) -> Vec<Fault> {
-        let object = match Object::decode(kind, manifest) {
-            Ok(object) => object,
-            // It is not known to be ours, or the update is not what broke it.
-            Err(_) if kind.group() == GATEWAY_GROUP => return Vec::new(),
-            Err(_) if old_manifest.is_some_and(|old| old.get("spec") == manifest.get("spec")) => return Vec::new(),
-            Err(error) => return vec![error.into()],
-        };
-        if !self.cache.read().is_ours(&object) {
-            return Vec::new();
+    /// The object and its old version, or else the whole answer.
+    fn decode(&self, kind: Kind, request: &Request<'_>) -> Result<(Object, Option<Object>), Vec<Fault>> {
+        let Some(new) = &request.object else { return Err(Vec::new()) };
+        let Manifest { json, excess } = new.read(kind).map_err(|error| vec![unreadable(&error)])?;
+        let old = || request.old_object.as_ref()?.read(kind).ok().map(|old| old.json);
+        let is_ours = |object: &Object| self.cache.read().is_ours(object);
+        let decoded = Object::decode(kind, &json);
+        if let Some(excess) = excess {
+            let is_old = excess.field == "spec" && request.old_object.as_ref().is_some_and(|old| old.has_spec_of(new));
+            let is_judged = kind.is_custom() || decoded.is_ok_and(|outline| is_ours(&outline));
+            return Err(Vec::from_iter(
+                is_judged.then(|| Fault::from(if is_old { excess.into_warning() } else { excess })),
+            ));
         }
-        let old = old_manifest.and_then(|old| Object::decode(kind, old).ok());
+        match decoded {
+            Ok(object) if is_ours(&object) => {
+                drop(json);
+                Ok((object, old().and_then(|old| Object::decode(kind, &old).ok())))
+            }
+            Err(error)
+                if kind.group() != GATEWAY_GROUP && old().is_none_or(|old| old.get("spec") != json.get("spec")) =>
+            {
+                Err(vec![error.into()])
+            }
+            // It is not known to be ours, or the update is not what broke it.
+            _ => Err(Vec::new()),
+        }
+    }
+
+    async fn faults(&self, kind: Kind, request: &Request<'_>, body: &[u8]) -> Vec<Fault> {
+        let (object, old) = match self.decode(kind, request) {
+            Ok(versions) => versions,
+            Err(faults) => return faults,
+        };
         let findings = rules::review(&object, old.as_ref(), &self.cache.read());
         let mut faults: Vec<Fault> = findings.into_iter().map(Fault::from).collect();
         grants::settle(&mut faults, object.metadata(), self.missing_grant, &self.live).await;
@@ -104,6 +137,13 @@ impl Reviewer {
         old: Option<&Object>,
         body: &[u8],
     ) -> anyhow::Result<Vec<Fault>> {
+        if body.len() > MOST_POLICY_VALUES {
+            let Size(values) = serde_json::from_slice(body)?;
+            anyhow::ensure!(
+                values <= MOST_POLICY_VALUES,
+                "the review holds {values} values, over the limit of {MOST_POLICY_VALUES}"
+            );
+        }
         let name = object.key().namespace;
         let cached = self.cache.read().namespace(&name).cloned();
         let namespace = match cached {
@@ -127,7 +167,7 @@ impl Reviewer {
     }
 }
 
-async fn validate(State(reviewer): State<Arc<Reviewer>>, body: BoundedBody) -> Response {
+async fn validate(reviewer: Arc<Reviewer>, body: BoundedBody) -> Response {
     let started = Instant::now();
     let mut request = match request::parse(&body.bytes) {
         Ok(request) => request,
@@ -144,11 +184,8 @@ async fn validate(State(reviewer): State<Arc<Reviewer>>, body: BoundedBody) -> R
         return answer.into_response();
     }
     let kind = request.judged_kind();
-    let faults = match kind.zip(request.object) {
-        Some((kind, object)) => {
-            let old = request.old_object.map(|old| old.into_json(kind));
-            reviewer.faults(kind, &object.into_json(kind), old.as_ref(), &body.bytes).await
-        }
+    let faults = match kind {
+        Some(kind) => reviewer.faults(kind, &request, &body.bytes).await,
         None => Vec::new(),
     };
     let answer = AdmissionResponse::judging(&request.uid, &faults);
@@ -161,20 +198,23 @@ async fn mutate(body: BoundedBody) -> Response {
         Ok(request) => request,
         Err(error) => return malformed(&body.bytes, &error),
     };
-    let patch = match request.judged_kind().zip(request.object) {
-        Some((kind, object)) if request.operation == Operation::Create => {
-            mutation::additions(kind, &object.into_json(kind))
-        }
+    let created = request.judged_kind().zip(request.object).filter(|_| request.operation == Operation::Create);
+    // Validation refuses what cannot be read whole.
+    let patch = match created.and_then(|(kind, object)| Some((kind, object.read(kind).ok()?))) {
+        Some((kind, Manifest { json, excess: None })) => mutation::additions(kind, &json),
         _ => Patch::default(),
     };
     AdmissionResponse::patching(&request.uid, &patch).into_response()
 }
 
+fn unreadable(error: &serde_json::Error) -> Fault {
+    Fault::schema("", format!("this is not a well-formed AdmissionReview: {error}"), "")
+}
+
 /// A refusal where there is a request to refuse: an HTTP error would reach the user as a broken webhook.
 fn malformed(body: &[u8], error: &serde_json::Error) -> Response {
-    let problem = format!("this is not a well-formed AdmissionReview: {error}");
     match request::uid(body) {
-        Some(uid) => AdmissionResponse::judging(&uid, &[Fault::schema("", problem, "")]).into_response(),
-        None => (StatusCode::BAD_REQUEST, problem + "\n").into_response(),
+        Some(uid) => AdmissionResponse::judging(&uid, &[unreadable(error)]).into_response(),
+        None => (StatusCode::BAD_REQUEST, unreadable(error).problem + "\n").into_response(),
     }
 }

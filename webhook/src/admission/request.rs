@@ -3,11 +3,18 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use flaregate_shared::Finding;
 use flaregate_shared::model::kind::{GATEWAY_GROUP, Kind};
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use flaregate_shared::model::size::{MOST_VALUES, Size};
+use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+/// A CloudflareDNS lists each of its records there.
+const MOST_STATUS_VALUES: usize = 4 * MOST_VALUES;
+// What is still read of a section that is over the limit.
+const OUTLINE_FIELDS: usize = 32;
+const OUTLINE_VALUES: usize = 1000;
 
 #[derive(Deserialize)]
 pub struct Review<R> {
@@ -71,27 +78,68 @@ impl Request<'_> {
 
 #[derive(Deserialize)]
 pub(crate) struct ReviewedObject<'a> {
-    #[serde(default, deserialize_with = "metadata")]
-    metadata: Map<String, Value>,
-    spec: Option<Value>,
+    #[serde(borrow)]
+    metadata: Option<&'a RawValue>,
+    #[serde(borrow)]
+    spec: Option<&'a RawValue>,
     #[serde(borrow)]
     status: Option<&'a RawValue>,
 }
 
+/// What is read of an object.
+pub(crate) struct Manifest {
+    pub json: Value,
+    /// If it is over the limit, `json` lacks the large fields. The rest tells whose it is.
+    pub excess: Option<Finding>,
+}
+
 impl ReviewedObject<'_> {
-    pub(crate) fn into_json(self, kind: Kind) -> Value {
+    pub(crate) fn has_spec_of(&self, other: &Self) -> bool {
+        self.spec.map(RawValue::get) == other.spec.map(RawValue::get)
+    }
+
+    pub(crate) fn read(&self, kind: Kind) -> serde_json::Result<Manifest> {
+        let mut manifest = Manifest { json: json!({"metadata": {}}), excess: None };
         // Only our own kinds keep anything in their status that a rule needs.
         let status = self.status.filter(|_| kind.group() != GATEWAY_GROUP);
-        let status = status.and_then(|status| serde_json::from_str(status.get()).ok());
-        let fields = [("metadata", Some(self.metadata.into())), ("spec", self.spec), ("status", status)];
-        fields.into_iter().filter_map(|(name, field)| Some((name, field?))).collect()
+        for (name, section) in [("metadata", self.metadata), ("spec", self.spec), ("status", status)] {
+            let Some(section) = section else { continue };
+            let (json, size) = read_section(section, if name == "status" { MOST_STATUS_VALUES } else { MOST_VALUES })?;
+            manifest.json[name] = json;
+            manifest.excess = manifest.excess.or_else(|| size.fault(name).filter(|_| name != "status"));
+        }
+        Ok(manifest)
     }
 }
 
-fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<String, Value>, D::Error> {
-    let fields = BTreeMap::<String, &RawValue>::deserialize(deserializer)?.into_iter();
-    let read = fields.filter(|(name, _)| name != "managedFields");
-    read.map(|(name, field)| Ok((name, serde_json::from_str(field.get()).map_err(D::Error::custom)?))).collect()
+/// Nothing is parsed into memory until it has been counted. The size is zero if the text is too short to be too large.
+fn read_section(section: &RawValue, most: usize) -> serde_json::Result<(Value, Size)> {
+    let may_be_large = section.get().len() > most;
+    let size_of = |text: &RawValue| if may_be_large { serde_json::from_str(text.get()) } else { Ok(Size(0)) };
+    if !section.get().starts_with('{') {
+        let size = size_of(section)?;
+        return Ok((if size.0 > most { Value::Null } else { serde_json::from_str(section.get())? }, size));
+    }
+    let (mut fields, mut total) = (Map::new(), Size(1));
+    for (name, field) in serde_json::from_str::<BTreeMap<Cow<'_, str>, &RawValue>>(section.get())? {
+        if name == "managedFields" {
+            continue;
+        }
+        let Size(size) = size_of(field)?;
+        total.0 += size;
+        let is_left_out = total.0 > most && size > OUTLINE_VALUES;
+        let text = if !is_left_out {
+            field.get()
+        } else if field.get().starts_with('[') {
+            "[]"
+        } else {
+            "{}"
+        };
+        if total.0 <= most || fields.len() < OUTLINE_FIELDS {
+            fields.insert(name.into_owned(), serde_json::from_str(text)?);
+        }
+    }
+    Ok((fields.into(), total))
 }
 
 /// The uid of a review that cannot be read otherwise, so that it can still be answered.

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use flaregate_shared::manifest::{self, YamlDocument};
+use flaregate_shared::model::size::Size;
 use flaregate_shared::{Key, Kind, Object};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::identity::identify;
@@ -69,20 +71,17 @@ impl<'a> Reader<'a> {
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{file} is larger than 64 MiB; split it");
         ensure!(file != STDIN || !bytes.trim_ascii().is_empty(), "{STDIN} is empty; did the command before it fail?");
 
-        let (documents, error) = manifest::read(bytes.as_slice());
         let item = |document, defaulted, faults| Item { file: file.to_owned(), document, defaulted, faults };
         let mut items = Vec::new();
-        for document in documents {
-            match identify(&document.value) {
-                Ok(None) => {}
-                Ok(Some(kind)) => {
-                    let (defaulted, faults) = self.prepare(kind, document.value.clone(), is_stored);
-                    items.push(item(document, defaulted, faults));
-                }
-                Err(fault) => items.push(item(document, None, vec![*fault])),
+        let outcome = manifest::read_each(&bytes, |document| match identify(&document.value) {
+            Ok(None) => {}
+            Ok(Some(kind)) => {
+                let (defaulted, faults) = self.prepare(kind, document.value.clone(), is_stored);
+                items.push(item(document, defaulted, faults));
             }
-        }
-        if let Some(error) = error {
+            Err(fault) => items.push(item(document, None, vec![*fault])),
+        });
+        if let Err(error) = outcome {
             let fault = Fault { rule: "syntax".to_owned(), problem: error.message, ..Fault::default() };
             items.push(item(YamlDocument::empty(error.line), None, vec![fault]));
         }
@@ -102,6 +101,10 @@ impl<'a> Reader<'a> {
             return (None, vec![Fault::schema("", error.to_string(), "")]);
         }
         let mut faults = self.schemas.apply(kind, &mut manifest);
+        let size = Size::deserialize(&manifest["spec"]).unwrap_or_default();
+        if let Some(excess) = size.fault("spec").filter(|_| kind.is_custom()) {
+            return (None, vec![excess.into()]);
+        }
         match Object::decode(kind, &manifest) {
             Ok(object) => (Some(Defaulted { object, manifest }), faults),
             Err(error) => {

@@ -137,8 +137,9 @@ impl Checker {
         let (kind, key) = (new.object.kind(), new.object.key());
         let old = self.previous.get(&(kind, key.clone()));
         // A cluster holds the old version during an update. Overlays may also define one object several times.
-        let displaced = self.snapshot.insert(old.unwrap_or(new).object.clone());
-        let previous = old.map(|old| Previous { object: &old.object, snapshot: &self.before, is_file: true });
+        let stored = old.filter(|old| old.manifest != new.manifest).unwrap_or(new);
+        let displaced = self.snapshot.insert(stored.object.clone());
+        let previous = old.map(|_| Previous { object: &stored.object, snapshot: &self.before, is_file: true });
         let findings = rules::review_after(&new.object, previous, &self.snapshot);
         if let Some(displaced) = displaced {
             self.snapshot.insert(displaced);

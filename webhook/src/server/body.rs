@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const MAX_BYTES: usize = 7 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// Reviews up to this size are always read, so large ones cannot crowd them out.
-const ORDINARY_BYTES: usize = 128 << 10;
+pub const ORDINARY_BYTES: usize = 128 << 10;
 
 /// What all the large reviews in flight may hold together, in bytes.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(4 * MAX_BYTES);
@@ -27,7 +27,7 @@ type Rejection = (StatusCode, &'static str);
 
 const TOO_LARGE: Rejection = (StatusCode::PAYLOAD_TOO_LARGE, "a review may be at most 7 MiB\n");
 const TOO_SLOW: Rejection = (StatusCode::REQUEST_TIMEOUT, "the body of a review must arrive within 5 seconds\n");
-const TOO_MANY: Rejection = (StatusCode::TOO_MANY_REQUESTS, "too many large reviews are in flight; try again\n");
+pub const TOO_MANY: Rejection = (StatusCode::TOO_MANY_REQUESTS, "too many large reviews are in flight; try again\n");
 const CUT_SHORT: Rejection = (StatusCode::BAD_REQUEST, "the request body was cut short\n");
 
 impl<S: Sync> FromRequest<S> for BoundedBody {
@@ -39,19 +39,23 @@ impl<S: Sync> FromRequest<S> for BoundedBody {
 }
 
 async fn read(mut body: Body, large_bodies: &'static Semaphore) -> Result<BoundedBody, Rejection> {
-    if body.size_hint().lower() > MAX_BYTES as u64 {
-        return Err(TOO_LARGE);
-    }
-    let (mut bytes, mut reserved) = (Vec::new(), Vec::new());
-    while let Some(frame) = body.frame().await {
-        let Ok(data) = frame.map_err(|_| CUT_SHORT)?.into_data() else { continue };
-        let length = bytes.len() + data.len();
+    let mut reserved = Vec::new();
+    let mut make_room = |length: usize| {
         if length > MAX_BYTES {
             return Err(TOO_LARGE);
         }
         while length > ORDINARY_BYTES * (reserved.len() + 1) {
             reserved.push(large_bodies.try_acquire_many(ORDINARY_BYTES as u32).map_err(|_| TOO_MANY)?);
         }
+        Ok(())
+    };
+    // Room for all of it at once, or many that arrive together would each get a part and none would finish.
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    make_room(announced)?;
+    let mut bytes = Vec::with_capacity(announced);
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame.map_err(|_| CUT_SHORT)?.into_data() else { continue };
+        make_room(bytes.len() + data.len())?;
         bytes.extend_from_slice(&data);
     }
     Ok(BoundedBody { bytes, _reserved: reserved })

@@ -22,7 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
-pub use body::BoundedBody;
+pub use body::{BoundedBody, ORDINARY_BYTES, TOO_MANY};
 pub use certificate::Certificate;
 
 /// For the TLS handshake, and again for the headers of a connection's first request.

@@ -52,7 +52,7 @@ impl AccessCheck for Memory {
                     Err(why) => guard.clearance.deny(host, why),
                 }
             }
-            if keeps_serving {
+            if pass.context.cache.read().settings().sheds() {
                 guard.keep_within_limit(&mut candidates, stored);
             }
             let candidates = guard.keep_steady(candidates).await;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use flaregate_shared::Key;
 use flaregate_shared::api::AccessDependency;
 use flaregate_shared::model::object::by_seniority;
+use flaregate_shared::routing::fairness::{Cut, Share, cuts};
 use kube::api::ObjectMeta;
 
 use crate::base::Failure;
@@ -24,20 +25,16 @@ pub fn refusals(
         return refusals;
     }
     wanted.sort_by(|(a, _), (b, _)| by_seniority(a, b));
-    let mut by_namespace: BTreeMap<_, Vec<Key>> = BTreeMap::new();
-    for key in wanted.iter().map(|(application, _)| Key::of(application)) {
-        let own = by_namespace.entry(key.namespace.clone()).or_default();
-        own.extend((own.last() != Some(&key)).then_some(key));
-    }
-    let count: usize = by_namespace.values().map(Vec::len).sum();
-    let newest_of_heaviest = |_| by_namespace.values_mut().max_by_key(|own| own.len())?.pop();
-    let left_out: Vec<Key> = (MOST_APPLICATIONS..count).filter_map(newest_of_heaviest).collect();
+    let applications = BTreeMap::from_iter(wanted.iter().map(|(application, _)| (Key::of(application), *application)));
+    let surplus = applications.len().saturating_sub(MOST_APPLICATIONS);
+    let shares = applications.into_iter().map(|(id, metadata)| Share { id, metadata, weight: 1, residue: 0 });
+    let left_out = Vec::from_iter(cuts(shares.collect(), MOST_APPLICATIONS).into_iter().take(surplus));
 
     // The old receipts stay until the write is confirmed, so a new one may have to wait for the next.
     let mut saved = stored.to_vec();
     for (application, receipt) in wanted {
         let key = Key::of(application);
-        let failure = if left_out.contains(&key) {
+        let failure = if left_out.contains(&Cut::Object(key.clone())) {
             Failure::new(format!(
                 "the tunnel can rely on {MOST_APPLICATIONS} Access applications, and this is among the newest of the \
                  namespace that has the most. Fix: move routes to another tunnel"

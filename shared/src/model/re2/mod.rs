@@ -3,19 +3,16 @@
 mod cost;
 mod syntax;
 
-use regex::{Regex, RegexBuilder};
+use regex_automata::meta::Config;
+pub use regex_automata::meta::Regex;
+use regex_automata::nfa::thompson::WhichCaptures;
 
 pub(crate) use syntax::SyntaxError;
 
-/// What one expression may take in the proxy, compiled and again as a cache. Tenants share the process.
-const COMPILED_BYTES: usize = 1 << 20;
-const LARGE_BYTES: usize = 64 << 10;
-const MOST_LARGE: usize = 32;
-/// A pattern up to this [size](cost::Cost::size) compiles to little, and is not tried.
-const SMALL_SIZE: usize = 150;
-/// The [work](cost::Cost::work) that one route's patterns may cause, and the charge for compiling one to learn its size.
-const ROUTE_WORK: usize = 16_000_000;
-const TRIAL_WORK: usize = 30_000;
+// What may be spent in the proxy, which tenants share, in the units of [`cost_in_proxy`].
+pub(crate) const EXPRESSION_BUDGET: usize = 8 << 20;
+pub(crate) const ROUTE_BUDGET: usize = 48 << 20;
+pub const TABLE_BUDGET: usize = 128 << 20;
 
 /// A pattern that matches `text` and nothing else.
 pub fn quote(text: &str) -> String {
@@ -43,43 +40,27 @@ pub(crate) fn bytes_in_go(pattern: &str) -> usize {
     syntax::parse(pattern).map_or(0, |parsed| parsed.cost.bytes_in_go())
 }
 
-/// Compiles a Go pattern as the proxy does.
+/// The most bytes that a valid pattern takes in the proxy, with a charge for the time to compile it. Nothing is compiled
+/// to find that out, so it can be asked of any pattern.
+pub fn cost_in_proxy(pattern: &str) -> usize {
+    syntax::parse(pattern).map_or(0, |parsed| parsed.cost.in_proxy())
+}
+
+/// Compiles a Go pattern as the proxy does. The engines and filters whose memory the cost does not cover are off.
 pub fn compile(pattern: &str) -> Result<Regex, String> {
-    let translated = to_rust(pattern).map_err(|error| error.to_string())?;
-    compile_within(&translated, COMPILED_BYTES).map_err(|error| error.to_string())
-}
-
-fn compile_within(translated: &str, bytes: usize) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(translated).size_limit(bytes).dfa_size_limit(bytes).build()
-}
-
-/// What the patterns of one route have taken of the proxy's memory and time.
-#[derive(Default)]
-pub(super) struct Budget {
-    large: usize,
-    work: usize,
-}
-
-impl Budget {
-    /// The error says why the proxy cannot take a valid pattern too. Nothing is compiled until it is paid for.
-    pub(super) fn spend(&mut self, pattern: &str) -> Result<(), &'static str> {
-        let Ok(syntax::Parsed { translated, cost }) = syntax::parse(pattern) else { return Ok(()) };
-        let is_small = cost.size() <= SMALL_SIZE;
-        let work = cost.work() + if is_small { 0 } else { TRIAL_WORK };
-        if self.work + work > ROUTE_WORK {
-            return Err("with it, the route's regular expressions would take the proxy too long to compile");
-        }
-        self.work += work;
-        if is_small || compile_within(&translated, LARGE_BYTES).is_ok() {
-            return Ok(());
-        }
-        self.large += 1;
-        if self.large > MOST_LARGE {
-            return Err("the proxy takes 32 regular expressions a route that compile to over 64 KiB");
-        }
-        let compiled = compile_within(&translated, COMPILED_BYTES);
-        compiled.map(drop).map_err(|_| "its regular expression compiles to over the 1 MiB that the proxy gives one")
+    let syntax::Parsed { translated, cost } = syntax::parse(pattern).map_err(|error| error.to_string())?;
+    if cost.in_proxy() > EXPRESSION_BUDGET {
+        return Err(format!("it needs over {} MiB", EXPRESSION_BUDGET >> 20));
     }
+    let config = Config::new()
+        .which_captures(WhichCaptures::Implicit)
+        .nfa_size_limit(Some(cost.in_proxy()))
+        .hybrid_cache_capacity(cost.cache_bytes())
+        .auto_prefilter(false)
+        .onepass(false)
+        .backtrack(false)
+        .dfa(false);
+    Regex::builder().configure(config).build(&translated).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]
@@ -135,20 +116,43 @@ mod tests {
         assert_eq!(check(&format!("(?i){}", r"[^/]+\S.\W".repeat(55))), Ok(()));
     }
 
-    #[test]
-    fn a_routes_budget_ends_for_costly_patterns_and_leaves_room_for_plain_ones() {
-        let mut budget = Budget::default();
-        assert_eq!((0..1000).filter(|_| budget.spend(r"(?i)[\s\S]").is_ok()).count(), 13);
-        assert!((0..128).all(|n| budget.spend(&format!("^/api/v{n}/[a-z]+$")).is_ok()));
+    /// What the proxy holds for a pattern once two of its threads have searched with it.
+    fn held(pattern: &str) -> Option<usize> {
+        let regex = compile(pattern).ok()?;
+        let (mut cache, mut seed) = (regex.create_cache(), 1_u32);
+        for _ in 0..20 {
+            let text = String::from_iter((0..200).map(|_| {
+                seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+                ['a', 'b', 'k', 'é', '中'][(seed >> 24) as usize % 5]
+            }));
+            regex.search_half_with(&mut cache, &text.as_str().into());
+        }
+        Some(regex.memory_usage() + 2 * cache.memory_usage())
     }
 
     #[test]
-    fn a_pattern_that_is_not_tried_compiles_to_little() {
-        for item in [".", r"\S", r"[^\x{100}]", r"(?i)k", r"\x{10000}", r"[\x{81}-\x{10FFFE}]", r"\pZ", r"(|\b)"] {
-            let sizes = (1..=SMALL_SIZE).filter_map(|count| syntax::parse(&format!("(?:{item}){{{count}}}")).ok());
-            let largest = sizes.take_while(|parsed| parsed.cost.size() <= SMALL_SIZE).last().unwrap();
-            assert!(compile_within(&largest.translated, LARGE_BYTES * 2).is_ok(), "{item}");
+    fn the_cost_of_an_ordinary_pattern_leaves_room_for_thousands() {
+        for pattern in
+            ["^/api/v[0-9]+/users/[^/]+$", "^/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", r"(?i)\.(js|css)$"]
+        {
+            assert!(TABLE_BUDGET / cost_in_proxy(pattern) > 2000, "{pattern}: {}", cost_in_proxy(pattern));
         }
+        assert!(compile(r"^/\pL{1,20}$").is_ok() && compile(r"^/\pL{1,200}$").is_err());
+    }
+
+    #[test]
+    fn a_pattern_past_the_longest_that_gateway_api_allows_is_not_read() {
+        assert_eq!(check(&format!("[{}]", "[:".repeat(10_000))), Err(SyntaxError::TooLong));
+    }
+
+    fn costly_pattern() -> impl Strategy<Value = String> {
+        let items = r"a . \S \W \pL \PL \pZ \p{Han} [ab] [^/] [^\pL\pN] [^\x{10437}] \x{10000} [\x{81}-\x{10FFFE}] (|\b) \
+            [\x{10001}-\x{10FFFE}] (a|bb|k) (?i:k) (?i:\p{Lu}) (?i:[^\x{100}-\x{1FF}]) [ab]*a[ab]{12} (((a?)?)?)";
+        let item = prop::sample::select(Vec::from_iter(items.split_whitespace().filter(|item| *item != "\\")));
+        let repeat = prop::sample::select(&["", "", "+", "*", "{3}", "{1,9}", "{0,60}"][..]);
+        let parts =
+            prop::collection::vec((item, repeat).prop_map(|(item, repeat)| format!("(?:{item}){repeat}")), 1..4);
+        (parts, any::<bool>()).prop_map(|(parts, is_anchored)| parts.concat() + if is_anchored { "z$" } else { "z" })
     }
 
     proptest! {
@@ -157,6 +161,12 @@ mod tests {
         #[test]
         fn what_is_accepted_compiles(pattern in r"([a1,:é^$.*+?|(){}\[\]-]|\\[dbBQEpx0.]|\(\?i|\{2\}){0,8}") {
             prop_assert_eq!(check(&pattern).is_ok(), compile(&pattern).is_ok());
+        }
+
+        #[test]
+        fn the_proxy_holds_no_more_than_the_cost(pattern in costly_pattern()) {
+            let (held, cost) = (held(&pattern), cost_in_proxy(&pattern));
+            prop_assert!(held.map_or(cost > EXPRESSION_BUDGET, |held| held <= cost), "{:?} for {}", held, cost);
         }
 
         #[test]

@@ -12,11 +12,15 @@ const MOST_REPEATS: u32 = 1000;
 const LARGEST_EXPANSION: u32 = 2000;
 /// Both Go and the regex crate ignore case by visiting each character of a class. This allows all of Unicode seven times.
 const MOST_FOLDED: usize = 8_000_000;
+/// Gateway API allows 4,096 characters.
+const LONGEST_BYTES: usize = 16 << 10;
 const DEEPEST_NESTING: usize = 50;
 const POSIX_CLASSES: &str = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum SyntaxError {
+    #[error("it is longer than {LONGEST_BYTES} bytes")]
+    TooLong,
     #[error("parentheses do not pair up")]
     Parentheses,
     #[error("groups nest more than {DEEPEST_NESTING} deep")]
@@ -50,6 +54,9 @@ pub(super) struct Parsed {
 
 /// Takes time in proportion to the pattern's length and its repeat counts, whatever compiling it would take.
 pub(super) fn parse(pattern: &str) -> Result<Parsed, SyntaxError> {
+    if pattern.len() > LONGEST_BYTES {
+        return Err(SyntaxError::TooLong);
+    }
     let mut parser = Parser { rest: pattern, ..Parser::default() };
     let whole = parser.alternatives(0)?;
     if !parser.rest.is_empty() {

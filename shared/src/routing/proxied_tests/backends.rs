@@ -38,7 +38,7 @@ fn an_external_backend_needs_its_own_grant_and_a_public_host() {
 #[test]
 fn local_files_need_no_class_and_may_name_any_destination() {
     let documents = [open_gateway(), external("app/here", "localhost"), to("here", &format!("{EXTERNAL}, name: here"))];
-    let table = compile_local(&snapshot_with(Settings::local(), &documents.join("\n---\n")));
+    let (table, _) = compile_local(&snapshot_with(Settings::local(), &documents.join("\n---\n")));
     assert_eq!(get(&table, "http://here.com/"), "localhost");
     assert!(!table.upstreams[0].restricted);
 }

@@ -137,7 +137,8 @@ fn reviewer(routes: usize, metrics: &Metrics) -> Result<Router> {
     // Only a missing grant leads to a live read, and none is missing.
     let client = kube::Client::try_from(kube::Config::new(format!("http://{}", Port::reserve()?.address()).parse()?))?;
     let no_policies = tokio::sync::watch::Sender::default().subscribe();
-    Ok(Reviewer::new(client, Cache::detached(snapshot), MissingGrant::Deny, no_policies, metrics.clone()).into_router())
+    Ok(Reviewer::new(client, Cache::detached(snapshot), MissingGrant::Deny, no_policies, metrics.clone())?
+        .into_router())
 }
 
 /// The least that a webhook written with kube does.

@@ -1,8 +1,10 @@
 //! The benchmarks, a module for each. `bench NAME...` runs those named, and `bench` all of them.
 
 mod admission;
+mod check;
 mod connector_memory;
 mod dns;
+mod noisy_neighbour;
 mod proxy;
 mod routes;
 mod scorecard;
@@ -37,6 +39,10 @@ enum Benchmark {
     RouteIsolation,
     /// The operator's memory and CPU time for DNS, with 1,000 hostnames and with 10,000
     Dns,
+    /// What one tenant that passes every limit costs another, and the memory of the three programs meanwhile
+    NoisyNeighbour,
+    /// The time of `check` as a set of files grows
+    Check,
     /// The proxy's requests per CPU-second beside nginx's, and its memory; needs wrk, nginx and two cores
     Proxy,
 }
@@ -55,6 +61,8 @@ async fn main() -> Result<ExitCode> {
             Benchmark::ConnectorMemory => connector_memory::run(&mut scorecard).await?,
             Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,
             Benchmark::RouteIsolation => routes::isolation(&mut scorecard).await?,
+            Benchmark::NoisyNeighbour => noisy_neighbour::run(&mut scorecard).await?,
+            Benchmark::Check => check::run(&mut scorecard)?,
             Benchmark::Dns => dns::run(&mut scorecard).await?,
         }
     }

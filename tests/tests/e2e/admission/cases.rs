@@ -52,6 +52,8 @@ struct Case {
     update: Option<String>,
     expect: Verdict,
     patch: Option<Value>,
+    /// The pointer of a list, and how many numbered items to fill it with.
+    fill: Option<(String, usize)>,
 }
 
 #[derive(Debug, Deserialize, PartialEq)]
@@ -99,7 +101,10 @@ async fn every_rule_has_a_case_on_which_the_api_server_and_check_agree() {
                 None => templates.iter().find(|it| it["kind"] == *topic.kind),
             };
             let patch = case.patch.clone().unwrap_or(json!({}));
-            let manifest = Manifest(base.unwrap().clone()).merge(patch.clone());
+            let mut manifest = Manifest(base.unwrap().clone()).merge(patch.clone());
+            if let Some((pointer, count)) = &case.fill {
+                manifest = manifest.set(pointer, Vec::from_iter((0..*count).map(|number| format!("n{number}"))));
+            }
             let update = case.update.is_some().then_some(&patch);
             let (answer, findings) = tokio::join!(submit(&sandbox, &manifest, update), check(&manifest));
 

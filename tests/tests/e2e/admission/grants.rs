@@ -50,7 +50,8 @@ async fn the_grant_in_a_warning_can_be_applied(sandbox: &Sandbox) {
 async fn a_grant_that_the_cache_lacks_is_found_by_a_live_read(sandbox: &Sandbox) {
     let (cache, metrics) = (Cache::detached(Snapshot::default()), Metrics::register(&mut Default::default()));
     let no_policies = tokio::sync::watch::Sender::default().subscribe();
-    let router = Reviewer::new(sandbox.client(), cache, MissingGrant::Deny, no_policies, metrics).into_router();
+    let router =
+        Reviewer::new(sandbox.client(), cache, MissingGrant::Deny, no_policies, metrics).unwrap().into_router();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/validate", listener.local_addr().unwrap());
     let server = tokio::spawn(axum::serve(listener, router).into_future());

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use flaregate_tests::sandbox::{Manifest, Sandbox, eventually, fixture};
 use kube::api::PostParams;
 use reqwest::StatusCode;
-use reqwest::tls::{Certificate, TlsInfo};
+use reqwest::tls::TlsInfo;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -20,15 +20,14 @@ async fn the_webhook_keeps_answering() {
 
     a8_odd_requests_get_an_answer(&sandbox).await;
     reviews_are_counted_under_a_closed_set_of_labels(&sandbox).await;
+    an_object_over_the_limit_is_refused_unread_if_it_is_ours(&sandbox).await;
     a4_no_apply_fails_while_the_certificate_is_renewed(&sandbox).await;
     a7_the_first_and_the_last_review_are_answered(&sandbox).await;
 }
 
 /// Each call makes a new connection.
 async fn post(sandbox: &Sandbox, path: &str, body: String) -> reqwest::Response {
-    let authority = Certificate::from_pem(sandbox.authority().pem().as_bytes()).unwrap();
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([authority]).tls_info(true).build().unwrap();
-    client.post(format!("https://{}{path}", sandbox.webhook_address())).body(body).send().await.unwrap()
+    sandbox.post_to_webhook(path, body).await.unwrap()
 }
 
 async fn review(sandbox: &Sandbox, path: &str, object: Manifest) -> Value {
@@ -70,6 +69,25 @@ async fn reviews_are_counted_under_a_closed_set_of_labels(sandbox: &Sandbox) {
     ] {
         assert!(metrics.contains(sample), "no {sample} in {metrics}");
     }
+}
+
+async fn an_object_over_the_limit_is_refused_unread_if_it_is_ours(sandbox: &Sandbox) {
+    let huge = fixture::route().set("/spec/rules", vec![json!({"name": "a"}); 30_000]);
+    let labels = Value::from_iter((0..60_000).map(|number| (format!("l{number}"), "")));
+    for (object, refusal) in [
+        (huge.clone(), Some("spec: it holds 60008 values, over the limit of 50000")),
+        (huge.clone().set("/spec/parentRefs/0/name", "foreign"), None),
+        (fixture::route().set("/metadata/labels", labels), Some("metadata: it holds 60004 values")),
+        (fixture::route().annotation("note", &"a,".repeat(100_000)), None),
+    ] {
+        let response = review(sandbox, "/validate", object).await;
+        assert_eq!(response["allowed"], refusal.is_none(), "{response}");
+        assert!(refusal.is_none_or(|part| response["status"]["message"].to_string().contains(part)), "{response}");
+    }
+    let mut update = creation_review(&huge.clone().label("a", "b"));
+    (update["request"]["operation"], update["request"]["oldObject"]) = (json!("UPDATE"), huge.0);
+    let answer: Value = post(sandbox, "/validate", update.to_string()).await.json().await.unwrap();
+    assert!(answer["response"]["allowed"] == true && answer.to_string().contains("[too-large]"), "{answer}");
 }
 
 /// Fails unless the API server reaches the webhook, since our kinds fail closed.

@@ -76,12 +76,14 @@ async fn routes_that_would_burst_the_table_are_left_out_and_the_others_are_serve
         let mut serials = 0..;
         bulky(name, matches, || format!("{:04096}", serials.next().unwrap())).set("/spec/hostnames", hostnames)
     };
-    create(&sandbox, [("largest", 17), ("large", 16)].map(repeated).into()).await;
+    create(&sandbox, [("large", 17), ("newer", 16)].map(repeated).into()).await;
     let left_out = sandbox.wait_for_reason("Gateway", "gw", PUSHED, "RoutesLeftOut").await;
     assert!(
-        left_out["message"].as_str().unwrap().contains("1 of its routes, such as HTTPRoute default/largest."),
+        left_out["message"].as_str().unwrap().contains("1 of its routes, such as HTTPRoute default/newer:"),
         "{left_out}"
     );
+    sandbox.wait_for_reason("HTTPRoute", "newer", "Accepted", "LeftOut").await;
+    has_metric(&sandbox, r#"name="main",kind="GatewayClassConfig",from="table"} 1"#).await;
     sandbox.apply(route_to_origin("web", "app.example.com")).await.ok();
     pod.answers("app.example.com/a", "/base/a").await;
 }

@@ -130,8 +130,9 @@ async fn t5_backends_and_annotations_become_the_right_rules() {
 }
 
 #[tokio::test]
-async fn a_burst_is_written_at_most_once_a_second_and_overload_gives_one_503() {
-    let sandbox = Sandbox::builder().without_webhook().operator_flag("--max-ingress-rules=62").start().await;
+async fn a_burst_is_written_at_most_once_a_second_and_overload_can_give_one_503() {
+    let values = json!({"controller": {"maxIngressRules": 62, "overload": "close"}});
+    let sandbox = Sandbox::builder().without_webhook().values(values).start().await;
     let route = |index: usize| fixture::route_for(&format!("r{index}"), &format!("r{index}.example.com"));
     sandbox.apply([published(), (0..60).map(route).collect::<Vec<Manifest>>()].concat()).await.ok();
     serves(&sandbox, "r59.example.com/", WEB).await;

@@ -8,6 +8,7 @@ mod leaks;
 mod limits;
 mod login;
 mod ordering;
+mod overload;
 mod policies;
 mod takeover;
 mod tenants;

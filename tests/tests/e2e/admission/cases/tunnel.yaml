@@ -200,3 +200,10 @@ cases:
       spec:
         proxy: {}
         originDefaults: {disableChunkedEncoding: true}
+  - name: more values than one object may have
+    expect: refused
+    patch:
+      spec:
+        cloudflared:
+          topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, matchLabelKeys: []}]
+    fill: [/spec/cloudflared/topologySpreadConstraints/0/matchLabelKeys, 50000]

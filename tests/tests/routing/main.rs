@@ -3,6 +3,8 @@
 //! The expectation is worked out from the manifests' own strings, with none of the product's code.
 #![expect(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
+mod shedding;
+
 use std::cmp::Reverse;
 
 use flaregate_shared::routing::{Document, Guard, Load, Table};

@@ -1,22 +1,23 @@
 //! Keeps a snapshot current from the API server's watches.
 
+mod config_maps;
+mod retry;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::DynamicObject;
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::Event;
 use kube::{Api, Client};
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::watch;
 use tracing::{debug, warn};
 
+pub use self::retry::{client, events};
 use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};
 
-/// A page is held as parsed JSON, which is many times the size of what is kept of it.
-const PAGE_SIZE: u32 = 100;
 /// How often to look whether an optional kind has been installed.
 const ABSENT_KIND_POLL: Duration = Duration::from_secs(30);
 
@@ -40,6 +41,7 @@ pub struct Cache {
     round: watch::Sender<u64>,
     /// The last round in which each kind was listed whole.
     listed_in: watch::Sender<HashMap<Kind, Option<u64>>>,
+    config_maps: Arc<config_maps::Named>,
 }
 
 impl Cache {
@@ -102,64 +104,91 @@ impl Cache {
     }
 
     async fn list_and_watch(&self, client: Client, kind: Kind, round: u64, on_change: &OnChange) {
+        if kind == Kind::ConfigMap {
+            return self.follow_config_maps(client, round, on_change).await;
+        }
         // Listing a group that is not installed would put a warning of kube's into the log each time.
         while kind.is_optional()
             && client.list_api_groups().await.is_ok_and(|all| all.groups.iter().all(|group| group.name != kind.group()))
         {
             self.go_on_without(kind, round).await;
         }
-        let api = Api::<DynamicObject>::all_with(client, &kind.resource());
-        let mut events =
-            watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff().boxed();
-        let mut listed = HashSet::new();
+        let api = Api::<DynamicObject>::all_with(client.clone(), &kind.resource());
+        let start = || events(kind.to_string(), api.clone(), None);
+        let (mut events, mut listed) = (start(), None);
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => {
-                    listed.insert(Key::of(&object.metadata));
-                    self.store(kind, object, on_change);
+                Ok(Event::Init) => listed = Some(HashSet::new()),
+                Ok(Event::InitApply(object) | Event::Apply(object)) => {
+                    listed.iter_mut().for_each(|listed| _ = listed.insert(Key::of(&object.metadata)));
+                    self.store(kind, object, &client, on_change).await;
                 }
                 Ok(Event::InitDone) => {
                     // What was deleted while the watch was broken gets no event of its own.
-                    let listed = std::mem::take(&mut listed);
+                    let listed = listed.take().unwrap_or_default();
                     let stored: Vec<Key> = self.read().all(kind).map(|(key, _)| key.clone()).collect();
-                    let vanished = stored.into_iter().filter(|key| !listed.contains(key));
-                    vanished.for_each(|key| self.apply(kind, key, Ok(None), on_change));
-                    self.listed_in.send_modify(|kinds| _ = kinds.insert(kind, Some(round)));
+                    for key in stored.into_iter().filter(|key| !listed.contains(key)) {
+                        self.remove(kind, key, on_change).await;
+                    }
+                    self.listed(kind, round);
                 }
-                Ok(Event::Apply(object)) => self.store(kind, object, on_change),
-                Ok(Event::Delete(object)) => self.apply(kind, Key::of(&object.metadata), Ok(None), on_change),
+                Ok(Event::Delete(object)) => self.remove(kind, Key::of(&object.metadata), on_change).await,
                 // Roles that were written by hand may leave an optional kind out.
-                Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
-                    if kind.is_optional() && matches!(status.code, 403 | 404) =>
-                {
-                    self.go_on_without(kind, round).await
+                Err(Some(403 | 404)) if kind.is_optional() && listed.is_some() => {
+                    self.go_on_without(kind, round).await;
+                    events = start();
                 }
-                Err(error) => warn!(%kind, %error, "watch failed; retrying"),
+                Err(_) => {}
             }
         }
     }
 
+    fn listed(&self, kind: Kind, round: u64) {
+        self.listed_in.send_modify(|kinds| _ = kinds.insert(kind, Some(round)));
+    }
+
     async fn go_on_without(&self, kind: Kind, round: u64) {
         debug!(%kind, "the kind is not installed, or may not be listed");
-        self.listed_in.send_modify(|kinds| _ = kinds.insert(kind, Some(round)));
+        self.listed(kind, round);
         tokio::time::sleep(ABSENT_KIND_POLL).await;
     }
 
-    fn store(&self, kind: Kind, object: DynamicObject, on_change: &OnChange) {
-        let key = Key::of(&object.metadata);
-        let decoded = Object::from_parts(kind, object.metadata, &object.data)
+    async fn store(
+        &self,
+        kind: Kind,
+        DynamicObject { metadata, data, .. }: DynamicObject,
+        client: &Client,
+        on_change: &OnChange,
+    ) {
+        let key = Key::of(&metadata);
+        let decoded = Object::from_parts(kind, metadata, &data)
             .inspect_err(|error| warn!(%kind, object = %key, %error, "cannot decode object; treating it as absent"));
-        self.apply(kind, key, decoded.map(Some), on_change);
+        if let Ok(object) = &decoded {
+            self.read_config_maps_of(object, client, on_change).await;
+        }
+        self.drop_config_maps_of(self.apply(kind, key, decoded.map(Some), on_change), on_change).await;
     }
 
-    fn apply(&self, kind: Kind, key: Key, new: Result<Option<Object>, DecodeError>, on_change: &OnChange) {
+    async fn remove(&self, kind: Kind, key: Key, on_change: &OnChange) {
+        self.drop_config_maps_of(self.apply(kind, key, Ok(None), on_change), on_change).await;
+    }
+
+    /// Returns the version that was there.
+    fn apply(
+        &self,
+        kind: Kind,
+        key: Key,
+        new: Result<Option<Object>, DecodeError>,
+        on_change: &OnChange,
+    ) -> Option<Object> {
         let (new, undecodable) = new.map_or_else(|error| (None, Some(error)), |new| (new, None));
         let mut snapshot = self.write();
         let old = match &new {
             Some(object) => snapshot.insert(object.clone()),
             None => snapshot.remove(kind, &key),
         };
-        on_change(&RwLockWriteGuard::downgrade(snapshot), &Change { kind, key, old, new, undecodable });
+        let change = Change { kind, key, old, new, undecodable };
+        on_change(&RwLockWriteGuard::downgrade(snapshot), &change);
+        change.old
     }
 }
