@@ -147,8 +147,10 @@ async fn lead(context: &Arc<Context>, mut election: Option<Candidacy>, stop: &Ca
         drained.await;
         return Ok(());
     };
+    // The passes that failed at the fence may be far into their back-off.
+    let wake_all = || context.controllers.activate(&context.cache.read());
     tokio::select! {
-        () = TokioContext::new(election.hold(), runtime.clone()) => {
+        () = TokioContext::new(election.hold(wake_all), runtime.clone()) => {
             bail!("lost the Lease; exiting, so that the restarted process begins with nothing remembered")
         }
         // With a call still in flight, the Lease is left to expire, which gives that call time to land.

@@ -9,7 +9,7 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::ObjectMeta;
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use crate::base::Fence;
@@ -22,6 +22,14 @@ const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
 
+#[derive(PartialEq)]
+enum Attempt {
+    Held,
+    NotHeld,
+    Failed,
+    TimedOut,
+}
+
 pub struct Election {
     /// Not behind `fence`, which this opens.
     cluster: Cluster,
@@ -31,6 +39,7 @@ pub struct Election {
     /// The version of the Lease last seen, and since when.
     observed: Option<(Option<String>, Instant)>,
     deadline: Instant,
+    has_led: bool,
     /// The previous leader did not hand over, so calls of its own may still be on their way.
     pub was_seized: bool,
     /// The Lease was not to be had at the first attempt.
@@ -48,6 +57,7 @@ impl Election {
             identity,
             observed: None,
             deadline: Instant::now(),
+            has_led: false,
             was_seized: false,
             has_waited: false,
         }
@@ -56,7 +66,7 @@ impl Election {
     /// Returns once this process leads.
     pub async fn acquire(&mut self) {
         info!(lease = %self.key, identity = self.identity, "waiting to lead");
-        while self.attempt().await != Some(true) {
+        while self.attempt().await != Attempt::Held {
             self.has_waited = true;
             sleep(RETRY_PERIOD).await;
         }
@@ -64,13 +74,21 @@ impl Election {
     }
 
     /// Renews the Lease, and returns when leadership is lost. It is never regained: what we remember would be stale.
-    pub async fn hold(&mut self) {
+    ///
+    /// While the API server is down, the fence closes by itself. If the Lease is still ours afterwards, nobody else has
+    /// acted, so we go on and call `resumed`. That spares a restart, and the wait for our own Lease to expire.
+    pub async fn hold(&mut self, resumed: impl Fn()) {
+        self.has_led = true;
         loop {
-            sleep(RETRY_PERIOD).await;
-            if self.fence.check().is_err()
-                || matches!(timeout_at(self.deadline, self.attempt()).await, Ok(Some(false)) | Err(_))
-            {
-                return self.fence.close();
+            sleep(if self.fence.check().is_ok() { RETRY_PERIOD } else { RETRY_PERIOD / 4 }).await;
+            let deadline = self.deadline;
+            let attempt = self.attempt().await;
+            let has_lapsed = Instant::now() >= deadline;
+            match attempt {
+                Attempt::Held if has_lapsed => resumed(),
+                Attempt::NotHeld => return self.fence.close(),
+                Attempt::TimedOut if has_lapsed => return self.fence.close(),
+                Attempt::Held | Attempt::Failed | Attempt::TimedOut => {}
             }
         }
     }
@@ -90,22 +108,34 @@ impl Election {
         }
     }
 
-    /// Whether we hold the Lease now, or none if that could not be found out.
-    async fn attempt(&mut self) -> Option<bool> {
+    async fn attempt(&mut self) -> Attempt {
         // The term counts from before the request, however long its answer takes.
         let began = Instant::now();
-        let answer =
-            timeout(ATTEMPT_TIMEOUT, self.take_or_renew()).await.inspect_err(|_| warn!("the Lease request timed out"));
-        let held = answer.ok()?.inspect_err(|error| warn!(%error, "the Lease was not written")).ok()?;
-        if held {
-            self.deadline = began + RENEW_DEADLINE;
-            self.fence.open_until(self.deadline);
+        match timeout(ATTEMPT_TIMEOUT, self.take_or_renew()).await {
+            Ok(Ok(true)) => {
+                self.deadline = began + RENEW_DEADLINE;
+                self.fence.open_until(self.deadline);
+                Attempt::Held
+            }
+            Ok(Ok(false)) => Attempt::NotHeld,
+            Ok(Err(error)) => {
+                warn!(%error, "the Lease was not written");
+                Attempt::Failed
+            }
+            Err(_) => {
+                warn!("the Lease request timed out");
+                Attempt::TimedOut
+            }
         }
-        Some(held)
     }
 
     async fn take_or_renew(&mut self) -> Result<bool, cluster::Error> {
-        let Some(current) = self.cluster.get::<Lease>(&self.key).await? else {
+        let current = self.cluster.get::<Lease>(&self.key).await?;
+        // Once our term has lapsed, another may have led and left the Lease vacant, expired or deleted.
+        if self.has_led && self.fence.check().is_err() && current.as_ref().and_then(holder) != Some(&self.identity) {
+            return Ok(false);
+        }
+        let Some(current) = current else {
             // A deleted Lease may have had a holder who has not noticed yet.
             if self.observed.is_some()
                 && self.fence.check().is_err()

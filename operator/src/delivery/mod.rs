@@ -55,6 +55,7 @@ struct Sent {
     /// By digest: the Secret's token, and then earlier ones that pods still run with.
     tokens: Vec<(String, AuthToken)>,
     access_hosts: HashSet<String>,
+    is_bulky: bool,
     failures: u32,
     verdicts: Vec<Verdict>,
 }
@@ -101,7 +102,13 @@ async fn reconcile(deliveries: &Deliveries, pass: &Pass) -> Result<Next, Failure
     let (certificates, has_ca_pool) = (certificates(pass, &planes).await?, all_mount_ca_pool(&pods));
     let inputs =
         Inputs { plane: &plane, planes: &planes, certificates: &certificates, served: &sent.access_hosts, has_ca_pool };
-    let Compiled { table, left_out, tally } = table::compile(&inputs, &context.cache.read());
+    // The lock holds up every watch. A copy does not, but makes each change meanwhile cost more.
+    let copy = sent.is_bulky.then(|| context.cache.read().clone());
+    let Compiled { table, left_out, is_bulky, tally } = match copy {
+        Some(snapshot) => table::compile(&inputs, &snapshot),
+        None => table::compile(&inputs, &context.cache.read()),
+    };
+    sent.is_bulky = is_bulky;
     sent.access_hosts = table.access_hosts.iter().cloned().collect();
     let (pushed, stored) = match sent.copy(&table, &layout) {
         Ok(copy) => tokio::join!(push(pass, &deliveries.pusher, table, &pods, &mut sent), store(pass, &layout, &copy)),

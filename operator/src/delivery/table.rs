@@ -10,6 +10,8 @@ use flaregate_shared::{Key, Kind, Snapshot};
 
 use crate::base::cftunnel::Tally;
 
+const BULKY_BYTES: usize = 1 << 20;
+
 pub struct Inputs<'a> {
     pub plane: &'a PlaneId,
     /// The planes whose routes it serves.
@@ -24,6 +26,8 @@ pub struct Inputs<'a> {
 pub struct Compiled {
     pub table: proxy::Table,
     pub left_out: LeftOut,
+    /// Whether its routes take long to compile.
+    pub is_bulky: bool,
     pub tally: Tally,
 }
 
@@ -49,6 +53,7 @@ pub fn compile(inputs: &Inputs<'_>, snapshot: &Snapshot) -> Compiled {
     let guard =
         |entry: &Entry<'_>| if is_vouched_for(entry) { Guard::Protected(Gate::default()) } else { Guard::Denied };
     let mut ranked = Table::proxied(planes, snapshot, guard);
+    let is_bulky = ranked.bulk() > BULKY_BYTES;
     let mut table = ranked.compile_within(tunnel, certificates, snapshot);
 
     let protected = ranked.access_hosts().into_iter().filter(|(_, guard)| **guard != Guard::Denied);
@@ -57,7 +62,7 @@ pub fn compile(inputs: &Inputs<'_>, snapshot: &Snapshot) -> Compiled {
     let settings = table.upstreams.iter_mut().filter_map(|upstream| upstream.tls.as_mut());
     settings.filter(|tls| !has_ca_pool && tls.roots == Roots::OriginPool).for_each(|tls| tls.roots = Roots::System);
     let tally = if tunnel.is_none() { tally(&ranked, plane, snapshot) } else { Tally::default() };
-    Compiled { table, left_out: ranked.left_out, tally }
+    Compiled { table, left_out: ranked.left_out, is_bulky, tally }
 }
 
 /// Counts the plane's own routes, and not those that it serves for others on its tunnel.

@@ -193,6 +193,18 @@ impl Match {
         self.patterns().zip(self.costs.iter().copied())
     }
 
+    /// The least that it takes in the proxy's table, for each hostname.
+    pub(crate) fn text_bytes(&self) -> usize {
+        let conditions = self.headers.iter().chain(&self.query);
+        let texts =
+            conditions.map(|(name, ValueMatch::Exact(value) | ValueMatch::Regex(value))| name.len() + value.len());
+        let path = self
+            .path
+            .as_ref()
+            .map_or(0, |(PathMatch::Exact(it) | PathMatch::Prefix(it) | PathMatch::Regex(it))| it.len());
+        path + texts.sum::<usize>()
+    }
+
     /// Whether both ask the same of a request, apart from its path.
     pub(crate) fn has_conditions_of(&self, other: &Self) -> bool {
         let same = |own: &[(String, ValueMatch)], theirs: &[(String, ValueMatch)]| {

@@ -15,6 +15,7 @@ use crate::{Hostname, Key, Kind, Settings, Snapshot, json_length};
 
 /// Leaves room for client certificates.
 const LARGEST_ROUTES: usize = LARGEST_TABLE / 4 * 3;
+const LEAST_ENTRY_BYTES: usize = r#"{"match":{"path":{"exact":""}},"rule":0}"#.len();
 
 pub type RouteId = (Kind, Key);
 /// Why each of these routes is left out, for its owner.
@@ -82,15 +83,25 @@ impl<'a> Table<'a> {
             let distinct: HashMap<_, _> = table.entries.iter().flat_map(|(entry, _)| entry.matched.costs()).collect();
             distinct.values().sum()
         });
+        let limit = format!("the proxy's limit of {} MiB for its table", LARGEST_ROUTES >> 20);
+        // Compiling copies a match for each hostname, so what could never fit goes before that.
+        self.shed(LARGEST_ROUTES, &limit, beyond, Self::bulk);
         let compile = |table: &Self| table.compile(tunnel, certificates, snapshot);
         let whole = compile(self);
         if whole.json_length() <= LARGEST_ROUTES {
             return whole;
         }
         drop(whole);
-        let limit = format!("the proxy's limit of {} MiB for its table", LARGEST_ROUTES >> 20);
         self.shed(LARGEST_ROUTES, &limit, beyond, |table| compile(table).json_length());
         compile(self)
+    }
+
+    /// The least that its matches take in the proxy's table.
+    pub fn bulk(&self) -> usize {
+        let mut entries = Vec::from_iter(self.entries.iter().map(|(entry, _)| entry));
+        // A route comes once for each listener, and may be compiled once for all.
+        entries.dedup_by(|a, b| std::ptr::eq(a.matched, b.matched) && a.hostname == b.hostname);
+        entries.iter().map(|entry| LEAST_ENTRY_BYTES + entry.matched.text_bytes()).sum()
     }
 
     /// Makes the fewest cuts that bring `measure` down to `most`. No cut raises any measure, so limits can take turns.

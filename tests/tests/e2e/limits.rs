@@ -38,11 +38,12 @@ async fn routes_that_pass_the_limit_together_cost_only_their_namespace_and_other
 }
 
 #[tokio::test]
-async fn a_route_that_is_deleted_after_a_restart_of_the_api_server_is_withdrawn() {
-    let sandbox = Sandbox::builder().without_webhook().operator_flag("--leader-elect=false").start().await;
+async fn a_route_that_is_deleted_after_a_restart_of_the_api_server_is_withdrawn_by_the_same_leader() {
+    let sandbox = Sandbox::builder().without_webhook().start().await;
     sandbox.apply(published()).await.ok();
     serves(&sandbox, "app.example.com/", WEB).await;
-    sandbox.restart_api_server(Duration::ZERO).await;
+    // Long enough for the leader's term to lapse.
+    sandbox.restart_api_server(Duration::from_secs(12)).await;
     sandbox.delete("HTTPRoute", "web").await;
     serves(&sandbox, "app.example.com/", NOT_FOUND).await;
 }

@@ -28,8 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const OUTAGE: Duration = Duration::from_secs(30);
 
 pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
-    // With the Lease, the operator would exit during the outage below, and there is no kubelet to start it again.
-    let sandbox = &Sandbox::builder().operator_flag("--leader-elect=false").try_start().await?;
+    let sandbox = &Sandbox::builder().try_start().await?;
     sandbox.cloudflare.set_rate_limit(RateLimit::UNLIMITED);
     let mut platform = vec![fixture::secret(), fixture::class(), fixture::service(), fixture::namespace(NOISY)];
     for (name, spec) in TUNNELS.into_iter().zip(["{}", "{proxy: {}}"]) {

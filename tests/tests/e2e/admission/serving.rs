@@ -45,7 +45,7 @@ async fn a8_odd_requests_get_an_answer(sandbox: &Sandbox) {
         (newer_filter, Some("spec.rules[0].filters[0]")),
         (fixture::dns().spec("zones: example.com"), Some("spec.zones")),
         (fixture::dns().set("/spec", json!([])), Some("spec")),
-        (fixture::dns().set("/metadata", 7), Some("not a well-formed AdmissionReview")),
+        (fixture::dns().set("/metadata", 7), Some("metadata: invalid type")),
         (fixture::secret(), None),
     ] {
         review(sandbox, "/mutate", object.clone()).await;
@@ -53,6 +53,8 @@ async fn a8_odd_requests_get_an_answer(sandbox: &Sandbox) {
         assert_eq!(response["allowed"], refusal.is_none(), "{response}");
         assert!(refusal.is_none_or(|part| response["status"]["message"].to_string().contains(part)), "{response}");
     }
+    let odd = json!({"request": {"uid": "u", "kind": 7}}).to_string();
+    assert!(post(sandbox, "/validate", odd).await.text().await.unwrap().contains("not a well-formed AdmissionReview"));
     for body in [String::new(), "{}".to_owned(), "<html>".to_owned(), "[".repeat(100_000)] {
         assert_eq!(post(sandbox, "/validate", body).await.status(), StatusCode::BAD_REQUEST);
     }

@@ -83,7 +83,11 @@ async fn routes_that_would_burst_the_table_are_left_out_and_the_others_are_serve
         "{left_out}"
     );
     sandbox.wait_for_reason("HTTPRoute", "newer", "Accepted", "LeftOut").await;
-    has_metric(&sandbox, r#"name="main",kind="GatewayClassConfig",from="table"} 1"#).await;
+    has_metric(
+        &sandbox,
+        r#"flaregate_routes_left_out{resource_namespace="",name="main",kind="GatewayClassConfig",from="table"} 1"#,
+    )
+    .await;
     sandbox.apply(route_to_origin("web", "app.example.com")).await.ok();
     pod.answers("app.example.com/a", "/base/a").await;
 }

@@ -59,7 +59,7 @@ fn the_newest_routes_of_the_heaviest_namespace_are_left_out_say_so_and_come_back
 #[test]
 fn a_protected_host_that_is_left_out_never_falls_to_a_wildcard_whatever_goes_wrong() {
     for_each_seed(0..12, async |mut simulation| {
-        simulation.settings.max_ingress_rules = 7;
+        simulation.settings.max_ingress_rules = 10;
         let paths = json!(["/a", "/b"].map(|path| json!({"path": {"type": "PathPrefix", "value": path}})));
         let guarded =
             (0..3).map(|index| login(&format!("r{index}"), &host(index)).set("/spec/rules/0/matches", paths.clone()));
@@ -71,7 +71,7 @@ fn a_protected_host_that_is_left_out_never_falls_to_a_wildcard_whatever_goes_wro
             let ingress = account.tunnel_named("t").unwrap().ingress().unwrap();
             let rules = [0, 1, 2].map(|index| ingress.route(&host(index), "/a"));
             assert!(rules.iter().all(|rule| !rule.forwards() || rule.access.is_some()), "after {call}");
-            assert!(rules[0].forwards() && ingress.rules().len() <= 7, "after {call}");
+            assert!(rules[0].forwards() && ingress.rules().len() <= 10, "after {call}");
         });
 
         simulation.set_chaos(Chaos { crash: 0.03, cloudflare_fault: 0.1, watch_lag: 0.1, ..Chaos::default() });
@@ -83,7 +83,7 @@ fn a_protected_host_that_is_left_out_never_falls_to_a_wildcard_whatever_goes_wro
             [HOST, "other.example.com", &host(2)].map(|host| service(&simulation, host, "/a")),
             [WEB, WEB, DENIED]
         );
-        assert_condition(&simulation, (ROUTE, "team/r2"), "AccessProtected", "LeftOut", &["7 ingress rules"]);
+        assert_condition(&simulation, (ROUTE, "team/r2"), "AccessProtected", "LeftOut", &["10 ingress rules"]);
         assert!(!receipts(&simulation).to_string().contains(&host(2)));
     });
 }
