@@ -138,8 +138,8 @@ spec:
                 type: object
               fallbackCredentialsRef:
                 description: >-
-                  A Secret with the key CLOUDFLARE_API_TOKEN, for cleanup after the other
-                  credentials are gone.
+                  A Secret for cleanup after the other credentials are gone. Its token is at the
+                  same key as theirs, or else at CLOUDFLARE_API_TOKEN.
                 properties:
                   name:
                     description: Name of the Secret.
@@ -366,6 +366,32 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              credentialSecretKeys:
+                description: The keys of that Secret. A flaregate addition.
+                properties:
+                  apiToken:
+                    default: CLOUDFLARE_API_TOKEN
+                    description: The key that holds the API token.
+                    maxLength: 253
+                    type: string
+                type: object
+              credentialSecretRef:
+                description: >-
+                  The Secret that the records were last read with, for cleanup once the tunnel is
+                  gone. A flaregate addition.
+                properties:
+                  name:
+                    description: Name of the Secret.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: Namespace of the Secret. Defaults to this object's.
+                    maxLength: 63
+                    type: string
+                required:
+                - name
+                type: object
               failedRecords:
                 description: Records that failed; each entry of `records` says why.
                 format: int32
@@ -425,6 +451,9 @@ spec:
                 description: Every record that is wanted, retained or still to be cleaned up.
                 items:
                   properties:
+                    conflict:
+                      description: True if it failed because of someone else's record. A flaregate addition.
+                      type: boolean
                     error:
                       description: Why it failed, and what to do.
                       type: string
@@ -444,6 +473,11 @@ spec:
                       - Pending
                       - Skipped
                       - Failed
+                      type: string
+                    successor:
+                      description: >-
+                        The owner id of the CloudflareDNS that may take the record over in place. A
+                        flaregate addition.
                       type: string
                     target:
                       description: Content of the record.

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `app` | The command line, which controller takes which kind, and what wakes what. |
 //! | `inspect` | `plan` and `explain`. |
-//! | `owners`, `dns`, `access`, `gateway` | The controllers. |
+//! | `owners`, `dns`, `access`, `gateway`, `retention` | The controllers. |
 //! | `connectors`, `document`, `delivery` | The steps of the tunnel pipeline: pods, document and proxy table. |
 //! | `plane` | What the objects of a tunnel's pods are called. |
 //! | `control` | Queues, passes, finalizers and leadership. |
@@ -29,3 +29,4 @@ mod gateway;
 pub mod inspect;
 mod owners;
 pub mod plane;
+pub mod retention;

@@ -4,7 +4,8 @@ use crate::api::{
     CloudflareConfig, CloudflareDns, CloudflareRef, CloudflareTunnel, CloudflareTunnelStatus, DEFAULT_TOKEN_KEY,
     SecretKeys, SecretRef, given,
 };
-use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
+use crate::model::login::is_generated;
+use crate::{Finding, Key, Kind, Object, Reference, Rule, Snapshot};
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Account {
@@ -95,10 +96,58 @@ impl Credentials {
         Some(Self::of_config((Kind::Dns, &Key::of(&dns.metadata)), dns.spec.cloudflare.as_ref()?))
     }
 
-    /// The fallback of a CloudflareDNS is always read at the default key.
-    pub fn dns_fallback(dns: &CloudflareDns) -> Option<Self> {
-        let fallback = dns.spec.fallback_credentials_ref.as_ref()?;
-        Some(Self::of_secret((Kind::Dns, &Key::of(&dns.metadata)), "spec.fallbackCredentialsRef", fallback, None))
+    /// The fallback of a CloudflareDNS, at each key that may hold its token: that of its own Secret, that of its
+    /// tunnel's, and the default.
+    pub fn dns_fallbacks(dns: &CloudflareDns, tunnel: Option<&CloudflareTunnel>) -> Vec<Self> {
+        let Some(fallback) = &dns.spec.fallback_credentials_ref else { return Vec::new() };
+        let configs = dns.spec.cloudflare.iter().chain(tunnel.map(|tunnel| &tunnel.spec.cloudflare));
+        let remembered = dns.status.iter().filter_map(|status| status.credential_secret_keys.as_ref());
+        let keys = configs.filter_map(|config| config.secret_keys.as_ref()).chain(remembered).map(Some).chain([None]);
+        let owner = (Kind::Dns, &Key::of(&dns.metadata));
+        Self::distinct(keys.map(|keys| Self::of_secret(owner, "spec.fallbackCredentialsRef", fallback, keys)))
+    }
+
+    /// Those that an object's status says it last used.
+    pub fn remembered(owner: (Kind, &Key), secret: &Option<SecretRef>, keys: &Option<SecretKeys>) -> Option<Self> {
+        Some(Self::of_secret(owner, "status.credentialSecretRef", secret.as_ref()?, keys.as_ref()))
+    }
+
+    /// What a status keeps, to be [`Self::remembered`].
+    pub fn to_remember(&self) -> (Option<SecretRef>, Option<SecretKeys>) {
+        let secret =
+            SecretRef { name: self.secret.name.to_string(), namespace: Some(self.secret.namespace.to_string()) };
+        (Some(secret), Some(SecretKeys { api_token: self.token_key.clone() }))
+    }
+
+    /// Those that an object's spec or status names. Inherited ones are among them once they have been used.
+    pub fn named_by(object: &Object) -> Vec<Self> {
+        macro_rules! remembered {
+            ($it:ident) => {
+                $it.status.as_ref().and_then(|status| {
+                    let owner = (object.kind(), &object.key());
+                    Self::remembered(owner, &status.credential_secret_ref, &status.credential_secret_keys)
+                })
+            };
+        }
+        let of_ref = |reference| Self::of_ref((object.kind(), &object.key()), reference);
+        let named = match object {
+            Object::Tunnel(it) => vec![Some(Self::of_tunnel(it)), Self::tunnel_fallback(it)],
+            Object::Dns(it) => vec![Self::of_dns(it), remembered!(it), Self::dns_fallbacks(it, None).pop()],
+            Object::AccessPolicy(it) => vec![Some(of_ref(&it.spec.cloudflare_ref)), remembered!(it)],
+            // It got the tunnel's token with no grant, and must be able to clean up after that tunnel.
+            Object::AccessApplication(it) if is_generated(it) => {
+                vec![remembered!(it).map(|credentials| Self { references: Vec::new(), ..credentials })]
+            }
+            Object::AccessApplication(it) => vec![it.spec.cloudflare_ref.as_ref().map(of_ref), remembered!(it)],
+            _ => Vec::new(),
+        };
+        named.into_iter().flatten().collect()
+    }
+
+    /// The first for each key of each Secret.
+    fn distinct(all: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut seen = std::collections::HashSet::new();
+        all.filter(|it| seen.insert((it.secret.clone(), it.token_key.clone()))).collect()
     }
 
     /// Passes if every reference on the way to the Secret is allowed.

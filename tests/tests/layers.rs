@@ -30,7 +30,7 @@ const CRATES: &[(&str, Layers)] = &[
             &["control"],
             &["plane"],
             &["connectors", "document", "delivery"],
-            &["owners", "dns", "access", "gateway"],
+            &["owners", "dns", "access", "gateway", "retention"],
             &["inspect"],
             &["app"],
         ],

@@ -75,9 +75,7 @@ impl<K: AccessKind> ManagedPass<K> {
     pub(super) async fn reenter(&self, current: Vec<Credentials>) -> Result<Option<Scope>, Failure> {
         let stored = K::stored_account(&self.status);
         let Some(account) = given(&stored.account_id) else { return Ok(None) };
-        let remembered = stored.secret.as_ref().map(|secret| {
-            Credentials::of_secret((K::KIND, &self.key), "status.credentialSecretRef", secret, stored.keys.as_ref())
-        });
+        let remembered = Credentials::remembered((K::KIND, &self.key), &stored.secret, &stored.keys);
         let is_repeated =
             |it: &Credentials| current.iter().any(|own| (&own.secret, &own.token_key) == (&it.secret, &it.token_key));
         let candidates = remembered.filter(|it| !is_repeated(it)).into_iter().chain(current.clone());
@@ -111,12 +109,12 @@ impl<K: AccessKind> ManagedPass<K> {
 
     /// Saves what cleanup will need. Nothing may be created before this has succeeded.
     pub(super) async fn settle(&mut self, scope: &Scope) -> Result<(), Failure> {
-        let Some(Credentials { secret, token_key, .. }) = &scope.credentials else { return Ok(()) };
+        let Some((secret, keys)) = scope.credentials.as_ref().map(Credentials::to_remember) else { return Ok(()) };
         let stored = StoredAccount {
             owner_id: Some(scope.owner.id.clone()),
             account_id: Some(scope.account.id.clone()),
-            secret: Some(SecretRef { name: secret.name.to_string(), namespace: Some(secret.namespace.to_string()) }),
-            keys: Some(SecretKeys { api_token: token_key.clone() }),
+            secret,
+            keys,
         };
         if K::stored_account(&self.status) == stored {
             return Ok(());

@@ -129,8 +129,8 @@ fn required_hosts(object: &Key, disruption: &Disruption, snapshot: &Snapshot) ->
     let mut hosts = BTreeMap::<Key, BTreeSet<String>>::new();
     for (key, application) in snapshot.applications().filter(|(key, application)| is_affected(key, application)) {
         let routes = snapshot.routes_about(&Mention::Object(Kind::AccessApplication, key));
-        for route in routes.filter(|route| are_paired(route, (key, application), snapshot)) {
-            let binding = Binding::of(route, snapshot);
+        let routes = routes.filter(|route| are_paired(route, (key, application), snapshot));
+        for binding in routes.flat_map(|route| [Binding::of(route, snapshot), Binding::departures(route, snapshot)]) {
             for tunnel in binding.tunnels() {
                 let served = binding.hostnames_on(tunnel).into_iter().map(ToString::to_string);
                 // A host that another application holds does not rely on this one's policies.

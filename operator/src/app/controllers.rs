@@ -7,14 +7,15 @@ use flaregate_shared::watch::Change;
 use flaregate_shared::{Kind, Snapshot};
 use futures::future::BoxFuture;
 
-use super::{plane_triggers, triggers};
-use crate::access;
+use super::{dns_triggers, plane_triggers, triggers};
 use crate::base::Failure;
 use crate::control::{Controller, Controllers, Lifecycle, Managed, Next, Pass, Registration, Summary};
 use crate::delivery::Deliveries;
 use crate::gateway::Statuses;
 use crate::owners::{ClassConfigs, Owners};
 use crate::plane::Options;
+use crate::retention::Retention;
+use crate::{access, dns};
 
 const DELIVERY: &str = "delivery";
 /// Only passes that are under way together share a read of their zone, and most of their time goes on waiting for it.
@@ -30,15 +31,17 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
         omissions: owners.documents.omissions.clone(),
         deliveries: deliveries.clone(),
     });
+    let records = Arc::new(dns::Memory::new(deliveries.clone()));
 
     let own = [
         managed::<CloudflareTunnel>(owners.clone()),
         Registration::new(Kind::ClassConfig, Arc::new(ClassConfigs(owners.clone()))),
         Registration::new(Kind::Gateway, Arc::new(Gateways { owners, statuses: statuses.clone() })),
-        Registration { workers: DNS_WORKERS, waits_out_bursts: true, ..managed::<CloudflareDns>(Arc::default()) },
+        Registration { workers: DNS_WORKERS, waits_out_bursts: true, ..managed::<CloudflareDns>(records) },
         Registration { name: "login".to_owned(), ..Registration::new(Kind::HttpRoute, Arc::new(access::Generator)) },
         managed::<CloudflareAccessPolicy>(access.clone()),
         managed::<CloudflareAccessApplication>(access),
+        Registration::new(Kind::Secret, Arc::new(Retention)),
     ];
     let reported = [Kind::GatewayClass, Kind::ListenerSet, Kind::BackendTlsPolicy].into_iter().chain(Kind::ROUTES);
     let delivered = [Kind::Tunnel, Kind::ClassConfig, Kind::Gateway]
@@ -57,7 +60,8 @@ pub fn notice(controllers: &Controllers, change: &Change, snapshot: &Snapshot) {
     if !controllers.is_active() && change.undecodable.is_none() {
         return;
     }
-    let woken = triggers::affected_by(change, snapshot, controllers);
+    let mut woken = triggers::affected_by(change, snapshot, controllers);
+    woken.extend(dns_triggers::affected_by(change, snapshot));
     woken.iter().for_each(|(kind, key)| controllers.wake(*kind, key));
     for (kind, key) in plane_triggers::affected_by(change, &woken, snapshot) {
         controllers.of(kind).filter(|it| it.name == DELIVERY).for_each(|delivery| delivery.wake(&key));

@@ -2,6 +2,7 @@
 
 mod cli;
 mod controllers;
+mod dns_triggers;
 mod plane_triggers;
 mod serve;
 mod triggers;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use flaregate_shared::model::gateway::Gateway;
-use flaregate_shared::routing::PlaneId;
 use flaregate_shared::routing::plane::planes_on;
+use flaregate_shared::routing::{PlaneId, tunnels_left};
 use flaregate_shared::snapshot::Mention;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{Key, Kind, Object, Snapshot};
@@ -16,7 +16,9 @@ use super::triggers::Woken;
 pub fn affected_by(change: &Change, woke: &Woken, snapshot: &Snapshot) -> Woken {
     let mut gateways: BTreeSet<&Key> =
         woke.iter().filter(|(kind, _)| *kind == Kind::Gateway).map(|(_, key)| key).collect();
-    let mut planes = BTreeSet::new();
+    // A tunnel also serves the routes that are leaving it, which none of its Gateways shows.
+    let tunnels = woke.iter().filter(|(kind, _)| *kind == Kind::Tunnel);
+    let mut planes = BTreeSet::from_iter(tunnels.map(|(_, key)| PlaneId::Tunnel(key.clone())));
     let is_same = change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| new.has_intent_of(old));
     for version in change.old.iter().chain(&change.new) {
         match version {
@@ -25,7 +27,10 @@ pub fn affected_by(change: &Change, woke: &Woken, snapshot: &Snapshot) -> Woken 
                     .service
                     .iter()
                     .flat_map(|service| snapshot.routes_about(&Mention::Object(Kind::Service, service)));
-                gateways.extend(routes.flat_map(|route| snapshot.gateways_of(route)).map(|gateway| &gateway.key));
+                for route in routes {
+                    gateways.extend(snapshot.gateways_of(route).map(|gateway| &gateway.key));
+                    planes.extend(tunnels_left(route, snapshot).into_iter().cloned().map(PlaneId::Tunnel));
+                }
             }
             // The snapshot no longer shows the plane that a Gateway has left.
             Object::Gateway(gateway) => planes.extend(planes_of(gateway, snapshot)),

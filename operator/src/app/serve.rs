@@ -28,6 +28,7 @@ use crate::cluster::{Cluster, Typed, preflight};
 use crate::control::leader::Election;
 use crate::control::{Context, Wiring, workers};
 use crate::plane::{MANAGED_BY, PLANE_LABEL};
+use crate::retention::notice_secret;
 
 /// How long running passes may go on after SIGTERM. One that is cut off is recovered by the next leader.
 const DRAIN: Duration = Duration::from_secs(8);
@@ -182,6 +183,11 @@ async fn wake_readers(context: Arc<Context>, client: Client, resource: ApiResour
     let is_pod = resource == Pod::resource();
     let mut events = watch::events(resource.kind.clone(), api, label_selector);
     while let Some(event) = events.next().await {
+        if let Ok(Event::Apply(object) | Event::InitApply(object)) = &event
+            && resource == Secret::resource()
+        {
+            notice_secret(&context.controllers, &object.metadata);
+        }
         match event {
             Ok(Event::Apply(object) | Event::Delete(object)) => {
                 let key = Key::of(&object.metadata);

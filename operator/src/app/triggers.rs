@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use flaregate_shared::access::{policy_references, target_references};
 use flaregate_shared::api::{AccessDependency, CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareTunnel};
+use flaregate_shared::credentials::Credentials;
 use flaregate_shared::dns::tunnel_reference;
 use flaregate_shared::model::annotations::ACCESS_POLICY;
 use flaregate_shared::model::backend_tls::BackendTlsPolicy;
 use flaregate_shared::model::gateway::Gateway;
 use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{PlaneId, shadow};
+use flaregate_shared::routing::{PlaneId, former_tunnels, shadow, tunnels_left};
 use flaregate_shared::snapshot::Mention;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{ApiGroup, Hostname, Key, Kind, Object, Snapshot};
@@ -71,6 +72,7 @@ impl Spread<'_> {
     fn touch(&mut self, object: &Object) {
         let (snapshot, key) = (self.snapshot, object.key());
         self.wake(object.kind(), &key);
+        self.woken.extend(secrets(object));
         match object {
             Object::Route(route) => self.touch_route(route),
             Object::Gateway(gateway) => {
@@ -139,9 +141,16 @@ impl Spread<'_> {
         let is_held = |object: &Object| has_finalizer(object.metadata(), object.kind().finalizer());
         if is_held(old) && !is_held(new) {
             self.wake(new.kind(), &key);
+            self.woken.extend(secrets(new));
         }
+        self.woken.extend(&secrets(old) ^ &secrets(new));
         match (old, new) {
+            (Object::Route(old), Object::Route(new)) if old.former_parents != new.former_parents => {
+                self.wake_tunnels_left(old);
+                self.wake(new.kind, &key);
+            }
             (Object::Gateway(old), Object::Gateway(new)) if held_state(old) != held_state(new) => {
+                self.woken.extend(former_tunnels(old, self.snapshot).map(|tunnel| (Kind::Tunnel, tunnel.clone())));
                 self.touch_gateway(new);
                 self.wake_users_of(old.held_tunnel());
                 self.wake_users_of(new.held_tunnel());
@@ -196,6 +205,7 @@ impl Spread<'_> {
         let snapshot = self.snapshot;
         self.wake(route.kind, &route.key);
         self.routes.insert(route.key.clone());
+        self.wake_tunnels_left(route);
         for parent in route.parent_keys() {
             self.wake(parent.0, parent.1);
             // A route of another kind may have lost a hostname to this one, or be getting it back.
@@ -222,6 +232,10 @@ impl Spread<'_> {
         }
     }
 
+    fn wake_tunnels_left(&mut self, route: &Route) {
+        self.woken.extend(tunnels_left(route, self.snapshot).into_iter().map(|tunnel| (Kind::Tunnel, tunnel.clone())));
+    }
+
     /// Who may serve or protect a hostname depends on the other routes that have it, if any of them has a login.
     fn touch_neighbours(&mut self, route: &Route, hostname: &Hostname) {
         let snapshot = self.snapshot;
@@ -242,6 +256,7 @@ impl Spread<'_> {
         self.gateways.insert(gateway.key.clone());
         self.woken.extend(gateway.named_tunnel().map(|tunnel| (Kind::Tunnel, tunnel.clone())));
         let snapshot = self.snapshot;
+        former_tunnels(gateway, snapshot).for_each(|tunnel| self.wake(Kind::Tunnel, tunnel));
         snapshot.sets_naming(&gateway.key).for_each(|set| self.wake(Kind::ListenerSet, &set.key));
         snapshot.routes_on([&gateway.key]).for_each(|route| self.touch_route(route));
     }
@@ -333,6 +348,7 @@ impl Spread<'_> {
         let snapshot = self.snapshot;
         for route in snapshot.routes_about(&Mention::Object(Kind::AccessApplication, application)) {
             self.wake(route.kind, &route.key);
+            self.wake_tunnels_left(route);
             let tunnels = snapshot.gateways_of(route).filter_map(|gateway| gateway.named_tunnel());
             tunnels.for_each(|tunnel| self.wake(Kind::Tunnel, tunnel));
         }
@@ -375,7 +391,12 @@ impl Spread<'_> {
 /// What routes, ListenerSets and other Gateways read of a Gateway's status.
 fn held_state(gateway: &Gateway) -> impl PartialEq {
     let status = |name: &str| gateway.condition(name)?.get("status");
-    (gateway.held_tunnel(), gateway.confirmed_tunnel(), status("Accepted"), status("Programmed"))
+    (Vec::from_iter(gateway.addressed_tunnels()), gateway.confirmed_tunnel(), status("Accepted"), status("Programmed"))
+}
+
+/// The Secrets that an object may need for its cleanup.
+fn secrets(object: &Object) -> Woken {
+    Credentials::named_by(object).into_iter().map(|credentials| (Kind::Secret, credentials.secret)).collect()
 }
 
 fn receipts(tunnel: &CloudflareTunnel) -> &[AccessDependency] {

@@ -7,7 +7,7 @@ mod store;
 
 use std::sync::Arc;
 
-pub use events::{EventType, Events};
+pub use events::{EventType, Events, LONGEST_NOTE};
 use flaregate_shared::{Key, Kind};
 use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};

@@ -34,6 +34,11 @@ pub trait Controller: Send + Sync {
         Box::pin(async { Ok(Summary::default()) })
     }
 
+    /// The objects that need a first pass, for a kind that the snapshot does not hold.
+    fn known_keys(&self, _snapshot: &Snapshot) -> Vec<Key> {
+        Vec::new()
+    }
+
     /// Makes the next passes read from Cloudflare what they would otherwise remember.
     fn distrust(&self) {}
 }
@@ -81,6 +86,7 @@ impl Controllers {
         self.is_active.store(true, Ordering::SeqCst);
         for registration in &self.all {
             snapshot.all(registration.kind).for_each(|(key, _)| registration.wake(key));
+            registration.controller.known_keys(snapshot).iter().for_each(|key| registration.wake(key));
         }
     }
 

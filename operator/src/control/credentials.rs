@@ -1,5 +1,6 @@
 //! From a reference to a Secret to a client whose token is known to work.
 
+use flaregate_shared::Kind;
 use flaregate_shared::credentials::{Account, Credentials};
 use flaregate_shared::finding::quoted;
 use k8s_openapi::api::core::v1::Secret;
@@ -32,12 +33,7 @@ impl Pass {
     pub async fn connect(&self, credentials: &Credentials) -> Result<Session, Failure> {
         credentials.authorize(&self.context.cache.read())?;
         let key = &credentials.secret;
-        let secret: Secret = self.read(key).await?.ok_or_else(|| {
-            Failure::new(format!(
-                "{}: Secret {key} does not exist. Fix: create it, or correct the name",
-                credentials.field
-            ))
-        })?;
+        let secret: Secret = self.read(key).await?.ok_or_else(|| self.missing_secret(credentials))?;
         let api = self.context.cloudflare.api(token_in(&secret, credentials)?, &key.to_string());
         // These answers are cached, so they cost little, and a withdrawal must not be held up by them.
         let checks = api.with_priority(Priority::Withdrawal);
@@ -57,6 +53,22 @@ impl Pass {
         Ok(Session { api, account_id, secret: secret.metadata })
     }
 
+    fn missing_secret(&self, Credentials { secret, field, .. }: &Credentials) -> Failure {
+        let snapshot = self.context.cache.read();
+        let is_closed = snapshot.namespace(&secret.namespace).is_some_and(|it| it.deletion_timestamp.is_some());
+        let problem = format!("{field}: Secret {secret} does not exist");
+        let other = match self.kind {
+            Kind::Tunnel | Kind::Dns if is_closed => "spec.fallbackCredentialsRef",
+            Kind::AccessPolicy | Kind::AccessApplication if is_closed => "spec.cloudflareRef",
+            _ => return Failure::new(format!("{problem}. Fix: create it, or correct the name")),
+        };
+        Failure::new(format!(
+            "{problem}, and its namespace is being deleted. Fix: put the token into a Secret in another namespace, add \
+             a ReferenceGrant there, and name that Secret in {other} of this {}",
+            self.kind
+        ))
+    }
+
     /// For cleanup: the first of several credentials that works, in the account that the object was created in.
     pub async fn connect_any(
         &self,
@@ -71,7 +83,8 @@ impl Pass {
                 Err(failure) => failures.push(failure),
             }
         }
-        let causes: Vec<&str> = failures.iter().map(|failure| failure.message.as_str()).collect();
+        let mut causes: Vec<&str> = failures.iter().map(|failure| failure.message.as_str()).collect();
+        causes.dedup();
         Err(Failure {
             retry_after: failures.iter().filter_map(|failure| failure.retry_after).min(),
             is_transient: failures.iter().any(|failure| failure.is_transient),

@@ -7,6 +7,7 @@ mod push;
 mod table;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -56,6 +57,8 @@ struct Sent {
     tokens: Vec<(String, AuthToken)>,
     access_hosts: HashSet<String>,
     is_bulky: bool,
+    /// The hostnames of a tunnel's table, while every pod has that.
+    pushed_hosts: Arc<HashSet<String>>,
     failures: u32,
     verdicts: Vec<Verdict>,
 }
@@ -63,6 +66,13 @@ struct Sent {
 impl Deliveries {
     pub fn new(options: Options) -> Self {
         Self { options, sent: Mutex::default(), pusher: Pusher::default(), omissions: Omissions::new("table") }
+    }
+
+    /// Whether every pod of a tunnel has a table with this hostname, and serves it behind its login if it needs one.
+    pub fn serves(&self, tunnel: &Key, hostname: &str, needs_login: bool) -> bool {
+        self.sent.lock().get(&PlaneId::Tunnel(tunnel.clone())).is_some_and(|sent| {
+            sent.pushed_hosts.contains(hostname) && (!needs_login || sent.access_hosts.contains(hostname))
+        })
     }
 
     /// The conditions that say how a plane's table is faring. There are none before its first delivery.
@@ -110,6 +120,8 @@ async fn reconcile(deliveries: &Deliveries, pass: &Pass) -> Result<Next, Failure
     };
     sent.is_bulky = is_bulky;
     sent.access_hosts = table.access_hosts.iter().cloned().collect();
+    let hosts = table.hosts.iter().filter(|_| pass.kind == Kind::Tunnel).filter_map(|host| host.hostname.clone());
+    let hosts = Arc::new(hosts.collect());
     let (pushed, stored) = match sent.copy(&table, &layout) {
         Ok(copy) => tokio::join!(push(pass, &deliveries.pusher, table, &pods, &mut sent), store(pass, &layout, &copy)),
         Err(failure) => (Err(failure.clone()), Err(failure)),
@@ -118,6 +130,7 @@ async fn reconcile(deliveries: &Deliveries, pass: &Pass) -> Result<Next, Failure
         context.metrics.cftunnel().plane_synced(&plane, tally, pushed.is_ok(), started.elapsed());
     }
 
+    sent.pushed_hosts = if pushed.is_ok() { hosts } else { Arc::default() };
     sent.failures = if pushed.is_ok() { 0 } else { sent.failures.saturating_add(1) };
     deliveries.omissions.record(pass, &plane, &left_out);
     let verdicts = vec![

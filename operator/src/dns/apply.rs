@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use flaregate_shared::finding::quoted;
 use tokio::time::Instant;
 
 use super::observe::Destination;
@@ -13,6 +14,7 @@ use super::search::Search;
 use super::{DnsPass, status};
 use crate::base::Failure;
 use crate::cloudflare::{Api, Batch, Deletion, DnsRecord, Error, Priority, SMALL_BATCH};
+use crate::cluster::LONGEST_NOTE;
 
 /// How many hostnames a pass has changed.
 #[derive(Default)]
@@ -38,6 +40,7 @@ pub async fn apply(
         if plan.changes().next().is_some() {
             status::note_inventory(pass, plan);
             pass.checkpoint().await?;
+            report_adoptions(pass, plan).await;
             write_phase(pass, api, destinations, plan, false, &mut tally.published).await?;
         }
         Ok(())
@@ -51,6 +54,27 @@ pub async fn apply(
         pass.inform("RecordsChanged", &format!("hostnames written: {published}, removed: {removed}")).await;
     }
     outcome
+}
+
+/// The old values are told before they are overwritten, since a crash just after would lose them.
+async fn report_adoptions(pass: &DnsPass, plan: &Plan) {
+    let mut notes: Vec<String> = Vec::new();
+    for item in plan.changes().filter(|item| item.intents.iter().any(|intent| intent.previous_owned == Some(false))) {
+        for old in item.edits().iter().filter_map(Edit::before).filter(|record| record.name == item.hostname) {
+            let DnsRecord { kind, name, content, proxied, ttl, .. } = old;
+            let comment = quoted(old.comment.as_deref().unwrap_or_default());
+            let line = format!(
+                "taking over {name}, which was {kind} {content} (proxied: {proxied}, TTL: {ttl}, comment: {comment})"
+            );
+            match notes.last_mut().filter(|note| note.len() + "; ".len() + line.len() <= LONGEST_NOTE) {
+                Some(note) => note.extend(["; ", &line]),
+                None => notes.push(line),
+            }
+        }
+    }
+    for note in notes {
+        pass.inform("RecordAdopted", &note).await;
+    }
 }
 
 async fn write_phase(

@@ -1,6 +1,5 @@
 //! Deletes all that an object owns. It is done only when a fresh read shows nothing left.
 
-use flaregate_shared::credentials::Credentials;
 use flaregate_shared::dns::tunnel_reference;
 
 use super::desired::{self, Desired};
@@ -11,13 +10,13 @@ use crate::cloudflare::Priority;
 use crate::control::Session;
 
 pub(super) async fn run(pass: &mut DnsPass, mut planned: Planned) -> Result<(), Failure> {
-    let mut fallback = Credentials::dns_fallback(&pass.object);
+    let mut fallback = Some(desired::fallback_credentials(&pass.object, &pass.context.cache.read()));
     loop {
         let Planned { desired, session, survey, mut plan } = planned;
         let unreadable = survey.observed.listings.values().find_map(|listing| listing.as_ref().err());
         // A token may be valid and still have lost its zone.
         let spare = match fallback.take_if(|_| unreadable.is_some() || survey.observed.zone_failure().is_some()) {
-            Some(spare) => pass.connect_any(vec![spare], None).await.ok(),
+            Some(spare) => pass.connect_any(spare, None).await.ok(),
             None => None,
         };
         let blocker = unreadable.filter(|_| spare.is_none() && has_obligations(pass));
@@ -59,8 +58,8 @@ pub(super) async fn plan(pass: &DnsPass) -> Result<Option<Planned>, Failure> {
 }
 
 async fn connect(pass: &DnsPass) -> Result<Session, Failure> {
-    let mut candidates = desired::credentials(&pass.object, &pass.context.cache.read());
-    candidates.extend(Credentials::dns_fallback(&pass.object));
+    let mut candidates = desired::cleanup_credentials(&pass.object, &pass.context.cache.read());
+    candidates.extend(desired::fallback_credentials(&pass.object, &pass.context.cache.read()));
     if candidates.is_empty() {
         let tunnel = tunnel_reference(&pass.object).map(|reference| reference.target).unwrap_or_default();
         return Err(Failure::new(format!(

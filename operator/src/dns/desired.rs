@@ -1,12 +1,13 @@
 //! What a CloudflareDNS wants at Cloudflare, and what it permits on the way there.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use flaregate_shared::api::{CloudflareDns, DnsPolicy, given};
 use flaregate_shared::credentials::Credentials;
-use flaregate_shared::dns::{self, Content, Publication, Wanted, Zone};
+use flaregate_shared::dns::{self, Adoption, Content, Publication, Wanted, Zone, moves};
 use flaregate_shared::finding::quoted;
-use flaregate_shared::model::annotations::{ADOPT_EXISTING, ADOPT_FROM};
+use flaregate_shared::model::annotations::ADOPT_FROM;
 use flaregate_shared::{Key, Kind, Rule, Snapshot};
 
 use super::ownership::Owner;
@@ -27,6 +28,14 @@ pub struct Desired {
     /// What records point at unless their entry says otherwise.
     pub target: Option<Content>,
     pub permits: Permits,
+    /// By hostname: who is to get a record that is no longer wanted here.
+    pub successors: BTreeMap<String, Successor>,
+}
+
+#[derive(Debug)]
+pub struct Successor {
+    pub id: String,
+    pub key: Key,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,9 +43,17 @@ pub struct Permits {
     pub txt_records: bool,
     pub updates: bool,
     pub deletions: bool,
-    pub adoption_of_unmarked: bool,
+    pub adoption_of_unmarked: Adoption,
     /// The id of an owner whose records are taken over.
     pub adoption_from: Option<String>,
+    /// By hostname: the id of the owner that has offered its record to this one.
+    pub offers: BTreeMap<String, String>,
+}
+
+impl Permits {
+    pub fn inherits(&self, hostname: &str, owner_id: &String) -> bool {
+        [self.adoption_from.as_ref(), self.offers.get(hostname)].contains(&Some(owner_id))
+    }
 }
 
 impl Desired {
@@ -60,11 +77,13 @@ impl Desired {
             updates: spec.policy != DnsPolicy::CreateOnly,
             deletions: spec.policy == DnsPolicy::Sync
                 && spec.cleanup_policy.unwrap_or_default().delete_on_route_removal,
-            adoption_of_unmarked: ADOPT_EXISTING.opted_in(&object.metadata) == Ok(true),
+            adoption_of_unmarked: Adoption::of(object),
             adoption_from,
+            offers: moves::offers(&owner.id, snapshot),
         };
         let (wanted, target) = (publication.wanted(snapshot), publication.target().cloned());
-        Ok(Self { owner, zones: publication.zones, wanted, target, permits })
+        let successors = successors(object, &wanted, permits.deletions, snapshot, installation);
+        Ok(Self { owner, zones: publication.zones, wanted, target, permits, successors })
     }
 
     /// What an object that is being deleted wants. Faults in the rest of its spec do not stand in the way.
@@ -76,6 +95,7 @@ impl Desired {
             wanted: Wanted::default(),
             target: None,
             permits: Permits { deletions: true, ..Permits::default() },
+            successors: successors(object, &Wanted::default(), true, snapshot, installation),
         })
     }
 }
@@ -94,6 +114,39 @@ pub fn credentials(object: &CloudflareDns, snapshot: &Snapshot) -> Vec<Credentia
     inherited.into_iter().chain(Credentials::of_dns(object)).collect()
 }
 
+/// For cleanup: those of [`credentials`], and the ones that were last used, which outlast the tunnel.
+pub fn cleanup_credentials(object: &CloudflareDns, snapshot: &Snapshot) -> Vec<Credentials> {
+    let mut candidates = credentials(object, snapshot);
+    let remembered = object.status.as_ref().and_then(|status| {
+        let owner = (Kind::Dns, &Key::of(&object.metadata));
+        Credentials::remembered(owner, &status.credential_secret_ref, &status.credential_secret_keys)
+    });
+    let is_new = |it: &Credentials| candidates.iter().all(|own| own.to_remember() != it.to_remember());
+    candidates.extend(remembered.filter(is_new));
+    candidates
+}
+
+pub fn fallback_credentials(object: &CloudflareDns, snapshot: &Snapshot) -> Vec<Credentials> {
+    let tunnel = dns::tunnel_reference(object).and_then(|reference| snapshot.tunnel(&reference.target));
+    Credentials::dns_fallbacks(object, tunnel.map(|tunnel| &**tunnel))
+}
+
+fn successors(
+    object: &CloudflareDns,
+    wanted: &Wanted,
+    deletes: bool,
+    snapshot: &Snapshot,
+    installation: &str,
+) -> BTreeMap<String, Successor> {
+    let found = moves::successors(object, |hostname| wanted.records.contains_key(hostname), deletes, snapshot);
+    let successor = |it: &CloudflareDns| Successor { id: owner_id(it, installation), key: Key::of(&it.metadata) };
+    found.into_iter().map(|(hostname, other)| (hostname.to_string(), successor(other))).collect()
+}
+
+fn owner_id(object: &CloudflareDns, installation: &str) -> String {
+    format!("{installation}/{}", given(&object.metadata.uid).unwrap_or(NO_UID))
+}
+
 /// None if the object names no tunnel. It fails, as a wait, until the tunnel has an id.
 fn tunnel_domain<'a>(object: &CloudflareDns, snapshot: &'a Snapshot) -> Result<Option<&'a str>, Failure> {
     let Some(reference) = dns::tunnel_reference(object) else { return Ok(None) };
@@ -106,7 +159,7 @@ fn tunnel_domain<'a>(object: &CloudflareDns, snapshot: &'a Snapshot) -> Result<O
 }
 
 fn owner(object: &CloudflareDns, installation: &str, adoption_from: Option<&str>) -> Result<Owner, Failure> {
-    let id = format!("{installation}/{}", given(&object.metadata.uid).unwrap_or(NO_UID));
+    let id = owner_id(object, installation);
     let status = object.status.as_ref();
     // A status restored from a backup may describe the records of an object that lives on in another cluster.
     let stored = status.and_then(|status| given(&status.owner_id));

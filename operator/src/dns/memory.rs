@@ -13,6 +13,7 @@ use super::listing::Listing;
 use crate::base::Memo;
 use crate::cloudflare::{self, Api, LONGEST_FLIGHT, RemoteZone};
 use crate::control::Pass;
+use crate::delivery::Deliveries;
 
 /// After a read a zone is left alone for a time that grows with its size. The passes that come meanwhile share the
 /// next read, so reading takes a fixed share of the time however large the zone is and however many objects use it.
@@ -25,8 +26,8 @@ const WRITES_MATTER_FOR: Duration = Duration::from_secs(180);
 /// A token's fingerprint and what was asked with it.
 type Question = (Arc<str>, String);
 
-#[derive(Default)]
 pub struct Memory {
+    pub(super) deliveries: Arc<Deliveries>,
     /// By name or by pinned id. None if the token may not read a pinned zone's description.
     pub(super) zones: Memo<Question, Option<RemoteZone>>,
     reads: Mutex<HashMap<Question, Arc<AsyncMutex<Option<Read>>>>>,
@@ -35,6 +36,8 @@ pub struct Memory {
     last_writes: Mutex<HashMap<Key, Instant>>,
     /// When each object last gave up on a write.
     unanswered: Mutex<HashMap<Key, Instant>>,
+    /// Since when each object has been waiting for its tunnel to serve a hostname.
+    pub(super) waiting_since: Mutex<HashMap<Key, Instant>>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +67,11 @@ pub struct Writes {
 }
 
 impl Memory {
+    pub fn new(deliveries: Arc<Deliveries>) -> Self {
+        let (zones, reads, writes, last_writes, unanswered, waiting_since) = Default::default();
+        Self { deliveries, zones, reads, writes, last_writes, unanswered, waiting_since }
+    }
+
     /// The records of a zone for a pass that began at `asked`, and whether they are [`Freshness::Fresh`].
     pub(super) async fn read(
         &self,

@@ -4,6 +4,7 @@
 //! batches ([`apply`]). A publication is announced in the status before it is sent, so a pass may be cut off anywhere.
 
 mod apply;
+mod arrival;
 mod cleanup;
 mod desired;
 mod listing;
@@ -21,7 +22,8 @@ use flaregate_shared::dns::{Zone, adopts_from, deep_subdomain};
 use tokio::time::Instant;
 
 use self::desired::{Desired, INVALID_SPEC};
-use self::memory::{Freshness, Memory};
+use self::memory::Freshness;
+pub use self::memory::Memory;
 use self::observe::{Observer, Survey};
 use self::plan::Plan;
 use crate::base::Failure;
@@ -65,6 +67,9 @@ impl Managed for CloudflareDns {
 
         let session = connect(pass, &pass.object).await;
         let session = pass.record(CREDENTIALS_VALID, session)?;
+        let used = desired::credentials(&pass.object, &pass.context.cache.read()).into_iter().next();
+        (pass.status.credential_secret_ref, pass.status.credential_secret_keys) =
+            used.map(|credentials| credentials.to_remember()).unwrap_or_default();
         // A removal needs its read as much as its write.
         let is_unwanted =
             |hostname: &str| hostname.parse().is_ok_and(|name| !desired.wanted.records.contains_key(&name));
@@ -80,6 +85,7 @@ impl Managed for CloudflareDns {
     ) -> Result<Next, Failure> {
         let Survey { observed, destinations, .. } = survey;
         let resolved = pass.record(ZONES_RESOLVED, observed.zone_failure().map(Failure::new).map_or(Ok(()), Err));
+        arrival::keep_looking(pass, !observed.unserved.is_empty());
         drop(observed);
 
         let applied = apply::apply(pass, &session.api, &destinations, &mut plan).await;
@@ -90,6 +96,9 @@ impl Managed for CloudflareDns {
         }
         report_ceded(pass, &plan).await;
         report_deep_subdomains(pass, &desired).await;
+        if let Some(warning) = desired.permits.adoption_of_unmarked.warning() {
+            pass.warn("BroadAdoption", &warning.to_string()).await;
+        }
 
         // A refused adoption explains the conflicts that it was meant to end, so it comes first.
         let adoption = adopts_from(&pass.object, &pass.context.cache.read());
@@ -103,6 +112,10 @@ impl Managed for CloudflareDns {
 
     async fn remove(pass: &mut DnsPass, planned: Planned) -> Result<(), Failure> {
         cleanup::run(pass, planned).await
+    }
+
+    fn forget(memory: &Memory, pass: &Pass) {
+        memory.waiting_since.lock().remove(&pass.key);
     }
 
     fn distrust(memory: &Memory) {
@@ -137,8 +150,12 @@ async fn observe_and_plan(
     let observer = Observer { memory: &pass.memory, pass, api, account_id, asked: Instant::now() };
     loop {
         let mut survey = observer.survey(&desired, &pass.status, freshness).await?;
-        let plan = plan::plan(&desired, &survey.observed, &pass.status);
+        let mut plan = plan::plan(&desired, &survey.observed, &pass.status);
         if !survey.is_stale || status::is_settled(&plan, &pass.status) {
+            survey.observed.unserved = arrival::unserved(pass, &session, &desired, &plan).await;
+            if !survey.observed.unserved.is_empty() {
+                plan = plan::plan(&desired, &survey.observed, &pass.status);
+            }
             observer.learn_batch_limits(&mut survey, &plan).await?;
             return Ok(Planned { desired, session, survey, plan });
         }

@@ -17,6 +17,8 @@ const LONGEST_ERROR: usize = 1024;
 const FAILURES_IN_MESSAGE: usize = 3;
 const PENDING_POLL: Duration = Duration::from_secs(1);
 const LATE_WRITE_POLL: Duration = Duration::from_secs(10);
+/// What a move waits for brings its own pass, so this is only a safety net.
+const MOVE_POLL: Duration = Duration::from_secs(30);
 /// The edit that cures an invalid hostname brings its own pass.
 const INVALID_RETRY: Duration = Duration::from_secs(300);
 
@@ -24,7 +26,12 @@ const INVALID_RETRY: Duration = Duration::from_secs(300);
 fn inventory(plan: &Plan) -> (Vec<DnsRecordStatus>, Vec<PendingWrite>) {
     let mut items: Vec<&Item> = plan.items.iter().collect();
     items.sort_by_key(|item| (!item.is_obligation(), !item.is_recorded && item.is_obligation(), &item.hostname));
-    let mut records: Vec<_> = items.iter().flat_map(|item| &item.entries).take(MOST_RECORDS).cloned().collect();
+    let records = items.iter().flat_map(|item| {
+        item.entries
+            .iter()
+            .map(|entry| DnsRecordStatus { conflict: item.is_contested.then_some(true), ..entry.clone() })
+    });
+    let mut records: Vec<_> = records.take(MOST_RECORDS).collect();
     let mut intents: Vec<_> = items.iter().flat_map(|item| &item.intents).take(MOST_RECORDS).cloned().collect();
     records.sort_by(|a, b| (&a.hostname, &a.zone_id, &a.record_type).cmp(&(&b.hostname, &b.zone_id, &b.record_type)));
     intents.sort_by(|a, b| (&a.hostname, &a.zone_id).cmp(&(&b.hostname, &b.zone_id)));
@@ -71,6 +78,10 @@ pub fn completion(plan: &Plan) -> Result<(), Failure> {
             let retry_after = plan.items.iter().any(|item| item.is_awaited).then_some(LATE_WRITE_POLL);
             Err(Failure { retry_after, ..Failure::new(message) })
         }
+        None if pending > 0 && plan.items.iter().all(|item| item.wait.is_some() || !is_pending(item)) => {
+            let waits = plan.items.iter().filter_map(|item| Some((&*item.hostname, item.wait.as_deref()?)));
+            Err(Failure::waiting(listed(waits.collect()).unwrap_or_default(), MOVE_POLL).with_reason("Moving"))
+        }
         None if pending > 0 && plan.items.iter().all(|item| item.is_awaited || !is_pending(item)) => {
             Err(Failure::waiting("waiting to see whether a write that got no answer lands", LATE_WRITE_POLL))
         }
@@ -98,8 +109,10 @@ fn entries(plan: &Plan) -> impl Iterator<Item = &DnsRecordStatus> {
 }
 
 fn summary(failed: &[&Item]) -> Option<String> {
-    let mut failures: Vec<(&str, &str)> =
-        failed.iter().filter_map(|item| Some((&*item.hostname, item.error()?))).collect();
+    listed(failed.iter().filter_map(|item| Some((&*item.hostname, item.error()?))).collect())
+}
+
+fn listed(mut failures: Vec<(&str, &str)>) -> Option<String> {
     failures.sort_unstable();
     failures.dedup();
     let shown = failures

@@ -6,10 +6,12 @@ mod backend_tls;
 mod class;
 mod facts;
 mod listeners;
+mod moves;
 mod parents;
 mod route;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use flaregate_shared::model::gateway::{Gateway, TUNNEL_CONFIRMED};
 use flaregate_shared::model::route::ParentRef;
@@ -21,7 +23,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::facts::Facts;
-pub use self::route::SHADOWED;
+pub use self::route::{PUBLISHED, SHADOWED};
 use crate::base::Failure;
 use crate::cluster::EventType;
 use crate::control::conditions::{self, PROGRAMMED, Verdict};
@@ -37,6 +39,8 @@ const RESOLVED_REFS: &str = "ResolvedRefs";
 const OCCASIONAL_CONDITIONS: &[&str] = &[
     route::ACCESS_POLICY_RESOLVED,
     route::PARTIALLY_INVALID,
+    PUBLISHED,
+    moves::MOVED,
     SHADOWED,
     listeners::CONFLICTED,
     listeners::PERMISSIVE_HOSTNAME,
@@ -55,6 +59,8 @@ struct Report {
     events: Vec<(EventType, &'static str, String)>,
     /// For the metric, on the Gateways that stand for a plane of `cf.k8s.lex.la`.
     readiness: Option<bool>,
+    /// When to report again, if no change would show that this is out of date.
+    look_again: Option<Duration>,
 }
 
 pub struct Statuses {
@@ -80,6 +86,7 @@ impl Statuses {
         };
         let facts = Facts { plane, ..Facts::gather(pass, object, &self.deliveries).await? };
         let report = self.report(object, &facts, &context.cache.read(), context.now());
+        report.look_again.into_iter().for_each(|delay| pass.look_again(delay));
         match report.readiness {
             Some(is_ready) => {
                 context.metrics.readiness(kind, key, is_ready);

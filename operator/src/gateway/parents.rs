@@ -1,16 +1,19 @@
 //! The status of a Gateway and of a ListenerSet.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use flaregate_shared::api::{CloudflareTunnel, GatewayClassConfig};
 use flaregate_shared::model::gateway::{Gateway, ListenerSet, TUNNEL_CONFIRMED, hold_reason, tunnel_domain};
 use flaregate_shared::routing::plane::has_foreign_plane;
-use flaregate_shared::routing::{ListenerOwner, Plane, Reason, client_certificate};
+use flaregate_shared::routing::{Binding, ListenerOwner, Plane, Reason, client_certificate, former_tunnels};
 use flaregate_shared::{ApiGroup, Key, Rule, Snapshot};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::facts::{Facts, checks_certificates};
 use super::listeners::Listeners;
-use super::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, Report, changed, merged_conditions, stored_conditions};
+use super::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, Report, changed, merged_conditions, moves, stored_conditions};
 use crate::control::conditions::{self, Verdict};
 use crate::delivery::{PUSHED, STORED};
 use crate::plane::{DedicatedStatus, VALID};
@@ -139,8 +142,11 @@ pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapsh
 
     let statuses = listeners.statuses(&gateway.status, &programmed, generation, now);
     let behind = facts.plane.as_ref().and_then(|plane| plane.uptake.clone()).filter(|verdict| !verdict.holds);
+    let (former, stay) = former_addresses(gateway, snapshot, now);
+    let (moved, look_again) = stay.unzip();
     let verdicts = [accepted, programmed]
         .into_iter()
+        .chain(moved)
         .chain(backend_certificate(listeners))
         .chain(hold(gateway, facts, address.is_some(), snapshot))
         .chain(sharing(gateway, facts, snapshot))
@@ -157,13 +163,35 @@ pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapsh
     let is_false = |name| conditions::find(&conditions, name).is_some_and(|condition| condition.status == "False");
     let is_ready = is_proxied && ![ACCEPTED, PROGRAMMED, PUSHED].into_iter().any(is_false);
     let readiness = (snapshot.api_of(gateway) == Some(ApiGroup::TunnelGateway)).then_some(is_ready);
+    let addresses = address.as_deref().into_iter().chain(former).map(|name| json!({"type": "Hostname", "value": name}));
     let fields = json!({
         "listeners": statuses,
-        "addresses": address.map(|name| [json!({"type": "Hostname", "value": name})]),
+        "addresses": Some(Vec::from_iter(addresses)).filter(|all| !all.is_empty()),
         "attachedListenerSets": has_sets.then_some(sets),
         "conditions": conditions,
     });
-    Report { status: changed(&gateway.status, fields), readiness, ..Report::default() }
+    Report { status: changed(&gateway.status, fields), readiness, look_again, ..Report::default() }
+}
+
+/// The tunnels that the Gateway has left and that records still lead to, with the condition that says so.
+fn former_addresses<'a>(
+    gateway: &'a Gateway,
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+) -> (BTreeSet<&'a str>, Option<(Verdict, Duration)>) {
+    let (mut addresses, mut records) = (BTreeSet::new(), Vec::new());
+    let repointed = former_tunnels(gateway, snapshot).next().map(|_| &gateway.key);
+    for route in snapshot.routes_on(repointed) {
+        let (binding, departures) = (Binding::of(route, snapshot), Binding::departures(route, snapshot));
+        let left = departures.attachments.iter().filter(|it| it.gateway.key == gateway.key);
+        for departure in left.filter(|it| it.admitting_tunnel() != gateway.named_tunnel()) {
+            let following = moves::records(&binding, departure, snapshot);
+            addresses.extend(departure.tunnel().filter(|_| !following.is_empty()).and_then(|it| it.tunnel_domain()));
+            records.extend(following);
+        }
+    }
+    let stay = moves::stay(&records, &gateway.status, now);
+    (if stay.is_some() { addresses } else { BTreeSet::new() }, stay)
 }
 
 /// Takes back what we said of a tunnel's Gateway whose class is gone, as its routes are no longer published.

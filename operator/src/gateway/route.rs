@@ -1,15 +1,19 @@
 //! Our entries in a route's status. Those of other controllers stay as and where they are.
 
+use std::time::Duration;
+
+use flaregate_shared::dns::{self, Unpublished};
 use flaregate_shared::finding::summarize;
 use flaregate_shared::model::annotations::ACCESS_POLICY;
 use flaregate_shared::model::path::PathMatch;
-use flaregate_shared::model::route::Route;
+use flaregate_shared::model::route::{ParentRef, Route};
 use flaregate_shared::routing::{Attachment, Binding, Reason, shadow};
 use flaregate_shared::{ApiGroup, Finding, Rule, Snapshot};
 use jiff::Timestamp;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, Statuses, items, stored_conditions, with_entries};
+use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, Statuses, items, moves, stored_conditions, with_entries};
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
 use crate::document::{OVERLAPPED, Protection, Published, UNAVAILABLE};
@@ -18,14 +22,19 @@ use crate::plane::LEFT_OUT;
 pub(super) const ACCESS_POLICY_RESOLVED: &str = "AccessPolicyResolved";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 pub const SHADOWED: &str = "cf.k8s.lex.la/RouteShadowed";
+/// It is there only while it is false.
+pub const PUBLISHED: &str = "HostnamesPublished";
 const ACCESS_PROTECTED: &str = "AccessProtected";
 
 pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, now: Timestamp) -> Report {
     let published = &*statuses.published;
     let binding = Binding::of(route, snapshot);
     let mut events = events(&binding);
+    let unpublished = unpublished(&binding, snapshot);
+    events.extend(unpublished.iter().map(|it| (EventType::Warning, "HostnameNotPublished", it.message.clone())));
     let entries = binding.attachments.iter().filter_map(|attachment| {
         let mut verdicts = verdicts(&binding, attachment, snapshot);
+        verdicts.extend(unpublished.clone().filter(|_| attachment.listeners.is_ok()));
         if let Some(message) = shadowing(&binding, attachment, snapshot) {
             verdicts.push(Verdict::holds(SHADOWED, "HostnameMatchShadowed").saying(&message));
             events.push((EventType::Warning, "RouteShadowed", message));
@@ -48,13 +57,56 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, no
         })
     });
     let version = (route.metadata.generation, now);
-    let status = with_entries(&route.status(), ("parents", "parentRef"), entries.collect(), version, snapshot);
+    let stored = route.status();
+    let (former, delays): (Vec<_>, Vec<_>) = former_parents(&binding, &stored, snapshot, now).into_iter().unzip();
+    let status = with_entries(&stored, ("parents", "parentRef"), entries.chain(former).collect(), version, snapshot);
     let denials = binding.attachments.iter().filter_map(|attachment| protection(route, attachment, published));
     events.extend(denials.filter_map(|verdict| match verdict.holds {
         true => (verdict.reason == OVERLAPPED).then_some((EventType::Warning, OVERLAPPED, verdict.message)),
         false => Some((EventType::Warning, UNAVAILABLE, verdict.message)),
     }));
-    Report { status, events, ..Report::default() }
+    Report { status, events, look_again: delays.into_iter().min(), ..Report::default() }
+}
+
+/// The hostnames that no visitor can reach although the route is accepted.
+fn unpublished(binding: &Binding<'_>, snapshot: &Snapshot) -> Option<Verdict> {
+    let untaken = binding.untaken_hostnames().into_iter().map(|finding| Unpublished {
+        reason: Reason::NoMatchingListenerHostname.as_str(),
+        message: finding.to_string(),
+    });
+    let all = Vec::from_iter(dns::unpublished(binding, snapshot).into_iter().chain(untaken));
+    let messages = Vec::from_iter(all.iter().map(|it| it.message.as_str()));
+    Some(Verdict::fails(PUBLISHED, all.first()?.reason, messages.join("; ")))
+}
+
+/// The entries that stay while records still lead to a parent that the route has left, and when to look again.
+fn former_parents<'a>(
+    binding: &Binding<'a>,
+    stored: &Value,
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+) -> Vec<(ParentStatus<'a>, Duration)> {
+    let route = binding.route;
+    let entries = route.former_parents.iter().filter_map(|parent| {
+        let mut departures = Binding::departures(route, snapshot).attachments;
+        departures.retain(|departure| departure.parent == parent);
+        let records = Vec::from_iter(departures.iter().flat_map(|it| moves::records(binding, it, snapshot)));
+        let earlier = entry_of(stored, &parent.reference)?;
+        let (moved, delay) = moves::stay(&records, earlier, now)?;
+        let accepted = Verdict::holds(ACCEPTED, "Moving").saying("the route has left this parent");
+        let entry = ParentStatus {
+            reference: parent.reference.clone(),
+            controller: &snapshot.class(&departures.first()?.gateway.class)?.controller_name,
+            verdicts: vec![accepted, moved],
+            withdrawn: Some(ACCESS_PROTECTED),
+        };
+        Some((entry, delay))
+    });
+    entries.collect()
+}
+
+fn entry_of<'a>(status: &'a Value, parent: &ParentRef) -> Option<&'a Value> {
+    items(status, "parents").find(|entry| ParentRef::deserialize(&entry["parentRef"]).is_ok_and(|it| it == *parent))
 }
 
 /// Why the plane has no room for the route. After a restart, what was said stands until the plane has published.

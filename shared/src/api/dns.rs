@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{CloudflareConfig, SecretRef, enabled};
+use super::{CloudflareConfig, SecretKeys, SecretRef, enabled};
 
 pub const DEFAULT_TXT_PREFIX: &str = "_cfgate";
 /// The TTL that lets Cloudflare choose.
@@ -58,7 +58,8 @@ pub struct CloudflareDnsSpec {
     /// The API token, which needs the DNS Edit permission. With tunnelRef the tunnel's is used, and this one only for
     /// cleanup once that is unavailable.
     pub cloudflare: Option<CloudflareConfig>,
-    /// A Secret with the key CLOUDFLARE_API_TOKEN, for cleanup after the other credentials are gone.
+    /// A Secret for cleanup after the other credentials are gone. Its token is at the same key as theirs, or else at
+    /// CLOUDFLARE_API_TOKEN.
     pub fallback_credentials_ref: Option<SecretRef>,
 }
 
@@ -265,6 +266,10 @@ pub struct CloudflareDnsStatus {
     /// Writes that were announced and are not yet confirmed. Recovery after a crash relies on them.
     #[schemars(length(max = 1000))]
     pub pending_writes: Vec<PendingWrite>,
+    /// The Secret that the records were last read with, for cleanup once the tunnel is gone. A flaregate addition.
+    pub credential_secret_ref: Option<SecretRef>,
+    /// The keys of that Secret. A flaregate addition.
+    pub credential_secret_keys: Option<SecretKeys>,
     /// The tunnel's name or the external target.
     pub resolved_target: Option<String>,
     /// The generation that this status describes.
@@ -297,6 +302,10 @@ pub struct DnsRecordStatus {
     pub zone_id: Option<String>,
     /// Why it failed, and what to do.
     pub error: Option<String>,
+    /// True if it failed because of someone else's record. A flaregate addition.
+    pub conflict: Option<bool>,
+    /// The owner id of the CloudflareDNS that may take the record over in place. A flaregate addition.
+    pub successor: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
@@ -324,6 +333,13 @@ pub struct PendingWrite {
     pub previous_record_id: Option<String>,
     /// Whether that record was this object's.
     pub previous_owned: Option<bool>,
+}
+
+impl CloudflareDns {
+    /// The entries of its status.
+    pub fn records(&self) -> &[DnsRecordStatus] {
+        self.status.as_ref().map_or(&[], |status| &status.records)
+    }
 }
 
 impl CloudflareDnsSpec {

@@ -1,17 +1,23 @@
 //! The records that a CloudflareDNS asks for.
 
+mod adoption;
 mod content;
 mod discovery;
+pub mod moves;
 mod publication;
+mod unpublished;
 
 use std::collections::BTreeSet;
 
+pub use adoption::Adoption;
 pub use content::Content;
 pub use discovery::discovers;
 pub(crate) use discovery::{routes_of, split_filter};
 pub use publication::{Publication, Record, Wanted, Zone, txt_prefix, zone_of, zones};
+pub(crate) use unpublished::outside_zones;
+pub use unpublished::{Unpublished, unpublished};
 
-use crate::api::CloudflareDns;
+use crate::api::{CloudflareDns, DnsRecordStatus};
 use crate::model::annotations::{ADOPT_FROM, ALLOW_DEEP_SUBDOMAINS};
 use crate::routing::Binding;
 use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
@@ -36,6 +42,15 @@ pub fn hostnames(dns: &CloudflareDns, snapshot: &Snapshot) -> BTreeSet<Hostname>
         names.extend(Binding::of(route, snapshot).accepted_hostnames(tunnel.as_ref()).into_iter().cloned());
     }
     names
+}
+
+/// Whether the object has an explicit entry for the hostname.
+pub(crate) fn lists(dns: &CloudflareDns, hostname: &Hostname) -> bool {
+    dns.spec.explicit().iter().any(|entry| entry.hostname.parse().as_ref() == Ok(hostname))
+}
+
+fn status_of<'a>(dns: &'a CloudflareDns, hostname: &'a Hostname) -> impl Iterator<Item = &'a DnsRecordStatus> {
+    dns.records().iter().filter(|entry| entry.hostname == hostname.as_str())
 }
 
 /// The owner whose records `cfgate.io/adopt-from` takes over. Owner ids are public, so a living owner's is refused.

@@ -68,6 +68,7 @@ annotations! {
     TUNNEL_TARGET = "tunnel-target" on &[Kind::Gateway];
     DELETION_POLICY = "deletion-policy" on OUR_KINDS;
     ADOPT_EXISTING = "adopt-existing" on OUR_KINDS;
+    ADOPT_HOSTNAMES = "adopt-hostnames" on &[Kind::Dns];
     ADOPT_FROM = "adopt-from" on &[Kind::Dns];
     ALLOW_DEEP_SUBDOMAINS = "allow-deep-subdomains" on &[Kind::Dns];
     PAUSED = "paused" on PAUSABLE;

@@ -58,6 +58,7 @@ rules! {
         TargetTemplate = "target-template", Refuse, "A target holds an unknown template, or the tunnel's template with no `tunnelRef`.";
         AnnotationFilter = "annotation-filter", Refuse, "`annotationFilter` has a key that no annotation can have.";
         AdoptFromLivingOwner = "adopt-from-living-owner", Refuse, "`cfgate.io/adopt-from` names a CloudflareDNS that still exists.";
+        BroadAdoption = "broad-adoption", Warn, "`cfgate.io/adopt-existing` on a CloudflareDNS lets any later route take over any unmarked record in its zones.";
         DeepSubdomain = "deep-subdomain", Warn, "A hostname, listed or of a route, is more than one label below its zone, which Universal SSL does not cover.";
         UnproxiedTunnel = "unproxied-tunnel", Warn, "A record for a tunnel, listed or of a route, is not proxied, so it leads nowhere.";
         ProxiedPrivateAddress = "proxied-private-address", Warn, "A proxied record points at a private address.";
@@ -140,6 +141,7 @@ rules! {
         GatewayWithoutTunnel = "gateway-without-tunnel", Warn, "A Gateway has no `cfgate.io/tunnel-ref`.";
         IdleListener = "idle-listener", Warn, "A listener admits no route, because of its protocol, kinds or selector, or a conflict.";
         RouteNotAttached = "route-not-attached", Warn, "No listener admits the route, or its Gateway has no tunnel to use.";
+        HostnameNotServed = "hostname-not-served", Warn, "Listeners take some of a route's hostnames and not this one, as `*.example.com` does not take `example.com`.";
         RouteWithoutHostname = "route-without-hostname", Warn, "Neither the route nor its listeners name a hostname, so nothing is published.";
         BackendPort = "backend-port", Warn, "A backend's Service has no such TCP port, or none that can be dialled.";
         GrpcTrailers = "grpc-trailers", Warn, "A backend speaks h2c or gRPC, and its tunnel may connect over QUIC, which loses the status of every gRPC call.";

@@ -158,6 +158,12 @@ impl Gateway {
         self.status.pointer("/addresses/0/value")?.as_str()?.strip_suffix(TUNNEL_DOMAIN_SUFFIX)
     }
 
+    /// The ids of the tunnels in all of its addresses. It has several while its hostnames move to the first.
+    pub fn addressed_tunnels(&self) -> impl Iterator<Item = &str> {
+        let addresses = self.status.get("addresses").and_then(Value::as_array).into_iter().flatten();
+        addresses.filter_map(|address| address.get("value")?.as_str()?.strip_suffix(TUNNEL_DOMAIN_SUFFIX))
+    }
+
     pub fn condition(&self, name: &str) -> Option<&Value> {
         self.status.get("conditions")?.as_array()?.iter().find(|found| found.get("type").is_some_and(|own| own == name))
     }

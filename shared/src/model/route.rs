@@ -14,6 +14,7 @@ use super::annotations::{HOSTNAME, PROXIED, TTL};
 use super::filter::{Filter, FilterSpec, RetrySpec, TimeoutsSpec};
 use super::http::{Retry, Timeouts};
 use super::kind::RouteProtocol;
+use super::listener::Listener;
 use super::login::{self, Login};
 pub use super::matching::Match;
 use super::matching::MatchSpec;
@@ -31,6 +32,8 @@ pub struct Route {
     pub metadata: ObjectMeta,
     pub key: Key,
     pub parents: Vec<Parent>,
+    /// Those that have left the spec, while the status still says that they accept the route.
+    pub former_parents: Vec<Parent>,
     /// From the hostname annotation, or else from the spec. Empty means "those of the listeners".
     pub hostnames: Vec<Hostname>,
     pub rules: Vec<RouteRule>,
@@ -49,7 +52,7 @@ pub struct Route {
     pattern_faults: Vec<(usize, Finding)>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Parent {
     /// As written, for the route's status to echo.
     pub reference: ParentRef,
@@ -71,6 +74,29 @@ pub struct ParentRef {
     pub section_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<i64>,
+}
+
+impl Parent {
+    fn new(route: &Key, reference: ParentRef) -> Self {
+        let target = Kind::from_group_kind(&reference.group, &reference.kind)
+            .filter(|kind| matches!(kind, Kind::Gateway | Kind::ListenerSet))
+            .map(|kind| (kind, route.resolve(reference.namespace.as_deref(), &reference.name)));
+        Self { reference, target }
+    }
+
+    pub(crate) fn selects(&self, listener: &Listener) -> bool {
+        let ParentRef { section_name, port, .. } = &self.reference;
+        section_name.as_ref().is_none_or(|name| *name == listener.name) && port.is_none_or(|port| port == listener.port)
+    }
+}
+
+fn accepting_parents(status: &Value) -> impl Iterator<Item = ParentRef> {
+    fn items<'a>(holder: &'a Value, list: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+        holder.get(list).and_then(Value::as_array).into_iter().flatten()
+    }
+    let accepts =
+        |entry: &&Value| items(entry, "conditions").any(|it| it["type"] == "Accepted" && it["status"] == "True");
+    items(status, "parents").filter(accepts).filter_map(|entry| ParentRef::deserialize(entry.get("parentRef")?).ok())
 }
 
 fn gateway_kind() -> String {
@@ -145,12 +171,9 @@ impl Route {
     ) -> Self {
         let key = Key::of(&metadata);
         let mut hostname_faults = Vec::new();
-        let parents = spec.parent_refs.into_iter().flatten().map(|reference| Parent {
-            target: Kind::from_group_kind(&reference.group, &reference.kind)
-                .filter(|kind| matches!(kind, Kind::Gateway | Kind::ListenerSet))
-                .map(|kind| (kind, key.resolve(reference.namespace.as_deref(), &reference.name))),
-            reference,
-        });
+        let written = spec.parent_refs.unwrap_or_default();
+        let former = accepting_parents(status).filter(|reference| !written.contains(reference));
+        let former_parents = former.map(|reference| Parent::new(&key, reference)).collect();
         let hostnames = hostnames(&metadata, &spec.hostnames.unwrap_or_default(), &mut hostname_faults);
         let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate();
         let rules = Vec::from_iter(rules.map(|(index, rule)| RouteRule::new(&key, protocol, index, rule)));
@@ -158,7 +181,8 @@ impl Route {
         Self {
             kind,
             protocol,
-            parents: parents.collect(),
+            parents: written.into_iter().map(|reference| Parent::new(&key, reference)).collect(),
+            former_parents,
             hostnames,
             pattern_faults: pattern_faults(&rules),
             rules,

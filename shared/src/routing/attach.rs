@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::tenancy::Protector;
-use super::{ListenerOwner, Plane, ProxyBackend, Reason, Rejection, check_ownership, rule_backend};
+use super::{ListenerOwner, Plane, ProxyBackend, Reason, Rejection, check_ownership, rule_backend, untaken};
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec, TunnelProtocol};
 use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
@@ -189,6 +189,11 @@ impl<'a> Binding<'a> {
         })
     }
 
+    pub(crate) fn tunnels_accepting(&self, hostname: &Hostname) -> BTreeSet<&'a Key> {
+        let accepts = |it: &&Attachment<'a>| self.accepted(it).is_ok_and(|it| it.hostnames.contains(hostname));
+        self.attachments.iter().filter(accepts).filter_map(Attachment::admitting_tunnel).collect()
+    }
+
     /// The hostnames that are accepted on `tunnel`, or on any tunnel. These are the ones that DNS may publish.
     pub(crate) fn accepted_hostnames(&self, tunnel: Option<&Key>) -> BTreeSet<&Hostname> {
         let is_relevant = |own: &Key| tunnel.is_none_or(|key| key == own);
@@ -252,7 +257,7 @@ pub fn tunnel_of<'a>(
     Ok((key, tunnel))
 }
 
-fn admit<'a>(
+pub(super) fn admit<'a>(
     route: &Route,
     index: usize,
     parent: &Parent,
@@ -269,8 +274,7 @@ fn admit<'a>(
     let (section, port) = (parent.reference.section_name.as_deref(), parent.reference.port);
     let mut listeners: Vec<&Listener> = holder.listeners().iter().collect();
 
-    listeners
-        .retain(|listener| section.is_none_or(|name| name == listener.name) && port.is_none_or(|p| p == listener.port));
+    listeners.retain(|listener| parent.selects(listener));
     if listeners.is_empty() {
         let wanted = section.map(|name| format!("the name {}", quoted(name))).into_iter();
         let wanted: Vec<String> = wanted.chain(port.map(|port| format!("port {port}"))).collect();
@@ -278,15 +282,10 @@ fn admit<'a>(
         return reject(Reason::NoMatchingParent, problem, "correct sectionName and port, or add the listener");
     }
 
-    let namespace = &route.key.namespace;
-    listeners.retain(|listener| {
-        listener.takes(route.kind)
-            && listener
-                .namespaces
-                .include(*namespace == holder.key().namespace, || snapshot.namespace_labels(namespace))
-    });
+    let selected = if listeners.len() < holder.listeners().len() { "that the parentRef selects " } else { "" };
+    listeners.retain(|listener| holder.admits(listener, route, snapshot));
     if listeners.is_empty() {
-        let problem = format!("admits {}s from namespace {namespace}", route.kind);
+        let problem = format!("{selected}admits {}s from namespace {}", route.kind, route.key.namespace);
         return reject(Reason::NotAllowedByListeners, problem, "widen allowedRoutes on an HTTP or HTTPS listener");
     }
 
@@ -304,10 +303,9 @@ fn admit<'a>(
         common.map(|names| hostnames.extend(names.into_iter().cloned())).is_some()
     });
     if listeners.is_empty() {
-        let names: Vec<&str> = route.hostnames.iter().map(Hostname::as_str).collect();
-        let problem =
-            format!("serves {}", if names.is_empty() { "a valid hostname".to_owned() } else { names.join(" or ") });
-        return reject(Reason::NoMatchingListenerHostname, problem, "use a hostname that a listener covers");
+        let (problem, fix) = untaken::cause(route, parent, holder, snapshot);
+        let finding = Finding::new(Rule::RouteNotAttached, format!("spec.parentRefs[{index}]"), problem, fix);
+        return Err(Reason::NoMatchingListenerHostname.because(finding));
     }
     Ok(Admitted { listeners, hostnames, withheld: Vec::new() })
 }

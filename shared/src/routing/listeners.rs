@@ -5,6 +5,7 @@ use crate::finding::quoted;
 use crate::model::gateway::{Gateway, Listener, ListenerSet};
 use crate::model::listener::Conflict;
 use crate::model::object::by_seniority;
+use crate::model::route::Route;
 use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
 
 /// What holds listeners: a Gateway, or a ListenerSet that names it.
@@ -38,6 +39,13 @@ impl<'a> ListenerOwner<'a> {
 
     pub fn listeners(self) -> &'a [Listener] {
         self.set.map_or(&self.gateway.listeners, |set| &set.listeners)
+    }
+
+    /// Whether the listener's `allowedRoutes` take the route's kind and namespace.
+    pub(super) fn admits(self, listener: &Listener, route: &Route, snapshot: &Snapshot) -> bool {
+        let namespace = &route.key.namespace;
+        listener.takes(route.kind)
+            && listener.namespaces.include(*namespace == self.key().namespace, || snapshot.namespace_labels(namespace))
     }
 
     pub fn check_allowed(self, snapshot: &Snapshot) -> Result<(), Finding> {

@@ -43,15 +43,22 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// Builds the table of `tunnel`. `guard` is asked about each entry of an Access-required route that can be served.
     pub fn build(tunnel: &Key, snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
-        let entries = snapshot.routes_through(tunnel).flat_map(|route| Binding::of(route, snapshot).entries(tunnel));
+        let bindings = snapshot.routes_through(tunnel).map(|route| Binding::of(route, snapshot));
+        let entries = bindings.chain(Binding::leaving(tunnel, snapshot)).flat_map(|binding| binding.entries(tunnel));
         Self::rank(entries, snapshot, guard)
     }
 
     /// Builds the table that the proxies of `planes` share.
     pub fn proxied(planes: &[PlaneId], snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
-        let gateways: Vec<&Gateway> = planes.iter().flat_map(|plane| plane.gateways(snapshot)).collect();
+        let mut gateways: Vec<&Gateway> = planes.iter().flat_map(|plane| plane.gateways(snapshot)).collect();
         let routes = snapshot.routes_on(gateways.iter().map(|gateway| &gateway.key));
-        let entries = routes.flat_map(|route| Binding::of(route, snapshot).proxy_entries(planes));
+        let tunnels = planes.iter().filter_map(|plane| if let PlaneId::Tunnel(key) = plane { Some(key) } else { None });
+        let leaving = tunnels.flat_map(|tunnel| Binding::leaving(tunnel, snapshot));
+        let leaving = Vec::from_iter(leaving.flat_map(|binding| binding.proxy_entries(planes)));
+        gateways.extend(leaving.iter().map(|entry| entry.gateway));
+        gateways.sort_by_key(|gateway| &gateway.key);
+        gateways.dedup_by_key(|gateway| &gateway.key);
+        let entries = routes.flat_map(|route| Binding::of(route, snapshot).proxy_entries(planes)).chain(leaving);
         Self { gateways, is_proxied: true, ..Self::rank(entries, snapshot, guard) }
     }
 

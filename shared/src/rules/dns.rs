@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Rule, account};
 use crate::api::{CloudflareDns, CommentOwnership, DnsNamespaceSelector, given};
 use crate::credentials::Credentials;
-use crate::dns::{self, Publication, Record, txt_prefix};
+use crate::dns::{self, Adoption, Publication, Record, txt_prefix};
 use crate::finding::{OrReport, quoted};
 use crate::model::annotations::ALLOW_DEEP_SUBDOMAINS;
 use crate::model::labels::{is_label_key, is_label_value, is_namespace_name};
@@ -34,6 +34,7 @@ pub(super) fn check(dns: &CloudflareDns, snapshot: &Snapshot, findings: &mut Vec
     check_deprecated(dns, findings);
     findings.extend(ALLOW_DEEP_SUBDOMAINS.opted_in(&dns.metadata).err());
     findings.extend(dns::adopts_from(dns, snapshot).err());
+    findings.extend(Adoption::check(dns));
 }
 
 /// Ownership records are found by their prefix, so a new one would leave the old ownership records behind for ever.
@@ -116,7 +117,7 @@ fn check_credentials(dns: &CloudflareDns, snapshot: &Snapshot, findings: &mut Ve
             None => findings.extend(allowed.then(|| reference.not_found())),
         }
     }
-    for credentials in Credentials::of_dns(dns).iter().chain(&Credentials::dns_fallback(dns)) {
+    for credentials in Credentials::of_dns(dns).iter().chain(Credentials::dns_fallbacks(dns, None).first()) {
         account::check_optional(credentials, snapshot, findings);
     }
 }

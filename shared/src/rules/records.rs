@@ -1,10 +1,8 @@
 //! Advice about the DNS records that a route will get.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::Rule;
 use crate::api::CloudflareDns;
-use crate::dns::{Publication, Record, discovers, tunnel_reference, zone_of};
+use crate::dns::{Publication, Record, discovers, lists, outside_zones, tunnel_reference};
 use crate::model::route::Route;
 use crate::routing::Binding;
 use crate::snapshot::Mention;
@@ -17,42 +15,22 @@ pub(super) fn check(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut V
     let route = binding.route;
     let tunnels = binding.tunnels();
     let field = route.hostnames_field();
-    let (mut outside, mut inside) = (BTreeMap::new(), BTreeSet::new());
-    for (key, dns) in snapshot.all_dns().filter(|(_, dns)| discovers(dns, route, snapshot)) {
+    for (_, dns) in snapshot.all_dns().filter(|(_, dns)| discovers(dns, route, snapshot)) {
         let tunnel = tunnel_reference(dns).map(|reference| reference.target);
         if tunnel.as_ref().is_some_and(|tunnel| !tunnels.contains(tunnel)) {
             continue;
         }
+        let Ok(publication) = Publication::new(dns, None) else { continue };
         let hostnames = binding.accepted_hostnames(tunnel.as_ref());
-        let Ok(publication) = Publication::new(dns, None) else {
-            // Its zones may well hold them once it is repaired.
-            inside.extend(hostnames);
-            continue;
-        };
         let publisher = Publisher { dns, publication, tunnel };
         for hostname in hostnames {
-            if zone_of(&publisher.publication.zones, hostname).is_none() {
-                outside.entry(hostname).or_insert(key);
-                continue;
-            }
-            inside.insert(hostname);
             if let Some(record) = publisher.record(route, hostname).filter(|_| !lists(dns, hostname)) {
                 findings.extend(super::dns::record_advice(dns, hostname, &record, &field));
                 findings.extend(publisher.disagreement(route, hostname, &record, &field, snapshot));
             }
         }
     }
-    outside.retain(|name, _| !inside.contains(name) && !snapshot.all_dns().any(|(_, dns)| lists(dns, name)));
-    findings.extend(outside.into_iter().map(|(hostname, dns)| {
-        let problem =
-            format!("{hostname} is in no zone of a CloudflareDNS that discovers this route, so it gets no record");
-        let fix = format!("correct the name, or add its zone to CloudflareDNS {dns}");
-        Finding::new(Rule::RouteOutsideZones, &field, problem, fix)
-    }));
-}
-
-fn lists(dns: &CloudflareDns, hostname: &Hostname) -> bool {
-    dns.spec.explicit().iter().any(|entry| entry.hostname.parse().as_ref() == Ok(hostname))
+    findings.extend(outside_zones(binding, snapshot));
 }
 
 /// A CloudflareDNS that discovers the route.

@@ -60,6 +60,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
     }
     check_annotations(route, snapshot, findings);
     check_parents(&binding, snapshot, findings);
+    findings.extend(binding.untaken_hostnames());
     let admitting = binding.attachments.iter().filter(|attachment| attachment.listeners.is_ok());
     let planes: BTreeMap<PlaneId, Plane<'_>> =
         admitting.flat_map(|attachment| &attachment.plane).map(|plane| (plane.id(), *plane)).collect();

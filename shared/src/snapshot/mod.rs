@@ -213,7 +213,7 @@ impl Snapshot {
     }
 
     /// The routes that may serve `hostname` itself: those that declare it, and those that a listener may narrow to it.
-    pub(crate) fn routes_for(&self, hostname: &Hostname, only_protected: bool) -> Vec<&Arc<Route>> {
+    pub fn routes_for(&self, hostname: &Hostname, only_protected: bool) -> Vec<&Arc<Route>> {
         let declaring = |name: Option<&Hostname>| {
             self.routes_about(&if only_protected { Mention::ProtectedHostname(name) } else { Mention::Hostname(name) })
         };

@@ -7,6 +7,7 @@ use clap::Parser;
 use flaregate_operator::app::{Cli, controllers, notice};
 use flaregate_operator::base::Fence;
 use flaregate_operator::control::{Context, Controllers, Wiring, workers};
+use flaregate_operator::retention::notice_secret;
 use flaregate_shared::watch::{Cache, Change};
 use flaregate_shared::{Kind, Object, Snapshot};
 use tokio::task::JoinSet;
@@ -53,7 +54,8 @@ impl Operator {
     pub fn start(simulation: &Simulation) -> Self {
         let link = Arc::new(Link::new(simulation.network.clone()));
         let (existing, mut changes) = simulation.cluster.watch();
-        let context = Context::new(wiring(simulation, link.clone(), existing));
+        let context = Context::new(wiring(simulation, link.clone(), existing.clone()));
+        existing.iter().for_each(|event| observe_secret(&context, event));
         context.controllers.activate(&context.cache.read());
 
         let mut tasks = JoinSet::new();
@@ -84,7 +86,15 @@ impl Operator {
     }
 }
 
+fn observe_secret(context: &Context, ((kind, _), object): &WatchEvent) {
+    if let Some(secret) = object.as_ref().filter(|_| kind == "Secret") {
+        let metadata = serde_json::from_value(secret["metadata"].clone()).expect("simulated objects are well formed");
+        notice_secret(&context.controllers, &metadata);
+    }
+}
+
 fn observe(context: &Context, event: WatchEvent) {
+    observe_secret(context, &event);
     let (kind, key) = event.0.clone();
     match store(&context.cache, event) {
         Some(change) => notice(&context.controllers, &change, &context.cache.read()),

@@ -3,6 +3,7 @@
 
 mod access;
 mod day_two;
+mod deletion;
 mod dns;
 mod pipeline;
 mod planes;

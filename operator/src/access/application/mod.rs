@@ -179,17 +179,15 @@ fn target_failure(faults: Vec<Finding>) -> Failure {
     Failure { reason, ..faults.into() }
 }
 
-/// A generated application has no grant to the Secret in its status, and its route may be gone. So it borrows from a
-/// tunnel that uses that Secret, or else from its policies, which cannot go before it does.
+/// A generated application never had a grant to the Secret in its status, and its route and tunnel may be gone. It
+/// cleans up with that Secret all the same, or else with those of its policies.
 async fn reenter(pass: &ApplicationPass) -> Result<Option<Scope>, Failure> {
     let mut current = Vec::new();
     {
-        let (snapshot, remembered) = (pass.context.cache.read(), pass.status.credential_secret_ref.as_ref());
+        let snapshot = pass.context.cache.read();
         current.extend(application_credentials(&pass.object, &snapshot).ok());
         if is_generated(&pass.object) {
-            let remembered = remembered.map(|secret| pass.key.resolve(secret.namespace.as_deref(), &secret.name));
-            let mut tunnels = snapshot.tunnels().map(|(_, tunnel)| Credentials::of_tunnel(tunnel));
-            current.extend(tunnels.find(|credentials| Some(&credentials.secret) == remembered.as_ref()));
+            current.extend(pass.subject.iter().flat_map(Credentials::named_by));
             current.extend(policy_references(&pass.object).iter().filter_map(|(policy, _)| {
                 let found = snapshot.policy(&policy.target)?;
                 Some(Credentials::of_ref((Kind::AccessPolicy, &policy.target), &found.spec.cloudflare_ref))

@@ -49,6 +49,7 @@ pub fn needs(tunnel: &Key, is_proxied: bool, snapshot: &Snapshot) -> BTreeMap<Ro
     let planes = [PlaneId::Tunnel(tunnel.clone())];
     let entries = routes
         .map(|route| Binding::of(route, snapshot))
+        .chain(Binding::leaving(tunnel, snapshot).into_iter().filter(|it| it.route.access_required.is_some()))
         .flat_map(|binding| if is_proxied { binding.proxy_entries(&planes) } else { binding.entries(tunnel) });
     for entry in entries {
         let host = RouteHost::new(entry.route, &entry.hostname);

@@ -39,6 +39,8 @@ pub struct Item {
     pub is_invalid: bool,
     /// It is no longer wanted here, but a write that got no answer may still create it.
     pub is_awaited: bool,
+    /// What the hostname's move is waiting for.
+    pub wait: Option<String>,
     /// The stored status already holds an obligation for it.
     pub is_recorded: bool,
 }
@@ -99,6 +101,11 @@ impl Item {
     pub fn fail(&mut self, message: &str) {
         self.change = None;
         self.set_state(RecordState::Failed, Some(message));
+    }
+
+    pub fn waiting(mut self, cause: String) -> Self {
+        self.set_state(RecordState::Pending, None);
+        Self { wait: Some(cause), ..self }
     }
 
     pub fn set_state(&mut self, state: RecordState, error: Option<&str>) {

@@ -32,6 +32,8 @@ pub struct Observed {
     pub listings: BTreeMap<String, Result<Arc<Listing>, String>>,
     /// A write that got no answer may land after these were read.
     pub may_lack_writes: bool,
+    /// By hostname: why the tunnel that its record is to move to cannot take the requests yet.
+    pub unserved: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -74,7 +76,7 @@ pub fn plan(desired: &Desired, observed: &Observed, status: &CloudflareDnsStatus
             Ok((record, zone_id, listing)) => {
                 let recorded = names.remove(&(zone_id.to_owned(), hostname.to_owned())).unwrap_or_default();
                 let set = RecordSet::new(&desired.owner, listing, (zone_id, hostname), &recorded);
-                let item = publish::plan(&set, record, desired);
+                let item = publish::plan(&set, record, desired, observed.unserved.get(hostname));
                 if let Some(message) = item.error().filter(|_| item.change.is_none()) {
                     faults
                         .insert(hostname, Fault { message: message.to_owned(), is_invalid: false, keeps_record: true });
@@ -157,7 +159,8 @@ impl Observed {
 impl Plan {
     pub fn summary(&self) -> Summary {
         let stuck = self.items.iter().filter(|item| item.change.is_none());
-        let problems = stuck.filter_map(|item| Some(format!("{}: {}", item.hostname, item.error()?)));
+        let problems =
+            stuck.filter_map(|item| Some(format!("{}: {}", item.hostname, item.error().or(item.wait.as_deref())?)));
         Summary::new(self.items.iter().flat_map(Item::edits).map(Edit::summary), problems)
     }
 
@@ -192,6 +195,9 @@ impl Plan {
                     let had_record = recorded.entries.iter().any(|entry| given(&entry.record_id).is_some());
                     self.ceded.extend(set.usurper().filter(|_| had_record).map(|_| hostname.clone()));
                     return;
+                }
+                if let Some(item) = desired.successors.get(hostname).and_then(|it| withdraw::offer(&set, it)) {
+                    return self.items.push(item);
                 }
                 if is_obsolete { withdraw::plan(&set) } else { set.untouched() }
             }

@@ -14,7 +14,8 @@ struct Existing<'a> {
     txt_record: Option<&'a Found<'a>>,
 }
 
-pub fn plan(set: &RecordSet<'_>, wanted: &Record, desired: &Desired) -> Item {
+/// With a `wait`, a record that could be written is left as it is for now.
+pub fn plan(set: &RecordSet<'_>, wanted: &Record, desired: &Desired, wait: Option<&String>) -> Item {
     let draft = DnsRecord {
         id: String::new(),
         name: set.hostname.to_owned(),
@@ -31,23 +32,34 @@ pub fn plan(set: &RecordSet<'_>, wanted: &Record, desired: &Desired) -> Item {
                 let problem = format!("its {} record cannot become one of type {}", old.record.kind, draft.kind);
                 (format!("{problem} while deletions are off. Fix: delete it, or allow deletions"), false)
             }
-            _ => return converge(set, &existing, wanted, &draft, desired),
+            _ => {
+                return match wait {
+                    Some(cause) => as_it_is(set, &draft).waiting(cause.clone()),
+                    None => converge(set, &existing, wanted, &draft, desired),
+                };
+            }
         },
     };
-    let mut item = Item { is_contested, ..set.untouched() };
-    if item.entries.is_empty() {
-        item.entries.push(DnsRecordStatus { zone_id: None, ..set.entry(&draft) });
-    }
+    let mut item = Item { is_contested, ..as_it_is(set, &draft) };
     item.fail(&message);
     item
 }
 
+fn as_it_is(set: &RecordSet<'_>, draft: &DnsRecord) -> Item {
+    let mut item = set.untouched();
+    if item.entries.is_empty() {
+        item.entries.push(DnsRecordStatus { zone_id: None, ..set.entry(draft) });
+    }
+    item
+}
+
 fn clear_ground<'a>(set: &'a RecordSet<'a>, kind: &'a str, permits: &Permits) -> Result<Existing<'a>, String> {
-    let is_inherited = |ownership: &Ownership| matches!(ownership, Ownership::Foreign { id, .. } if Some(id) == permits.adoption_from.as_ref());
+    let is_inherited = |ownership: &Ownership| matches!(ownership, Ownership::Foreign { id, .. } if permits.inherits(set.hostname, id));
     let txt_record = set.txt_record(|ownership| *ownership == Ownership::Ours || is_inherited(ownership))?;
     let copies = set.data.iter().filter(|found| found.ownership == Ownership::Replacement);
     for other in set.rivals(kind).filter(|found| found.ownership != Ownership::Ours).chain(copies) {
-        if !(is_inherited(&other.ownership) || other.ownership == Ownership::Unmarked && permits.adoption_of_unmarked) {
+        let is_adopted = other.ownership == Ownership::Unmarked && permits.adoption_of_unmarked.permits(set.hostname);
+        if !is_inherited(&other.ownership) && !is_adopted {
             return Err(other.objection());
         }
         if other.record.kind != kind {

@@ -1,7 +1,7 @@
 //! One hostname in one zone: what stands there, what the status knows of it, and so which records are ours.
 
 use flaregate_shared::api::{DnsRecordStatus, PendingWrite, RecordState, RecordType, given};
-use flaregate_shared::model::annotations::{ADOPT_EXISTING, ADOPT_FROM};
+use flaregate_shared::model::annotations::{ADOPT_FROM, ADOPT_HOSTNAMES};
 
 use super::Item;
 use crate::cloudflare::DnsRecord;
@@ -125,10 +125,14 @@ impl<'a> RecordSet<'a> {
         self.data.iter().filter(move |found| found.record.kind == kind || found.record.kind == cname || kind == cname)
     }
 
-    /// A record that has taken the place of one that the status knows.
+    /// A record that has taken the place of one that the status knows, unless that was offered to its owner.
     pub fn usurper(&self) -> Option<&Found<'a>> {
         let mut lost = self.recorded.types().filter(|kind| self.own_data().all(|own| own.kind != *kind));
-        lost.find_map(|kind| self.rivals(kind).find(|found| found.ownership != Ownership::Ours))
+        let is_welcome = |found: &Found<'_>| match &found.ownership {
+            Ownership::Foreign { id, .. } => self.recorded.entries.iter().any(|it| it.successor.as_ref() == Some(id)),
+            other => *other == Ownership::Ours,
+        };
+        lost.find_map(|kind| self.rivals(kind).find(|found| !is_welcome(found)))
     }
 
     /// The only ownership record, if it passes `is_acceptable`, or why the ownership records stand in the way.
@@ -198,8 +202,8 @@ impl Found<'_> {
                 ADOPT_FROM.key,
             ),
             Ownership::Unmarked if kind != TXT => format!(
-                "{what} {id} has no owner's marker. Fix: delete it, or set {}: \"true\" to take it over",
-                ADOPT_EXISTING.key
+                "{what} {id} has no owner's marker. Fix: delete it, or list the name in {} to take it over",
+                ADOPT_HOSTNAMES.key
             ),
             Ownership::Unmarked | Ownership::Ambiguous => {
                 format!("{what} {id} names no single owner in a known form. Fix: find out whose it is, and delete it")
@@ -224,5 +228,7 @@ pub fn blank_entry(hostname: &str, kind: &str) -> DnsRecordStatus {
         record_id: None,
         zone_id: None,
         error: None,
+        conflict: None,
+        successor: None,
     }
 }

@@ -1,6 +1,6 @@
 //! What holds for every plan, over zones that hold any mix of records.
 
-use flaregate_shared::dns::{Content, Wanted, Zone};
+use flaregate_shared::dns::{Adoption, Content, Wanted, Zone};
 use proptest::prelude::*;
 
 use super::*;
@@ -40,20 +40,25 @@ fn records() -> impl Strategy<Value = Vec<DnsRecord>> {
 
 fn desires() -> impl Strategy<Value = Desired> {
     let wishes = prop::collection::vec((prop::sample::select(&HOSTNAMES), prop::sample::select(&CONTENTS)), 0..3);
-    (wishes, any::<[bool; 5]>()).prop_map(
-        |(wishes, [txt_records, updates, deletions, adoption_of_unmarked, succeeds])| {
+    (wishes, any::<[bool; 7]>()).prop_map(
+        |(wishes, [txt_records, updates, deletions, adopts_any, adopts_first, succeeds, is_offered])| {
             let zone: Hostname = "example.com".parse().unwrap();
             let records = wishes.into_iter().map(|(hostname, (kind, content))| {
                 let content = Content::parse(kind, content).unwrap();
                 (hostname.parse().unwrap(), Ok(Record { zone: zone.clone(), content, proxied: true, ttl: 1 }))
             });
             let adoption_from = succeeds.then(|| PREDECESSOR.to_owned());
+            let named = adopts_first.then(|| HOSTNAMES[0].parse().unwrap());
+            let adoption_of_unmarked =
+                if adopts_any { Adoption::Any } else { Adoption::Named(named.into_iter().collect()) };
+            let offers = BTreeMap::from_iter(is_offered.then(|| (HOSTNAMES[1].to_owned(), PREDECESSOR.to_owned())));
             Desired {
                 owner: us(),
                 wanted: Wanted { records: records.collect(), unnamed: Vec::new() },
                 zones: vec![Zone { name: zone, id: None, proxied: None }],
                 target: None,
-                permits: Permits { txt_records, updates, deletions, adoption_of_unmarked, adoption_from },
+                permits: Permits { txt_records, updates, deletions, adoption_of_unmarked, adoption_from, offers },
+                successors: BTreeMap::new(),
             }
         },
     )
@@ -62,6 +67,7 @@ fn desires() -> impl Strategy<Value = Desired> {
 fn planned(desired: &Desired, records: &[DnsRecord]) -> Vec<Edit> {
     let observed = Observed {
         may_lack_writes: false,
+        unserved: BTreeMap::new(),
         zone_ids: desired.zones.iter().map(|zone| (zone.name.clone(), Ok("zone".to_owned()))).collect(),
         listings: [("zone".to_owned(), Ok(Arc::new(Listing::new(records.to_vec()))))].into(),
     };
@@ -80,8 +86,11 @@ proptest! {
                 Edit::Create { after } => after.kind != TXT || permits.txt_records,
                 Edit::Delete { before } => permits.deletions && Marker::of(before).owner() == Some(US),
                 Edit::Update { before, after } => permits.updates && before.kind == after.kind && match Marker::of(before) {
-                    Marker::Owner { id, .. } => id == US || Some(id) == permits.adoption_from,
-                    Marker::None => permits.adoption_of_unmarked && before.kind != TXT,
+                    Marker::Owner { id, .. } => {
+                        let is_offered = id == PREDECESSOR && !permits.offers.is_empty() && before.name.ends_with(HOSTNAMES[1]);
+                        id == US || is_offered || Some(id) == permits.adoption_from
+                    }
+                    Marker::None => permits.adoption_of_unmarked.permits(&before.name) && before.kind != TXT,
                     Marker::Ambiguous => false,
                 },
             };

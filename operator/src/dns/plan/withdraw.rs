@@ -1,9 +1,19 @@
-//! Decides whether what we have at a hostname that is no longer wanted may be deleted.
+//! Decides whether what we have at a hostname that is no longer wanted may be deleted, or offers it to its successor.
 
 use flaregate_shared::api::RecordState;
 
 use super::record_set::{Ownership, RecordSet};
 use super::{ChangeSet, Edit, Item};
+use crate::dns::desired::Successor;
+
+/// Leaves the record for the successor to take over in place, which it may once the status says so.
+pub fn offer(set: &RecordSet<'_>, successor: &Successor) -> Option<Item> {
+    set.own_data().next().filter(|_| objection(set).is_none())?;
+    let mut item =
+        set.untouched().waiting(format!("waiting for CloudflareDNS {} to take the record over", successor.key));
+    item.entries.iter_mut().for_each(|entry| entry.successor = Some(successor.id.clone()));
+    Some(item)
+}
 
 /// The record set must bear our marker.
 pub fn plan(set: &RecordSet<'_>) -> Item {

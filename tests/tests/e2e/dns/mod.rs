@@ -62,16 +62,38 @@ async fn d8_a_published_route_is_cleaned_up_with_the_fallback_after_tunnel_and_s
     let fallback = "fallbackCredentialsRef: {name: spare}";
     sandbox.apply([fixture::secret().name("spare"), fixture::tunnel().spec(fallback)]).await.ok();
     sandbox.delete("Secret", "cloudflare").await;
+    sandbox.wait_until_gone("Secret", "cloudflare").await;
     sandbox.delete("CloudflareTunnel", "t").await;
     sandbox.wait_until_gone("CloudflareTunnel", "t").await;
     sandbox.delete(DNS, "d").await;
     let held = sandbox.wait_for_event(DNS, "d", "CleanupFailed").await;
-    assert!(held["message"].as_str().unwrap().contains("spec.fallbackCredentialsRef"), "{held}");
+    assert!(held["message"].as_str().unwrap().contains("Secret default/cloudflare does not exist"), "{held}");
     assert_eq!(sandbox.zone.record_count(), 2);
 
     sandbox.apply(fixture::dns().spec(fallback)).await.ok();
     sandbox.wait_until_gone(DNS, "d").await;
     assert_eq!(sandbox.zone.records(), []);
+}
+
+#[tokio::test]
+async fn a_namespace_that_is_deleted_keeps_its_secret_until_nothing_is_left_at_cloudflare() {
+    let sandbox = Sandbox::start().await;
+    let own = [fixture::secret(), fixture::tunnel(), fixture::gateway(), fixture::dns(), fixture::service()];
+    let own = own.into_iter().chain([fixture::route().set("/spec/parentRefs/0/namespace", "edge")]);
+    let own = Vec::from_iter(own.map(|object| object.namespace("edge")));
+    sandbox.apply([vec![fixture::namespace("edge"), fixture::class()], own.clone()].concat()).await.ok();
+    holds_records(&sandbox, 2).await;
+    sandbox.wait_for("Secret", "edge/cloudflare", |secret| secret["metadata"]["finalizers"].is_array()).await;
+
+    // The operator is down for the deletion, and finds all of it at once.
+    sandbox.operator().kill().await;
+    sandbox.kubectl(&["delete", "namespace", "edge", "--wait=false"]).await.ok();
+    sandbox.kubectl_with(&["delete", "--wait=false", "--ignore-not-found", "-f", "-"], own).await.ok();
+    sandbox.operator().restart().await;
+    for (kind, name) in [("Secret", "edge/cloudflare"), (DNS, "edge/d"), ("CloudflareTunnel", "edge/t")] {
+        sandbox.wait_until_gone(kind, name).await;
+    }
+    assert_eq!((sandbox.zone.record_count(), sandbox.account.tunnels().len()), (0, 0));
 }
 
 #[tokio::test]

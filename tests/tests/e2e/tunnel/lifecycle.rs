@@ -169,6 +169,7 @@ async fn credentials_that_come_and_go_are_reported_and_never_strand_a_deletion()
     }
 
     sandbox.delete("Secret", "vault/cloudflare").await;
+    sandbox.wait_until_gone("Secret", "vault/cloudflare").await;
     sandbox.delete(TUNNEL, "t").await;
     sandbox.delete(TUNNEL, "spare").await;
     sandbox.wait_until_gone(TUNNEL, "spare").await;

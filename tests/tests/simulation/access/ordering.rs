@@ -101,10 +101,11 @@ fn a_tunnel_that_cannot_work_holds_its_receipt_until_cloudflare_reports_it_delet
 }
 
 #[test]
-fn d8_pruned_with_their_secret_the_objects_say_why_they_wait_and_finish_once_it_is_back() {
+fn d8_pruned_after_their_secret_the_objects_say_why_they_wait_and_finish_once_it_is_back() {
     simulate(async |mut simulation| {
         protect(&mut simulation).await;
-        for (kind, name) in [("Secret", "cloudflare"), (POLICY, "staff"), APP, (TUNNEL, "t"), (ROUTE, "web")] {
+        delete(&mut simulation, "Secret", "cloudflare").await;
+        for (kind, name) in [(POLICY, "staff"), APP, (TUNNEL, "t"), (ROUTE, "web")] {
             simulation.cluster.delete(kind, name);
         }
         simulation.settle().await;

@@ -58,6 +58,8 @@ fn orphaning_releases_a_held_object_and_keeps_its_records() {
     simulate(async |mut simulation| {
         publish_app(&mut simulation, fixture::dns()).await;
         simulation.cluster.delete("CloudflareTunnel", "t");
+        // As cfgate leaves a status, with no Secret to fall back on.
+        simulation.cluster.patch_status(DNS, "d", json!({"credentialSecretRef": null}));
         delete(&mut simulation, DNS, "d").await;
         assert_not_ready(&simulation, "CleanupBlocked", &["default/t is gone", "fallbackCredentialsRef"]);
         apply(&mut simulation, [fixture::dns().annotation("cfgate.io/deletion-policy", "orphan")]).await;
@@ -138,6 +140,31 @@ fn the_fallback_is_used_when_a_valid_token_has_lost_its_zone() {
             delete(&mut simulation, DNS, "d").await;
             assert!(simulation.zone.records().is_empty() && simulation.cluster.find(DNS, "d").is_none());
         });
+    }
+}
+
+#[test]
+fn the_fallback_is_read_at_the_key_of_the_secret_that_it_stands_in_for_or_at_the_default() {
+    let keys = "cloudflare: {secretKeys: {apiToken: token}}";
+    for dns in [fixture::dns(), external("CNAME", "origin.example.net").spec(keys)] {
+        for key in ["token", "CLOUDFLARE_API_TOKEN"] {
+            simulate(async |mut simulation| {
+                let secret = |name, key| fixture::secret_with(name, key, flaregate_tests::sandbox::API_TOKEN);
+                prepare(&mut simulation);
+                simulation.cluster.apply([
+                    secret("cloudflare", "token"),
+                    secret("spare", key),
+                    fixture::tunnel().spec(keys),
+                ]);
+                apply(&mut simulation, [dns.clone().spec("fallbackCredentialsRef: {name: spare}"), fixture::route()])
+                    .await;
+                assert_eq!(simulation.zone.record_count(), 2);
+                simulation.cluster.delete("Secret", "cloudflare");
+                simulation.cluster.delete("CloudflareTunnel", "t");
+                delete(&mut simulation, DNS, "d").await;
+                assert_eq!((simulation.zone.record_count(), simulation.cluster.find(DNS, "d")), (0, None), "{key}");
+            });
+        }
     }
 }
 

@@ -1,9 +1,12 @@
 //! CloudflareDNS, and what its scenarios share.
 
+mod adoption;
 mod budget;
 mod cleanup;
+mod moves;
 mod ownership;
 mod records;
+mod routes;
 mod schedules;
 
 use flaregate_shared::Kind;
@@ -62,6 +65,15 @@ fn verdict(simulation: &Simulation, type_: &str) -> (String, String) {
     let object = simulation.cluster.get(DNS, "d");
     let text = |field: &str| condition(&object, type_).unwrap()[field].as_str().unwrap_or_default().to_owned();
     (text("reason"), text("message"))
+}
+
+/// The reason and the message of a condition that some parent has on a route.
+fn route_verdict(simulation: &Simulation, route: &str, type_: &str) -> Option<(String, String)> {
+    let route = simulation.cluster.get("HTTPRoute", route);
+    let mut conditions =
+        route["status"]["parents"].as_array()?.iter().flat_map(|it| it["conditions"].as_array()).flatten();
+    let found = conditions.find(|condition| condition["type"] == type_)?;
+    Some((found["reason"].as_str()?.to_owned(), found["message"].as_str()?.to_owned()))
 }
 
 #[track_caller]

@@ -52,7 +52,7 @@ fn an_unmarked_record_is_adopted_in_place_once_that_is_asked_for() {
     simulate(async |mut simulation| {
         let theirs = simulation.zone.create_record(cname("managed by cfgate"));
         publish_app(&mut simulation, fixture::dns()).await;
-        assert_not_ready(&simulation, "RecordSyncFailed", &["cfgate.io/adopt-existing"]);
+        assert_not_ready(&simulation, "RecordSyncFailed", &["cfgate.io/adopt-hostnames"]);
         let adopting = fixture::dns().annotation("cfgate.io/adopt-existing", "true");
         apply(&mut simulation, [adopting.clone().spec("policy: create-only")]).await;
         assert_eq!(simulation.cloudflare.count_writes(""), 0);

@@ -247,3 +247,23 @@ cases:
     patch:
       spec:
         zones: [{name: example..dev}]
+  - name: hostnames to adopt
+    expect: admitted
+    patch:
+      metadata:
+        annotations: {cfgate.io/adopt-hostnames: "WWW.example.dev., *.example.dev,"}
+  - name: hostnames to adopt, separated by a space
+    expect: refused
+    patch:
+      metadata:
+        annotations: {cfgate.io/adopt-hostnames: a.example.dev b.example.dev}
+  - name: consent to adopt anything
+    expect: warned
+    patch:
+      metadata:
+        annotations: {cfgate.io/adopt-existing: "true"}
+  - name: the same beside a list
+    expect: warned
+    patch:
+      metadata:
+        annotations: {cfgate.io/adopt-existing: "true", cfgate.io/adopt-hostnames: www.example.dev}

@@ -241,6 +241,12 @@ cases:
     patch:
       spec:
         parentRefs: [{name: stock}]
+  - name: the apex beside a name that a wildcard listener takes
+    expect: warned
+    patch:
+      spec:
+        parentRefs: [{name: stock}]
+        hostnames: [x.example.org, example.org]
   - name: no hostname anywhere
     expect: warned
     patch:

@@ -1,0 +1,83 @@
+//! Why a hostname that a tunnel serves has no record that leads there, in words for the route's owner.
+
+use super::{Publication, discovers, lists, status_of, tunnel_reference, zone_of, zones};
+use crate::api::{CloudflareDns, RecordState};
+use crate::routing::Binding;
+use crate::{Finding, Hostname, Key, Rule, Snapshot};
+
+#[derive(Debug, PartialEq)]
+pub struct Unpublished {
+    /// For the route's condition.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// A hostname that no CloudflareDNS is concerned with is not among these: something else may publish it.
+pub fn unpublished(binding: &Binding<'_>, snapshot: &Snapshot) -> Vec<Unpublished> {
+    let outside = outside_zones(binding, snapshot).into_iter();
+    let outside = outside.map(|finding| Unpublished { reason: "NoManagedZone", message: finding.to_string() });
+    let hostnames = binding.accepted_hostnames(None).into_iter();
+    hostnames.filter_map(|hostname| obstacle(binding, hostname, snapshot)).chain(outside).collect()
+}
+
+/// A finding for each hostname outside the zones of every CloudflareDNS that discovers the route.
+pub(crate) fn outside_zones(binding: &Binding<'_>, snapshot: &Snapshot) -> Vec<Finding> {
+    let findings = binding.accepted_hostnames(None).into_iter().filter_map(|hostname| {
+        let mut discovering = concerned(binding, hostname, snapshot)
+            .filter(|(_, dns)| discovers(dns, binding.route, snapshot))
+            .peekable();
+        let (first, _) = *discovering.peek()?;
+        // The zones of one that is invalid may well hold the name once it is repaired.
+        let may_hold = |dns| Publication::new(dns, None).map_or(true, |it| zone_of(&it.zones, hostname).is_some());
+        if discovering.any(|(_, dns)| may_hold(dns)) || snapshot.all_dns().any(|(_, dns)| lists(dns, hostname)) {
+            return None;
+        }
+        let problem =
+            format!("{hostname} is in no zone of a CloudflareDNS that discovers this route, so it gets no record");
+        let fix = format!("correct the name, or add its zone to CloudflareDNS {first}");
+        Some(Finding::new(Rule::RouteOutsideZones, binding.route.hostnames_field(), problem, fix))
+    });
+    findings.collect()
+}
+
+/// The objects whose records point at a tunnel that has accepted the hostname, or at no tunnel.
+fn concerned<'a>(
+    binding: &Binding<'a>,
+    hostname: &Hostname,
+    snapshot: &'a Snapshot,
+) -> impl Iterator<Item = (&'a Key, &'a CloudflareDns)> + use<'a> {
+    let tunnels = binding.tunnels_accepting(hostname);
+    let all = snapshot.all_dns().map(|(key, dns)| (key, &**dns));
+    all.filter(move |(_, dns)| tunnel_reference(dns).is_none_or(|named| tunnels.contains(&named.target)))
+}
+
+fn obstacle(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> Option<Unpublished> {
+    let departures = Binding::departures(binding.route, snapshot);
+    let serving = binding.tunnels_accepting(hostname).into_iter().chain(departures.tunnels());
+    let domains = Vec::from_iter(serving.filter_map(|key| snapshot.tunnel(key)?.tunnel_domain()));
+    let mut held = snapshot.all_dns().flat_map(|(_, dns)| status_of(dns, hostname)).filter(|it| it.record_id.is_some());
+    if held.any(|entry| entry.status != RecordState::Failed && domains.contains(&&*entry.target)) {
+        return None;
+    }
+
+    let has_zone = |dns: &CloudflareDns| zone_of(&zones(&dns.spec, &mut Vec::new()), hostname).is_some();
+    let (publishers, others): (Vec<_>, Vec<_>) = concerned(binding, hostname, snapshot)
+        .filter(|(_, dns)| has_zone(dns))
+        .partition(|(_, dns)| discovers(dns, binding.route, snapshot) || lists(dns, hostname));
+    if !publishers.is_empty() {
+        return publishers.iter().find_map(|(key, dns)| {
+            let (entry, error) = status_of(dns, hostname).find_map(|entry| Some((entry, entry.error.as_ref()?)))?;
+            let reason = if entry.conflict == Some(true) { "DNSConflict" } else { "DNSFailed" };
+            Some(Unpublished { reason, message: format!("CloudflareDNS {key} cannot publish {hostname}: {error}") })
+        });
+    }
+    let (key, _) = others.iter().find(|(_, dns)| dns.spec.tunnel_ref.is_some() && dns.spec.discovery().is_some())?;
+    let is_covered = |name: &Hostname| snapshot.all_dns().any(|(_, dns)| status_of(dns, name).next().is_some());
+    (!is_covered(hostname) && !hostname.wildcards().any(|name| is_covered(&name))).then(|| Unpublished {
+        reason: "NotDiscovered",
+        message: format!(
+            "the filters of CloudflareDNS {key} leave this route out, so {hostname} gets no record. Fix: match its \
+             annotationFilter and namespaceSelector, unless the record is made elsewhere"
+        ),
+    })
+}
