@@ -53,6 +53,11 @@ impl Cluster {
         Self { store, fence }
     }
 
+    /// Whether this process may act.
+    pub fn is_leader(&self) -> bool {
+        self.fence.check().is_ok()
+    }
+
     pub async fn call(&self, resource: &ApiResource, key: &Key, verb: Verb) -> Result<Value, Error> {
         let name = verb.name();
         let answer = match self.fence.check() {

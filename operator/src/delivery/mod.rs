@@ -118,7 +118,7 @@ async fn reconcile(deliveries: &Deliveries, pass: &Pass) -> Result<Next, Failure
         Some(snapshot) => table::compile(&inputs, &snapshot),
         None => table::compile(&inputs, &context.cache.read()),
     };
-    sent.is_bulky = is_bulky;
+    sent.is_bulky = is_bulky || !left_out.is_empty();
     sent.access_hosts = table.access_hosts.iter().cloned().collect();
     let hosts = table.hosts.iter().filter(|_| pass.kind == Kind::Tunnel).filter_map(|host| host.hostname.clone());
     let hosts = Arc::new(hosts.collect());
@@ -243,6 +243,9 @@ async fn push(
     table.version = sent.version;
     let offers = sent.tokens.iter().map(|(_, token)| Ok((token.clone(), encode(&table, token)?)));
     let offers = offers.collect::<Result<Vec<_>, Failure>>()?;
+    if !pass.context.cluster.is_leader() {
+        return Err(Failure::new("this process is not the leader"));
+    }
     let answers = join_all(recipients.iter().map(|recipient| pusher.push(recipient, &offers))).await;
 
     let mut failures = Vec::new();

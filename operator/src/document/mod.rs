@@ -104,7 +104,12 @@ impl Documents {
             routes.has_ca_pool = Some(rules.chain([&stored]).any(|it| it.pointer("/originRequest/caPool").is_some()));
         }
         let clearance = self.access.check(pass, tunnel, &routes).await;
-        let mut desired = Desired::of(&routes, clearance, &pass.context.cache.read());
+        // Leaving routes out takes a while, and the lock holds up every watch.
+        let copy = self.omissions.has_any(&PlaneId::Tunnel(routes.key())).then(|| pass.context.cache.read().clone());
+        let mut desired = match copy {
+            Some(snapshot) => Desired::of(&routes, clearance, &snapshot),
+            None => Desired::of(&routes, clearance, &pass.context.cache.read()),
+        };
         if desired.bystanders().next().is_some() {
             desired.keep_checks(&read(tunnel, Priority::Withdrawal).await?.config);
         }

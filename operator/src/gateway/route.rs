@@ -126,10 +126,9 @@ fn left_out(route: &Route, attachment: &Attachment<'_>, statuses: &Statuses) -> 
 /// The first match that another route takes from this one. The condition is `cf.k8s.lex.la`'s.
 fn shadowing(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snapshot) -> Option<String> {
     let plane = *attachment.plane.as_ref().ok().filter(|plane| plane.tunnel().is_none())?;
-    let entries = binding.entries_on(plane);
-    let mut own = entries.iter().filter(|entry| entry.gateway.key == attachment.gateway.key);
-    let mut rivals = shadow::Rivals::new(plane, snapshot);
-    own.find_map(|entry| rivals.loss(entry)).map(|finding| finding.to_string())
+    let mut own = binding.entries_on(plane);
+    own.retain(|entry| entry.gateway.key == attachment.gateway.key);
+    shadow::first_loss(&own, plane, snapshot).map(|finding| finding.to_string())
 }
 
 /// What the parent's tunnel has published for an Access-required route, once it has.

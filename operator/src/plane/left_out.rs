@@ -30,6 +30,10 @@ impl Omissions {
         Some(self.planes.lock().get(plane)?.get(&(route.kind, route.key.clone())).cloned())
     }
 
+    pub fn has_any(&self, plane: &PlaneId) -> bool {
+        self.planes.lock().get(plane).is_some_and(|left_out| !left_out.is_empty())
+    }
+
     /// Records what has been published, and wakes the routes whose status says otherwise.
     pub fn record(&self, pass: &Pass, plane: &PlaneId, new: &LeftOut) {
         let context = &pass.context;

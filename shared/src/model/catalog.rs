@@ -137,7 +137,7 @@ rules! {
         H2cOnStockImage = "h2c-on-stock-image", Refuse, "A route needs h2c, and its tunnel runs the stock cloudflared image.";
         AccessRequiredWildcard = "access-required-wildcard", Refuse, "An Access-required route has a wildcard hostname.";
         TunnelOverload = "tunnel-overload", Refuse, "A change would push a tunnel over its rule or size limit, or past its connectors' memory limit. A warning if room is made at the cost of a namespace that takes more.";
-        TooLarge = "too-large", Refuse, "The spec or the metadata holds more than 50,000 values.";
+        TooLarge = "too-large", Refuse, "The spec or the metadata holds more than 50,000 values, or a route has more than 20,000 matches on all its hostnames and listeners.";
         GatewayWithoutTunnel = "gateway-without-tunnel", Warn, "A Gateway has no `cfgate.io/tunnel-ref`.";
         IdleListener = "idle-listener", Warn, "A listener admits no route, because of its protocol, kinds or selector, or a conflict.";
         RouteNotAttached = "route-not-attached", Warn, "No listener admits the route, or its Gateway has no tunnel to use.";

@@ -29,6 +29,7 @@ pub struct Match {
     pub(crate) bytes_in_go: usize,
     /// What each of its [patterns](Self::patterns) costs the proxy.
     costs: Vec<usize>,
+    is_first: bool,
 }
 
 /// Less takes a request first.
@@ -120,6 +121,14 @@ impl Match {
         grpc: None,
         bytes_in_go: 0,
         costs: Vec::new(),
+        is_first: false,
+    };
+
+    /// The same requests, ahead of every other match. It closes a hostname for matches that are too many to keep.
+    pub(crate) const CLOSURE: Self = {
+        let mut closure = Self::EVERYTHING;
+        closure.is_first = true;
+        closure
     };
 
     /// The same requests, at the lowest precedence.
@@ -132,6 +141,7 @@ impl Match {
         grpc: None,
         bytes_in_go: 0,
         costs: Vec::new(),
+        is_first: false,
     };
 
     pub(super) fn new(field: &str, protocol: RouteProtocol, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
@@ -157,6 +167,7 @@ impl Match {
         let matched = Self {
             bytes_in_go: path.as_ref().and_then(PathMatch::pattern).map_or(0, |pattern| re2::bytes_in_go(&pattern)),
             costs: Vec::new(),
+            is_first: false,
             path,
             written,
             method,
@@ -171,6 +182,7 @@ impl Match {
     pub(crate) fn rank(&self) -> Rank {
         let (pattern_class, _) = PathMatch::Regex(String::new()).rank();
         let (class, first, second) = match (self.grpc, self.path.as_ref().map(PathMatch::rank)) {
+            _ if self.is_first => (0, usize::MAX, 0),
             (Some((service, method)), _) => (pattern_class, service, method),
             (None, Some((class, Reverse(length)))) => (class, length, 0),
             (None, None) => (pattern_class, 0, 0),

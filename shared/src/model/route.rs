@@ -218,7 +218,7 @@ impl Route {
     /// In place of rules that are too many to read. It is served nowhere, and a denial for it covers every request.
     pub(crate) fn without_rules(self, fault: Finding) -> Self {
         let rule = RouteRule {
-            matches: vec![Match::EVERYTHING],
+            matches: vec![Match::CLOSURE],
             faults: vec![fault],
             matchable: false,
             usable: false,

@@ -115,7 +115,9 @@ impl<'a> Binding<'a> {
         } else {
             route.faults_in_proxy().next().cloned()
         };
-        if let Some(finding) = fault.or_else(|| self.origin_faults(plane.tunnel()).into_iter().next()) {
+        if let Some(finding) =
+            fault.or_else(|| self.excess()).or_else(|| self.origin_faults(plane.tunnel()).into_iter().next())
+        {
             return Err(Reason::UnsupportedValue.because(finding));
         }
         if let Some(finding) = self.transport_fault(plane) {

@@ -11,10 +11,14 @@ use crate::model::gateway::{Gateway, Listener};
 use crate::model::object::by_seniority;
 use crate::model::path::PathMatch;
 use crate::model::route::{Match, Route, RouteRule};
-use crate::{Hostname, Key, proxy};
+use crate::{Finding, Hostname, Key, Rule, proxy};
+
+/// The most matches of one route, counted for each of its hostnames on each listener.
+const MOST_ENTRIES: usize = 20_000;
 
 /// A denial must cover all that an invalid path was meant to, and outrank every prefix.
 static EVERY_PATH: PathMatch = PathMatch::Regex(String::new());
+static CLOSURE: Match = Match::CLOSURE;
 static ANY_PATH: PathMatch = PathMatch::ANY;
 static REMAINDER: Match = Match::REMAINDER;
 
@@ -121,6 +125,22 @@ impl<'a> Binding<'a> {
         hosts.collect()
     }
 
+    /// The fault of a route that is too large to expand. It is served nowhere, and closes its hosts if it needs a login.
+    pub(crate) fn excess(&self) -> Option<Finding> {
+        let matches: usize = self.route.rules.iter().map(|rule| rule.matches.len()).sum();
+        let listeners = self.attachments.iter().flat_map(|it| &it.listeners).map(|admitted| admitted.listeners.len());
+        if listeners.sum::<usize>() * self.route.hostnames.len().max(1) * matches <= MOST_ENTRIES {
+            return None;
+        }
+        let entries = matches * self.attachments.iter().map(|attachment| self.hosts(attachment).len()).sum::<usize>();
+        (entries > MOST_ENTRIES).then(|| {
+            let problem = format!(
+                "on all its hostnames and listeners it has {entries} matches, over the limit of {MOST_ENTRIES}"
+            );
+            Finding::new(Rule::TooLarge, "spec.rules", problem, "name a listener with sectionName, or split the route")
+        })
+    }
+
     /// An entry for each of `hosts` and each match of the rules that `action` keeps.
     fn expand(
         &self,
@@ -128,6 +148,13 @@ impl<'a> Binding<'a> {
         action: impl Fn((usize, &'a RouteRule)) -> Option<Action>,
     ) -> Vec<Entry<'a>> {
         let route = self.route;
+        if self.excess().is_some() {
+            let closure = |(gateway, listener, hostname): &ListenerHost<'a>| {
+                let (path, matched, action) = (&EVERY_PATH, &CLOSURE, Action::Unavailable);
+                Entry { route, gateway, listener, hostname: hostname.clone(), path, matched, position: (0, 0), action }
+            };
+            return hosts.iter().filter(|_| route.access_required.is_some()).map(closure).collect();
+        }
         let mut entries = Vec::new();
         for (rule_index, rule) in route.rules.iter().enumerate() {
             let Some(action) = action((rule_index, rule)) else { continue };
@@ -160,9 +187,14 @@ impl Action {
 }
 
 impl Entry<'_> {
+    /// A 503 for all of its hostname.
+    pub(super) fn into_closure(self) -> Self {
+        Self { path: &EVERY_PATH, matched: &CLOSURE, position: (0, 0), action: Action::Unavailable, ..self }
+    }
+
     /// A 503 for what the other entries of its hostname leave.
     pub(super) fn into_remainder(self) -> Self {
-        Self { path: &ANY_PATH, matched: &REMAINDER, position: (0, 0), action: Action::Unavailable, ..self }
+        Self { path: &ANY_PATH, matched: &REMAINDER, ..self.into_closure() }
     }
 
     pub(super) fn takes_remainder(&self) -> bool {

@@ -1,67 +1,75 @@
 //! Routes that ask for the very same hostname and match, of which only one gets the traffic.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Binding, Entry, ListenerOwner, Plane};
 use crate::model::path::PathMatch;
 use crate::model::route::Route;
 use crate::snapshot::Mention;
-use crate::{Finding, Hostname, Key, Kind, Rule, Snapshot};
+use crate::{Finding, Hostname, Rule, Snapshot};
 
-/// Finds the rivals of one route's entries on a plane. Each other route is expanded once, however many entries ask.
-pub struct Rivals<'a> {
-    plane: Plane<'a>,
-    snapshot: &'a Snapshot,
-    entries: HashMap<(Kind, &'a Key), HashMap<&'a PathMatch, Vec<Entry<'a>>>>,
+/// The finding for the first of one route's entries that gets no traffic.
+pub fn first_loss(entries: &[Entry<'_>], plane: Plane<'_>, snapshot: &Snapshot) -> Option<Finding> {
+    entries.iter().zip(strongest_rivals(entries, plane, snapshot)).find_map(|(entry, rival)| loss_to(entry, &rival?))
 }
 
-impl<'a> Rivals<'a> {
-    pub fn new(plane: Plane<'a>, snapshot: &'a Snapshot) -> Self {
-        Self { plane, snapshot, entries: HashMap::new() }
-    }
+/// For the entries of a route under review: another route wins, or loses because of this change.
+pub(crate) fn warnings<'a>(
+    entries: &'a [Entry<'a>],
+    plane: Plane<'_>,
+    snapshot: &'a Snapshot,
+) -> impl Iterator<Item = Finding> + use<'a> {
+    let rivals = strongest_rivals(entries, plane, snapshot);
+    let contested = entries.first().filter(|_| rivals.iter().any(Option::is_some));
+    let stored = contested.and_then(|entry| snapshot.route_of(entry.route.kind, &entry.route.key));
+    let earlier = strongest_twins(entries, stored.into_iter(), plane, snapshot);
+    entries.iter().zip(rivals).zip(earlier).filter_map(|((entry, rival), earlier)| {
+        let rival = rival?;
+        let takes_over = || earlier.is_none().then(|| finding(entry, &rival, ", and loses its traffic to this route"));
+        loss_to(entry, &rival).or_else(takes_over)
+    })
+}
 
-    /// The finding for an entry that gets no traffic.
-    pub fn loss(&mut self, entry: &Entry<'_>) -> Option<Finding> {
-        loss_to(entry, &self.strongest(entry)?)
+fn strongest_rivals<'a>(entries: &[Entry<'_>], plane: Plane<'_>, snapshot: &'a Snapshot) -> Vec<Option<Entry<'a>>> {
+    let mut contested = Contested::default();
+    for entry in entries {
+        contested.0.entry(entry.path.clone()).or_default().insert(entry.hostname.clone());
     }
+    let mut others = BTreeMap::new();
+    others.extend(contested.rivals(snapshot).map(|other| ((other.kind, &other.key), other)));
+    others.retain(|other, _| entries.first().is_some_and(|entry| *other != (entry.route.kind, &entry.route.key)));
+    strongest_twins(entries, others.into_values(), plane, snapshot)
+}
 
-    /// For an entry under review: another route wins, or loses because of this change.
-    pub(crate) fn warning(&mut self, entry: &Entry<'_>) -> Option<Finding> {
-        let rival = self.strongest(entry)?;
-        if let Some(loss) = loss_to(entry, &rival) {
-            return Some(loss);
-        }
-        let stored = self.snapshot.route_of(entry.route.kind, &entry.route.key);
-        let is_new = stored.and_then(|stored| self.twin_in(stored, entry)).is_none();
-        is_new.then(|| finding(entry, &rival, ", and loses its traffic to this route"))
-    }
-
-    fn strongest(&mut self, entry: &Entry<'_>) -> Option<Entry<'a>> {
-        let names = BTreeSet::from([entry.hostname.clone()]);
-        let others = asking_for(&names, entry.path, self.snapshot)
-            .filter(|other| (other.kind, &other.key) != (entry.route.kind, &entry.route.key));
-        others.filter_map(|other| self.twin_in(other, entry)).min_by(Entry::by_seniority)
-    }
-
-    fn twin_in(&mut self, route: &'a Route, entry: &Entry<'_>) -> Option<Entry<'a>> {
-        let by_path = self.entries.entry((route.kind, &route.key)).or_insert_with(|| {
-            let mut by_path: HashMap<_, Vec<_>> = HashMap::new();
-            for other in Binding::of(route, self.snapshot).entries_on(self.plane) {
-                by_path.entry(other.path).or_default().push(other);
+/// For each entry, the oldest of `routes` with the same match. Each of those is expanded once, and then dropped.
+fn strongest_twins<'a>(
+    entries: &[Entry<'_>],
+    routes: impl Iterator<Item = &'a Arc<Route>>,
+    plane: Plane<'_>,
+    snapshot: &'a Snapshot,
+) -> Vec<Option<Entry<'a>>> {
+    let mut strongest: Vec<Option<Entry<'a>>> = vec![None; entries.len()];
+    for route in routes {
+        let theirs = Binding::of(route, snapshot).entries_on(plane);
+        let mut by_match: HashMap<_, Vec<_>> = HashMap::new();
+        theirs.iter().for_each(|other| by_match.entry((&other.hostname, other.path)).or_default().push(other));
+        for (entry, strongest) in entries.iter().zip(&mut strongest) {
+            let twin = by_match.get(&(&entry.hostname, entry.path)).into_iter().flatten().find(|other| {
+                // With the proxy, the listeners of one Gateway are told apart.
+                let apart = plane.is_proxied()
+                    && other.gateway.key == entry.gateway.key
+                    && (other.listener.port, &other.listener.hostname)
+                        != (entry.listener.port, &entry.listener.hostname);
+                !apart && other.matched.has_conditions_of(entry.matched)
+            });
+            if let Some(twin) = twin.filter(|twin| strongest.as_ref().is_none_or(|it| twin.by_seniority(it).is_lt())) {
+                *strongest = Some((*twin).clone());
             }
-            by_path
-        });
-        let is_twin = |other: &&Entry<'_>| {
-            // With the proxy, the listeners of one Gateway are told apart.
-            let apart = self.plane.is_proxied()
-                && other.gateway.key == entry.gateway.key
-                && (other.listener.port, &other.listener.hostname) != (entry.listener.port, &entry.listener.hostname);
-            other.hostname == entry.hostname && other.matched.has_conditions_of(entry.matched) && !apart
-        };
-        by_path.get(entry.path)?.iter().find(is_twin).cloned()
+        }
     }
+    strongest
 }
 
 fn loss_to(entry: &Entry<'_>, rival: &Entry<'_>) -> Option<Finding> {

@@ -4,11 +4,13 @@
 //! namespace needs more of those than there is room for, what they would fall to is left out in their place.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Display;
 
 use super::fairness::{Cut, Share, cuts};
 use super::table::Guarded;
-use super::{Action, Document, Entry, Fallback, Guard, Limit, Table};
+use super::{Action, Binding, Document, Entry, Fallback, Guard, Limit, Table};
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec};
+use crate::model::object::by_seniority;
 use crate::model::re2::TABLE_BUDGET;
 use crate::proxy::{self, ClientCertificate, LARGEST_TABLE};
 use crate::{Hostname, Key, Kind, Settings, Snapshot, json_length};
@@ -16,6 +18,10 @@ use crate::{Hostname, Key, Kind, Settings, Snapshot, json_length};
 /// Leaves room for client certificates.
 const LARGEST_ROUTES: usize = LARGEST_TABLE / 4 * 3;
 const LEAST_ENTRY_BYTES: usize = r#"{"match":{"path":{"exact":""}},"rule":0}"#.len();
+/// Past every other limit, and low enough that the entries of one namespace fit in memory while those are applied.
+const MOST_ENTRIES: usize = 100_000;
+const HEAVIEST: &str = "its namespace takes the most, and loses its newest routes first";
+const SHRINK: &str = "use fewer hostnames and matches, move routes to another tunnel, or have the limit raised";
 
 pub type RouteId = (Kind, Key);
 /// Why each of these routes is left out, for its owner.
@@ -63,7 +69,9 @@ impl<'a> Table<'a> {
         if self.is_proxied && !self.left_out.is_empty() {
             // The proxy goes on serving a route whose hostnames all have another route's rule.
             let kept = self.access_hosts();
-            let unserved = hosts.into_iter().filter(|(_, hostname)| !kept.contains_key(hostname));
+            let unserved = hosts
+                .into_iter()
+                .filter(|(_, hostname)| kept.get(hostname).is_none_or(|guard| **guard == Guard::Denied));
             let unserved = BTreeSet::from_iter(unserved.map(|(route, _)| route));
             self.left_out.retain(|route, _| unserved.contains(route));
         }
@@ -79,10 +87,23 @@ impl<'a> Table<'a> {
     ) -> proxy::Table {
         let beyond = Beyond::of(tunnel.map(|tunnel| &tunnel.spec));
         let limit = format!("the proxy's limit of {} MiB for regular expressions", TABLE_BUDGET >> 20);
-        self.shed(TABLE_BUDGET, &limit, beyond, |table| {
-            let distinct: HashMap<_, _> = table.entries.iter().flat_map(|(entry, _)| entry.matched.costs()).collect();
-            distinct.values().sum()
-        });
+        let measure = |table: &Self| table.patterns().values().sum();
+        if measure(self) > TABLE_BUDGET {
+            // The routes of a namespace that have a pattern in common split its cost.
+            let mut users: HashMap<(&str, &str), BTreeSet<RouteId>> = HashMap::new();
+            for (entry, _) in &self.entries {
+                for pattern in entry.matched.patterns() {
+                    users.entry((&entry.route.key.namespace, pattern)).or_default().insert(id(entry));
+                }
+            }
+            self.shed_by(TABLE_BUDGET, &limit, beyond, measure, |table| {
+                let namespace = table.entries.first().map_or("", |(entry, _)| &entry.route.key.namespace);
+                let part = |(pattern, cost): (&str, usize)| {
+                    cost.div_ceil(users.get(&(namespace, pattern)).map_or(1, BTreeSet::len))
+                };
+                table.patterns().into_iter().map(part).sum()
+            });
+        }
         let limit = format!("the proxy's limit of {} MiB for its table", LARGEST_ROUTES >> 20);
         // Compiling copies a match for each hostname, so what could never fit goes before that.
         self.shed(LARGEST_ROUTES, &limit, beyond, Self::bulk);
@@ -96,6 +117,11 @@ impl<'a> Table<'a> {
         compile(self)
     }
 
+    /// Each regular expression once, with what it costs the proxy.
+    fn patterns(&self) -> HashMap<&'a str, usize> {
+        self.entries.iter().flat_map(|(entry, _)| entry.matched.costs()).collect()
+    }
+
     /// The least that its matches take in the proxy's table.
     pub fn bulk(&self) -> usize {
         let mut entries = Vec::from_iter(self.entries.iter().map(|(entry, _)| entry));
@@ -105,21 +131,41 @@ impl<'a> Table<'a> {
     }
 
     /// Makes the fewest cuts that bring `measure` down to `most`. No cut raises any measure, so limits can take turns.
-    fn shed(&mut self, most: usize, limit: &dyn std::fmt::Display, beyond: Beyond, measure: impl Fn(&Self) -> usize) {
-        if measure(self) <= most {
-            return;
+    fn shed(&mut self, most: usize, limit: &dyn Display, beyond: Beyond, measure: impl Fn(&Self) -> usize) {
+        self.shed_by(most, limit, beyond, &measure, &measure);
+    }
+
+    /// `weigh` is for a single route, where routes share what `measure` counts.
+    fn shed_by(
+        &mut self,
+        most: usize,
+        limit: &dyn Display,
+        beyond: Beyond,
+        measure: impl Fn(&Self) -> usize,
+        weigh: impl Fn(&Self) -> usize,
+    ) {
+        while measure(self) > most {
+            let beyond = if self.is_fallback_closed { Beyond::Status } else { beyond };
+            let protected = self.entries.iter().filter(|(_, guard)| guard.is_some()).map(|(entry, _)| (id(entry), ()));
+            let residues = self.with(self.remains(&protected.collect(), beyond)).weights(&weigh);
+            let shares = self.weights(&weigh).into_iter().map(|(id, share)| Share {
+                residue: residues.get(&id).filter(|_| share.residue > 0).map_or(0, |remains| remains.weight),
+                ..share
+            });
+            let mut cuts = cuts(shares.collect(), most);
+            // What such a cut frees is not known beforehand, so the order is worked out anew after it.
+            cuts.truncate(
+                cuts.iter().position(|cut| matches!(cut, Cut::Residue(_))).map_or(usize::MAX, |first| first + 1),
+            );
+            let after = |count: usize| self.after(cuts.iter().take(count), &limit.to_string(), beyond);
+            let next = after(Vec::from_iter(1..cuts.len()).partition_point(|count| measure(&after(*count)) > most) + 1);
+            let is_stuck =
+                (next.left_out.len(), next.is_fallback_closed) == (self.left_out.len(), self.is_fallback_closed);
+            *self = next;
+            if is_stuck {
+                return;
+            }
         }
-        let beyond = if self.is_fallback_closed { Beyond::Status } else { beyond };
-        let protected = self.entries.iter().filter(|(_, guard)| guard.is_some()).map(|(entry, _)| (id(entry), ()));
-        let residues = self.with(self.remains(&protected.collect(), beyond)).weights(&measure);
-        let shares = self.weights(&measure).into_iter().map(|(id, share)| Share {
-            residue: residues.get(&id).filter(|_| share.residue > 0).map_or(0, |remains| remains.weight),
-            ..share
-        });
-        let cuts = cuts(shares.collect(), most);
-        let after = |count: usize| self.after(cuts.iter().take(count), &limit.to_string(), beyond);
-        let enough = Vec::from_iter(1..cuts.len()).partition_point(|count| measure(&after(*count)) > most) + 1;
-        *self = after(enough);
     }
 
     /// What each route adds to an empty table. That of an Access-required one may all be residue.
@@ -146,33 +192,38 @@ impl<'a> Table<'a> {
     }
 
     fn after<'c>(&self, cuts: impl Iterator<Item = &'c Cut<'c, RouteId>>, limit: &str, beyond: Beyond) -> Self {
-        let (mut left_out, mut crowded) = (self.left_out.clone(), BTreeSet::new());
-        let mut leave_out = |route: RouteId, why: &str, fix: &str| {
-            left_out
-                .entry(route)
-                .or_insert_with(|| format!("it is left out to stay within {limit}, as {why}. Fix: {fix}"));
-        };
+        let (mut left_out, mut closes_fallback) = (self.left_out.clone(), false);
         for cut in cuts {
-            match cut {
-                Cut::Object(route) => leave_out(
-                    route.clone(),
-                    "its namespace takes the most, and loses its newest routes first",
-                    "use fewer hostnames and matches, move routes to another tunnel, or have the limit raised",
-                ),
-                Cut::Residue(namespace) => _ = crowded.insert(*namespace),
-            }
+            let (routes, why, fix) = match cut {
+                Cut::Object(route) => (vec![route.clone()], HEAVIEST, SHRINK),
+                Cut::Residue(namespace) => {
+                    // The routes on the very same hostnames go first, as that may spare the wildcards.
+                    let mut routes = self.public_beside(namespace, &left_out, |name| vec![name.clone()]);
+                    if routes.is_empty() {
+                        routes = self.public_beside(namespace, &left_out, |name| broader(name).collect());
+                        closes_fallback = beyond == Beyond::Origin;
+                    }
+                    let why = "it would get the requests of more Access-required routes than there is room to close";
+                    (routes, why, "give it exact hostnames of its own, or have the limit raised")
+                }
+            };
+            routes.into_iter().for_each(|route| _ = left_out.entry(route).or_insert_with(|| explain(limit, why, fix)));
         }
-        let closed =
-            self.entries.iter().filter(|(it, guard)| guard.is_some() && crowded.contains(&*it.route.key.namespace));
-        let exposing: BTreeSet<Hostname> =
-            closed.flat_map(|(entry, _)| broader(&entry.hostname).chain([entry.hostname.clone()])).collect();
-        for (entry, _) in self.entries.iter().filter(|(it, guard)| guard.is_none() && exposing.contains(&it.hostname)) {
-            let why = "it would get the requests of more Access-required routes than there is room to close";
-            leave_out(id(entry), why, "give it exact hostnames of its own, or have the limit raised");
-        }
-        let closes_fallback = beyond == Beyond::Origin && !crowded.is_empty();
         let entries = self.remains(&left_out, if closes_fallback { Beyond::Status } else { beyond });
         Self { left_out, is_fallback_closed: self.is_fallback_closed || closes_fallback, ..self.with(entries) }
+    }
+
+    /// The public routes that stay on the `names` of the hostnames of a namespace's Access-required routes.
+    fn public_beside(
+        &self,
+        namespace: &str,
+        gone: &LeftOut,
+        names: impl Fn(&Hostname) -> Vec<Hostname>,
+    ) -> Vec<RouteId> {
+        let closed = self.entries.iter().filter(|(it, guard)| guard.is_some() && *it.route.key.namespace == *namespace);
+        let names = BTreeSet::from_iter(closed.flat_map(|(entry, _)| names(&entry.hostname)));
+        let public = self.entries.iter().filter(|(entry, guard)| guard.is_none() && names.contains(&entry.hostname));
+        public.map(|(entry, _)| id(entry)).filter(|route| !gone.contains_key(route)).collect()
     }
 
     fn with(&self, entries: Vec<Guarded<'a>>) -> Self {
@@ -192,7 +243,7 @@ impl<'a> Table<'a> {
             for (position, guarded @ (entry, guard)) in of_host.iter().enumerate() {
                 if stays(entry) {
                     remains.push(guarded.clone());
-                } else if guard.is_none() || beyond == Beyond::Proxy {
+                } else if guard.is_none() {
                     continue;
                 } else if Some(position) < last_public {
                     remains.push((Entry { action: Action::Unavailable, ..entry.clone() }, Some(Guard::Denied)));
@@ -202,14 +253,45 @@ impl<'a> Table<'a> {
                     remainders.entry(listener).or_insert(entry);
                 }
             }
-            let is_exposed = |entry: &&Entry<'_>| {
-                beyond == Beyond::Origin || broader(&entry.hostname).any(|name| public.contains(&name))
+            // With the proxy, a public route of the hostname would lose its JWT check, or get another listener's requests.
+            let is_exposed = |entry: &&Entry<'_>| match beyond {
+                _ if self.is_proxied && last_public.is_some() => true,
+                Beyond::Status => broader(&entry.hostname).any(|name| public.contains(&name)),
+                Beyond::Origin => true,
+                Beyond::Proxy => false,
             };
             let closing = remainders.into_values().filter(is_exposed);
             remains.extend(closing.map(|entry| (entry.clone().into_remainder(), Some(Guard::Denied))));
         }
         remains
     }
+}
+
+/// The entries of `routes`, but for the newest of a namespace that has too many to hold.
+pub(super) fn gather<'a>(
+    routes: impl Iterator<Item = Binding<'a>>,
+    entries_of: impl Fn(&Binding<'a>) -> Vec<Entry<'a>>,
+) -> (Vec<Entry<'a>>, LeftOut) {
+    let mut routes = Vec::from_iter(routes);
+    routes.sort_by(|a, b| by_seniority(&a.route.metadata, &b.route.metadata));
+    let (mut entries, mut left_out, mut counts) = (Vec::new(), LeftOut::new(), HashMap::<&str, usize>::new());
+    for binding @ Binding { route, .. } in routes {
+        let (own, count) = (entries_of(&binding), counts.entry(&route.key.namespace).or_default());
+        *count += own.len();
+        if *count <= MOST_ENTRIES || own.is_empty() {
+            entries.extend(own);
+            continue;
+        }
+        let limit = format!("the limit of {MOST_ENTRIES} matches for one namespace, on all hostnames and listeners");
+        left_out.insert((route.kind, route.key.clone()), explain(&limit, HEAVIEST, SHRINK));
+        let first = own.first().map(|entry| entry.position).filter(|_| route.access_required.is_some());
+        entries.extend(own.into_iter().filter(|entry| Some(entry.position) == first).map(Entry::into_closure));
+    }
+    (entries, left_out)
+}
+
+fn explain(limit: &str, why: &str, fix: &str) -> String {
+    format!("it is left out to stay within {limit}, as {why}. Fix: {fix}")
 }
 
 fn id(entry: &Entry<'_>) -> RouteId {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::shed::gather;
 use super::tenancy::Protector;
 use super::{Action, Binding, Document, Entry, IngressRule, LeftOut, PlaneId, public_paths};
 use crate::api::CloudflareTunnelSpec;
@@ -44,7 +45,7 @@ impl<'a> Table<'a> {
     /// Builds the table of `tunnel`. `guard` is asked about each entry of an Access-required route that can be served.
     pub fn build(tunnel: &Key, snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
         let bindings = snapshot.routes_through(tunnel).map(|route| Binding::of(route, snapshot));
-        let entries = bindings.chain(Binding::leaving(tunnel, snapshot)).flat_map(|binding| binding.entries(tunnel));
+        let entries = gather(bindings.chain(Binding::leaving(tunnel, snapshot)), |binding| binding.entries(tunnel));
         Self::rank(entries, snapshot, guard)
     }
 
@@ -53,12 +54,14 @@ impl<'a> Table<'a> {
         let mut gateways: Vec<&Gateway> = planes.iter().flat_map(|plane| plane.gateways(snapshot)).collect();
         let routes = snapshot.routes_on(gateways.iter().map(|gateway| &gateway.key));
         let tunnels = planes.iter().filter_map(|plane| if let PlaneId::Tunnel(key) = plane { Some(key) } else { None });
-        let leaving = tunnels.flat_map(|tunnel| Binding::leaving(tunnel, snapshot));
-        let leaving = Vec::from_iter(leaving.flat_map(|binding| binding.proxy_entries(planes)));
-        gateways.extend(leaving.iter().map(|entry| entry.gateway));
+        let leaving = Vec::from_iter(tunnels.flat_map(|tunnel| Binding::leaving(tunnel, snapshot)));
+        let left = leaving.iter().flat_map(|binding| &binding.attachments);
+        let on_planes = left.filter(|it| it.plane.as_ref().is_ok_and(|plane| planes.contains(&plane.id())));
+        gateways.extend(on_planes.map(|attachment| attachment.gateway));
         gateways.sort_by_key(|gateway| &gateway.key);
         gateways.dedup_by_key(|gateway| &gateway.key);
-        let entries = routes.flat_map(|route| Binding::of(route, snapshot).proxy_entries(planes)).chain(leaving);
+        let bindings = routes.map(|route| Binding::of(route, snapshot)).chain(leaving);
+        let entries = gather(bindings, |binding| binding.proxy_entries(planes));
         Self { gateways, is_proxied: true, ..Self::rank(entries, snapshot, guard) }
     }
 
@@ -77,11 +80,12 @@ impl<'a> Table<'a> {
     }
 
     fn rank(
-        entries: impl Iterator<Item = Entry<'a>>,
+        (entries, left_out): (Vec<Entry<'a>>, LeftOut),
         snapshot: &Snapshot,
         mut guard: impl FnMut(&Entry<'a>) -> Guard,
     ) -> Self {
         let entries = entries
+            .into_iter()
             .map(|mut entry| {
                 let verdict = entry.route.access_required.as_ref().map(|application| {
                     if application.is_err() || entry.action == Action::Unavailable {
@@ -96,7 +100,7 @@ impl<'a> Table<'a> {
                 (entry, verdict)
             })
             .collect();
-        let mut table = Self { entries, ..Self::default() };
+        let mut table = Self { entries, left_out, ..Self::default() };
         table.close_remainders(snapshot);
         table.sort();
         table

@@ -36,6 +36,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
     } else {
         findings.extend(route.faults().cloned());
     }
+    findings.extend(binding.excess());
     for attachment in &binding.attachments {
         if !attachment.is_proxied(snapshot) {
             findings.extend(route.proxy_features());
@@ -68,8 +69,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         let entries = binding.entries_on(plane);
         check_requirement(route, plane, &entries, snapshot, findings);
         findings.extend(super::overload::by_route(route, plane, &entries, snapshot));
-        let mut rivals = shadow::Rivals::new(plane, snapshot);
-        findings.extend(entries.iter().filter_map(|entry| rivals.warning(entry)).take(MOST_SHADOW_WARNINGS));
+        findings.extend(shadow::warnings(&entries, plane, snapshot).take(MOST_SHADOW_WARNINGS));
     }
     findings.extend(super::application::too_deep_for_access(&binding, snapshot));
     super::records::check(&binding, snapshot, findings);

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-/// A page is held as parsed JSON, which is many times the size of what is kept of it.
-const PAGE_SIZE: u32 = 100;
+/// A page is held as parsed JSON, which is many times the size of what is kept of it. Each object may be 1.5 MB.
+const PAGE_SIZE: u32 = 20;
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 /// For a server that is away, starting or busy. Trying again costs it nothing, or one refusal.
 const LONGEST_DELAY: Duration = Duration::from_millis(1500);

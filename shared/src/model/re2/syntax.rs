@@ -74,6 +74,8 @@ struct Parser<'a> {
     output: String,
     /// Whether the flag `i` has been seen. Where it ends is not followed, which only raises the cost.
     ignores_case: bool,
+    /// No `:]` is left, so there is no need to look for one again.
+    lacks_class_end: bool,
     cost: Cost,
 }
 
@@ -288,7 +290,9 @@ impl Parser<'_> {
     }
 
     fn posix_class(&mut self) -> Result<Option<Class>, SyntaxError> {
-        let Some((written, rest)) = self.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) else {
+        let Some(inside) = self.rest.strip_prefix("[:").filter(|_| !self.lacks_class_end) else { return Ok(None) };
+        let Some((written, rest)) = inside.split_once(":]") else {
+            self.lacks_class_end = true;
             return Ok(None);
         };
         let name = written.strip_prefix('^').unwrap_or(written);

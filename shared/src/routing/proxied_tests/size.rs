@@ -63,3 +63,82 @@ fn a_route_may_have_many_small_patterns_and_few_large_ones() {
         assert!((32..64).contains(&kept) && dropped(pattern) == 128 - kept, "{pattern}: {kept}");
     }
 }
+
+fn left_out_of(routes: &[String], listeners: &str) -> (Vec<String>, proxy::Table) {
+    let snapshot = plain(&[&[gateway(listeners)], routes].concat());
+    let mut table =
+        Table::proxied(&[PlaneId::Shared(Key::cluster("main"))], &snapshot, |_| Guard::Protected(Default::default()));
+    let compiled = table.compile_within(None, &BTreeMap::new(), &snapshot);
+    (table.left_out.keys().map(|(_, key)| key.to_string()).collect(), compiled)
+}
+
+const OPEN: &str = "{name: http, port: 80, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}";
+const PARENT: &str = "parentRefs: [{name: gw, namespace: app}]";
+
+fn protected(route: String) -> String {
+    route.replace("metadata: {", "metadata: {annotations: {cfgate.io/access-required: app/a}, ")
+}
+
+#[test]
+fn routes_that_share_an_expression_are_charged_for_it_once() {
+    let rules = r"rules: [{matches: [{path: {type: RegularExpression, value: '\pL{4}'}}]}]";
+    let modest = (0..200)
+        .map(|n| object("HTTPRoute", &format!("modest/r{n}"), 0, &format!("{PARENT}, hostnames: [r{n}.com], {rules}")));
+    let greedy = ["a", "b", "c", "d"].map(|name| costly_route("greedy", name, 4));
+    assert_eq!(left_out_of(&Vec::from_iter(modest.chain(greedy)), OPEN).0, ["greedy/d"]);
+}
+
+#[test]
+fn costly_denials_cost_the_public_routes_of_their_own_hostnames_before_any_wildcard() {
+    let public = |name: &str, host: &str| object("HTTPRoute", name, 0, &format!("{PARENT}, hostnames: ['{host}.com']"));
+    let own = ["a", "b", "c", "d"]
+        .map(|name| [protected(costly_route("greedy", name, 4)), public(&format!("greedy/open-{name}"), name)]);
+    let (left_out, table) = left_out_of(&[own.concat(), vec![public("modest/rest", "*")]].concat(), OPEN);
+    assert!(left_out.iter().all(|route| route.starts_with("greedy/")), "{left_out:?}");
+    assert_eq!(["d", "other"].map(|name| get(&table, &format!("https://{name}.com/"))), ["503", "500"]);
+}
+
+#[test]
+fn a_protected_route_that_is_left_out_keeps_its_listener_from_the_routes_of_another() {
+    let on = |listener: &str, route: String| {
+        route.replace("namespace: app}]", &format!("namespace: app, sectionName: {listener}}}]"))
+    };
+    let mut routes = Vec::from_iter(["a", "b", "c"].map(|name| costly_route("greedy", name, 4)));
+    routes.push(on("https", protected(costly_route("greedy", "d", 4))));
+    let exact = "rules: [{matches: [{path: {type: Exact, value: /app}}]}]";
+    routes.push(on("http", object("HTTPRoute", "greedy/plain", 0, &format!("{PARENT}, hostnames: [d.com], {exact}"))));
+    let (left_out, table) = left_out_of(
+        &routes,
+        &format!("{OPEN}, {}", OPEN.replace("http, port: 80, protocol: HTTP", "https, port: 443, protocol: HTTPS")),
+    );
+    assert_eq!((left_out, get(&table, "https://d.com/app")), (vec!["greedy/d".to_owned()], "503".to_owned()));
+}
+
+#[test]
+fn a_route_or_a_namespace_with_too_many_matches_on_all_its_listeners_is_not_held() {
+    let listeners = |count: usize| {
+        Vec::from_iter((0..count).map(|n| OPEN.replace("http, port: 80", &format!("l{n}, port: {}", 8000 + n))))
+            .join(", ")
+    };
+    let wide = |name: &str| {
+        let hosts = Vec::from_iter((0..16).map(|n| format!("h{n}.{name}.com"))).join(", ");
+        let matches = Vec::from_iter((0..128).map(|n| format!("{{path: {{value: /{n}}}}}"))).join(", ");
+        object(
+            "HTTPRoute",
+            &format!("app/{name}"),
+            0,
+            &format!("{PARENT}, hostnames: [{hosts}], rules: [{{matches: [{matches}]}}]"),
+        )
+    };
+    let planes = [PlaneId::Shared(Key::cluster("main"))];
+    let snapshot = plain(&[gateway(&listeners(10)), wide("a"), protected(wide("b"))]);
+    let findings = rules::check(snapshot.get(Kind::HttpRoute, &Key::new("app", "a")).unwrap(), &snapshot);
+    assert!(findings.iter().any(|it| it.rule == Rule::TooLarge && it.refuses()) && fault(&snapshot, "a").is_some());
+    let table = Table::proxied(&planes, &snapshot, |_| Guard::Protected(Default::default()));
+    assert!(table.entries.len() == 160 && table.entries.iter().all(|(_, guard)| *guard == Some(Guard::Denied)));
+
+    let routes = ["a", "b", "c", "d", "e", "f"].map(wide);
+    let snapshot = plain(&[&[gateway(&listeners(9)), protected(wide("g"))], &routes[..]].concat());
+    let table = Table::proxied(&planes, &snapshot, |_| Guard::Protected(Default::default()));
+    assert_eq!((table.left_out.len(), table.entries.len()), (2, (5 * 128 + 1) * 16 * 9));
+}

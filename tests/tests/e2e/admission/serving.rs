@@ -64,7 +64,7 @@ async fn a8_odd_requests_get_an_answer(sandbox: &Sandbox) {
 async fn reviews_are_counted_under_a_closed_set_of_labels(sandbox: &Sandbox) {
     let metrics = sandbox.webhook().metrics().await;
     for sample in [
-        r#"flaregate_admission_reviews_total{kind="CloudflareDNS",operation="create",verdict="refused"} 2"#,
+        r#"flaregate_admission_reviews_total{kind="CloudflareDNS",operation="create",verdict="refused"} 3"#,
         r#"flaregate_admission_reviews_total{kind="other",operation="create",verdict="allowed"} 1"#,
         "flaregate_admission_duration_seconds_count ",
         "flaregate_webhook_certificate_expiry_timestamp_seconds 67",

@@ -103,6 +103,10 @@ fn behind_the_proxy_only_protected_hosts_take_room_and_one_that_is_left_out_gets
             ["http://127.0.0.1:8082", "http://127.0.0.1:8080"]
         );
         assert!(!receipts(&simulation).to_string().contains(&host(2)));
+
+        // Without a rule for the hostname, this route would be served with no check.
+        apply(&mut simulation, [at_path(public(2).name("sibling"), "/other")]).await;
+        assert_eq!(service(&simulation, &host(2), "/other"), DENIED);
     });
 }
 
