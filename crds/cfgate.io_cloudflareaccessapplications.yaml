@@ -347,6 +347,11 @@ spec:
               accountId:
                 description: Id of the account that holds the applications.
                 type: string
+              adoptedFrom:
+                description: >-
+                  The cfgate.io/adopt-from that has been carried out, and so takes nothing back.
+                  A flaregate addition.
+                type: string
               ancestors:
                 description: One entry for each of those pairs, or for each target while something fails.
                 items:

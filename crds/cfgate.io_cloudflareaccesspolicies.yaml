@@ -841,6 +841,11 @@ spec:
               accountId:
                 description: Id of the account that holds the policy.
                 type: string
+              adoptedFrom:
+                description: >-
+                  The cfgate.io/adopt-from that has been carried out, and so takes nothing back.
+                  A flaregate addition.
+                type: string
               appCount:
                 description: How many applications link the policy. Deletion waits for none.
                 format: int64

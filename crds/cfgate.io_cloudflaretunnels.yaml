@@ -2279,6 +2279,11 @@ spec:
               accountId:
                 description: Id of the account that holds the tunnel.
                 type: string
+              adoptedFrom:
+                description: >-
+                  The cfgate.io/adopt-from that has been carried out, and so takes nothing back.
+                  A flaregate addition.
+                type: string
               conditions:
                 description: >-
                   Ready, CredentialsValid, TunnelReady, ConfigurationSynced and
@@ -2349,10 +2354,20 @@ spec:
                   Digest of the versions of the Secrets and the Deployment at that check. It
                   holds no Secret data.
                 type: string
+              namesOwner:
+                description: >-
+                  True once the tunnel has changed owners, from when on its configuration names
+                  its owner. A flaregate addition.
+                type: boolean
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              ownerId:
+                description: >-
+                  What another cluster's cfgate.io/adopt-from names to take the tunnel over. A
+                  flaregate addition.
+                type: string
               pendingCreation:
                 description: >-
                   A tunnel that is being created, noted first so that it is recognised after a

@@ -3,7 +3,7 @@
 
 use flaregate_shared::Key;
 use flaregate_shared::finding::quoted;
-use flaregate_shared::model::annotations::ADOPT_EXISTING;
+use flaregate_shared::model::annotations::{ADOPT_EXISTING, ADOPT_FROM};
 use kube::api::ObjectMeta;
 
 use crate::base::Failure;
@@ -23,6 +23,8 @@ pub struct Owner {
     /// What cfgate tagged with before owners were told apart by UID.
     pub old_tag: String,
     pub may_adopt: bool,
+    /// The id of an owner whose objects are taken over, as far as they are wanted.
+    pub predecessor: Option<String>,
 }
 
 /// What an object's marker says.
@@ -31,6 +33,8 @@ pub enum Ownership {
     Ours,
     /// It has no owner's marker, and can be adopted.
     Unmarked,
+    /// The predecessor's. It may be taken, and until then is not ours to delete.
+    Inherited,
     Foreign,
 }
 
@@ -40,6 +44,7 @@ impl Owner {
             id: short_hash(format!("{installation_uid}/{}", object.uid.as_deref().unwrap_or_default()), ID_DIGITS),
             old_tag: format!("{TAG_PREFIX}{}", short_hash(Key::of(object).to_string(), ID_DIGITS)),
             may_adopt: ADOPT_EXISTING.opted_in(object) == Ok(true),
+            predecessor: None,
         }
     }
 
@@ -53,41 +58,64 @@ impl Owner {
         format!("{stem}-{}{NAME_MARKER}{}]", short_hash(name, 12), self.id)
     }
 
+    /// The name that the predecessor gave a token.
+    pub fn formerly_marked(&self, name: &str) -> Option<String> {
+        self.predecessor.clone().map(|id| Self { id, ..self.clone() }.marked(name))
+    }
+
     pub fn of_name(&self, name: &str) -> Ownership {
-        match name.strip_suffix(']').and_then(|name| name.rsplit_once(NAME_MARKER)) {
-            Some((_, id)) if id == self.id => Ownership::Ours,
-            Some(_) => Ownership::Foreign,
-            None => Ownership::Unmarked,
-        }
+        self.judge(owner_in_name(name).as_slice())
     }
 
     pub fn of_application(&self, application: &RemoteApplication) -> Ownership {
+        self.judge(&self.owners_of(application))
+    }
+
+    /// The ids in an application's tags.
+    pub fn owners_of<'a>(&self, application: &'a RemoteApplication) -> Vec<&'a str> {
         let tags = application.fields.texts("tags").filter(|tag| *tag != self.old_tag);
-        let owners: Vec<&str> = tags.filter_map(|tag| tag.strip_prefix(TAG_PREFIX)).collect();
-        match owners.as_slice() {
+        tags.filter_map(|tag| tag.strip_prefix(TAG_PREFIX)).collect()
+    }
+
+    fn judge(&self, owners: &[&str]) -> Ownership {
+        match owners {
             [] => Ownership::Unmarked,
-            owners if owners.contains(&self.id.as_str()) => Ownership::Ours,
+            _ if owners.contains(&self.id.as_str()) => Ownership::Ours,
+            [only] if self.predecessor.as_deref() == Some(only) => Ownership::Inherited,
             _ => Ownership::Foreign,
         }
     }
 
-    /// Passes if an object that looks like the one that is wanted may be written to.
-    pub fn may_take(&self, ownership: Ownership, kind: &str, name: &str, id: &str) -> Result<(), Failure> {
+    /// Passes if a policy or token that looks like the one that is wanted may be written to.
+    pub fn may_take(&self, kind: &str, name: &str, id: &str) -> Result<(), Failure> {
+        self.consent(owner_in_name(name).as_slice(), kind, name, id)
+    }
+
+    pub fn may_take_application(&self, application: &RemoteApplication) -> Result<(), Failure> {
+        self.consent(&self.owners_of(application), "application", application.fields.text("name"), &application.id)
+    }
+
+    fn consent(&self, owners: &[&str], kind: &str, name: &str, id: &str) -> Result<(), Failure> {
         let subject = format!("the Access {kind} {} ({id})", quoted(name));
-        match ownership {
-            Ownership::Ours => Ok(()),
+        match self.judge(owners) {
+            Ownership::Ours | Ownership::Inherited => Ok(()),
             Ownership::Unmarked if self.may_adopt => Ok(()),
             Ownership::Unmarked => Err(Failure::new(format!(
                 "{subject} lacks this object's marker. Fix: set {}: \"true\" to take it over, or delete it at Cloudflare",
                 ADOPT_EXISTING.key
             ))),
             Ownership::Foreign => Err(Failure::new(format!(
-                "{subject} has another owner's cfgate marker. Fix: if that owner is gone for good, remove the marker at \
-                 Cloudflare and set {}: \"true\"",
-                ADOPT_EXISTING.key
+                "{subject} has another owner's cfgate marker, and deleting this object leaves it. Fix: to take it over, \
+                 set {}: {}, anew if it is set already. A route's own application follows its policies",
+                ADOPT_FROM.key,
+                quoted(owners.first().unwrap_or(&""))
             ))),
         }
     }
+}
+
+fn owner_in_name(name: &str) -> Option<&str> {
+    name.strip_suffix(']')?.rsplit_once(NAME_MARKER).map(|(_, id)| id)
 }
 
 #[cfg(test)]

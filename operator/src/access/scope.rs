@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flaregate_shared::Finding;
 use flaregate_shared::api::{CloudflareAccessApplication, CloudflareAccessPolicy, SecretKeys, SecretRef, given};
 use flaregate_shared::credentials::Credentials;
+use flaregate_shared::{Finding, rules};
 
 use super::Memory;
 use super::inventory::{Account, Listed};
@@ -67,7 +67,13 @@ impl<K: AccessKind> ManagedPass<K> {
     pub(super) async fn enter(&self, credentials: Credentials) -> Result<Scope, Failure> {
         credentials.require_account()?;
         let scope = self.scope(&self.connect(&credentials).await?)?;
-        Ok(Scope { credentials: Some(credentials), ..scope })
+        let owner = Owner { predecessor: self.predecessor(), ..scope.owner };
+        Ok(Scope { credentials: Some(credentials), owner, ..scope })
+    }
+
+    /// What `cfgate.io/adopt-from` names.
+    pub(super) fn predecessor(&self) -> Option<String> {
+        rules::predecessor(self.subject.as_ref()?, &self.context.cache.read()).ok()?
     }
 
     /// For cleanup: the first of these credentials that works, or before them the remembered ones. None if nothing was
@@ -96,10 +102,14 @@ impl<K: AccessKind> ManagedPass<K> {
             )));
         }
         let owner = Owner::new(&context.installation_uid()?, self.object.meta());
-        if let Some(other) = given(&stored.owner_id).filter(|id| *id != owner.id) {
+        // A status that was restored from a backup is the predecessor's.
+        if let Some(other) =
+            given(&stored.owner_id).filter(|id| *id != owner.id && self.predecessor().as_deref() != Some(id))
+        {
             return Err(Failure::new(format!(
                 "status.ownerId is {other}, but in this installation the object is {}. Fix: restore the chart value \
-                 controller.installationNamespace (--installation-namespace), or create the object anew without its status",
+                 controller.installationNamespace (--installation-namespace), or set cfgate.io/adopt-from: {other} to \
+                 take over from it",
                 owner.id
             )));
         }
@@ -127,6 +137,7 @@ impl<K: AccessKind> ManagedPass<K> {
     fn claim(&self, scope: &Scope, kind: &str, id: &str) -> Claim {
         let installation = self.context.installation_namespace();
         Claim::access(&installation, self.object.meta(), &scope.owner.id, (&scope.account.id, kind, id))
+            .succeeding(scope.owner.predecessor.as_deref())
     }
 
     pub(super) async fn hold(&self, scope: &Scope, kind: &str, id: &str) -> Result<(), Failure> {

@@ -24,6 +24,7 @@ use crate::cluster::claims::{Claim, Claimant};
 use crate::control::ManagedPass;
 use crate::control::conditions::{self, READY, Verdict};
 use crate::control::pause::is_paused;
+use crate::document::holder::TAKEN_OVER;
 
 const REASON: &str = "WithdrawingRoutes";
 /// A dropped receipt wakes the waiting object, so this is only for a tunnel that cannot drop its own.
@@ -187,7 +188,10 @@ async fn require_release<K: AccessKind>(
         pass.memory.living_tunnels.get_or_fetch(format!("{account}/{id}"), POLL, look).await
     };
 
-    for id in &dependence.receipts {
+    // The receipts of a tunnel that has moved describe a document that its new owner has replaced.
+    let stored = tunnel.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let has_moved = stored.iter().any(|condition| condition.reason == TAKEN_OVER);
+    for id in dependence.receipts.iter().filter(|_| !has_moved) {
         if is_alive(id).await? {
             return Err(still_forwards(&tunnel));
         }

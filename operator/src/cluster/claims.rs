@@ -21,6 +21,8 @@ pub struct Claim {
     /// A stored claim is ours if it has all of these.
     decisive: BTreeMap<&'static str, String>,
     informative: BTreeMap<&'static str, String>,
+    /// A stored claim with this entry is that of an owner that is gone, and gives way.
+    inherited: Option<(&'static str, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +58,7 @@ impl Claim {
         Self {
             key,
             subject,
+            inherited: None,
             decisive: decisive.iter().map(|(name, value)| (*name, (*value).to_owned())).collect(),
             informative: informative
                 .into_iter()
@@ -64,16 +67,27 @@ impl Claim {
         }
     }
 
+    /// Lets the claim of the owner with this id give way. One is left by a deletion that orphans, or comes from a backup.
+    pub fn succeeding(self, owner_id: Option<&str>) -> Self {
+        let entry = |id: &str| match id.split_once('/') {
+            Some((_, uid)) => ("ownerUID", uid.to_owned()),
+            None => ("ownerID", id.to_owned()),
+        };
+        Self { inherited: owner_id.map(entry), ..self }
+    }
+
     pub async fn claimant(&self, cluster: &Cluster) -> Result<Claimant, Failure> {
         Ok(cluster.get(&self.key).await?.map_or(Claimant::Nobody, |stored| self.claimant_of(&stored)))
     }
 
     /// Takes the claim if nobody has it, and fails if another object does.
     pub async fn acquire(&self, cluster: &Cluster) -> Result<(), Failure> {
-        match self.claimant(cluster).await? {
-            Claimant::Us => return Ok(()),
-            Claimant::Other(other) => return Err(self.conflict(&other)),
-            Claimant::Nobody => {}
+        if let Some(stored) = cluster.get::<ConfigMap>(&self.key).await? {
+            match self.claimant_of(&stored) {
+                Claimant::Us => return Ok(()),
+                Claimant::Other(other) => return Err(self.conflict(&other)),
+                Claimant::Nobody => cluster.delete(&stored).await?,
+            }
         }
         let data: BTreeMap<_, _> = self.informative.iter().chain(&self.decisive).collect();
         let claim = json!({
@@ -109,6 +123,8 @@ impl Claim {
         let value = |name: &str| stored.data.as_ref().and_then(|data| data.get(name)).map_or("", String::as_str);
         if self.decisive.iter().all(|(name, expected)| value(name) == expected) {
             Claimant::Us
+        } else if self.inherited.as_ref().is_some_and(|(name, former)| value(name) == former) {
+            Claimant::Nobody
         } else {
             Claimant::Other(Key::new(value("ownerNamespace"), value("ownerName")).to_string())
         }

@@ -27,6 +27,8 @@ pub struct Remembered {
     pub last_write: Option<Instant>,
     /// Until when a write that got no answer may still land, on top of whatever has been written since.
     pub doubt_until: Option<Instant>,
+    /// The same for a write of the cluster that the tunnel has just been taken from.
+    pub contested_until: Option<Instant>,
     pub uptake: Uptake,
 }
 
@@ -34,7 +36,8 @@ impl Remembered {
     /// When the known document has to be read again.
     pub fn expiry(&self, resync: Option<Duration>) -> Option<Instant> {
         let (_, since) = self.known.as_ref()?;
-        resync.map(|resync| *since + resync).into_iter().chain(self.doubt_until.filter(|until| until > since)).min()
+        let doubts = [self.doubt_until, self.contested_until].into_iter().flatten().filter(|until| until > since);
+        resync.map(|resync| *since + resync).into_iter().chain(doubts).min()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod comparison;
 mod desired;
+pub mod holder;
 mod memory;
 mod protection;
 pub mod receipts;
@@ -22,6 +23,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use self::comparison::{is_same, keeps_every_rule, replaced};
+use self::holder::Holder;
 use self::memory::Memory;
 use crate::base::Failure;
 use crate::cloudflare::{Error, LONGEST_FLIGHT, Priority, StoredDocument, TunnelApi, ingress_rules};
@@ -44,6 +46,8 @@ pub(crate) struct Plan {
     /// What Cloudflare has. None if it was not asked, because what we remember will do.
     stored: Option<StoredDocument>,
     pub is_change: bool,
+    /// The document is another cluster's until this write.
+    is_takeover: bool,
     priority: Priority,
     /// The receipts that must be saved before the write, and those that stay after it.
     pub receipts: [Vec<AccessDependency>; 2],
@@ -68,19 +72,29 @@ impl Documents {
             sleep_until(last_write + WRITE_INTERVAL).await;
         }
         let held = routes.as_ref().map(|routes| routes.stored_receipts().to_vec()).unwrap_or_default();
-        let desired = match routes {
+        let holder = routes.as_ref().map(|routes| Holder::of(pass, routes.tunnel)).transpose()?;
+        let mut desired = match routes {
             Some(routes) => self.desired(pass, tunnel, routes).await?,
             None => Desired::all_to_proxy(),
         };
+        holder.iter().for_each(|holder| holder.mark(&mut desired.document));
         let (began, document, wanted) = (Instant::now(), &desired.document, &desired.clearance.receipts);
         let is_fresh = remembered.expiry(pass.context.intervals.resync).is_none_or(|expiry| began < expiry);
         let known = remembered.known.as_ref().filter(|_| is_fresh).map(|(known, _)| &**known);
         let only_adds = known.is_some_and(|known| keeps_every_rule(known, document));
         let priority = if only_adds { Priority::Routine } else { Priority::Withdrawal };
-        // Receipts change only on Cloudflare's word, never on what we remember.
+        // Receipts change only on Cloudflare's word, never on what we remember. And a CloudflareTunnel looks
+        // before it writes, since another cluster may have taken the tunnel over.
         let stored = match known {
-            Some(known) if known != document || held == *wanted => None,
+            Some(known) if known == document && held == *wanted => None,
+            Some(_) if holder.is_none() => None,
+            // A withdrawal does not wait for a read that fails. Should it cross a move, the new owner repairs that.
+            Some(known) if known != document && !only_adds => read(tunnel, priority).await.ok(),
             _ => Some(read(tunnel, priority).await?),
+        };
+        let is_takeover = match holder.as_ref().zip(stored.as_ref()) {
+            Some((holder, stored)) => holder.may_replace(tunnel, &stored.config, document).await?,
+            None => false,
         };
         let is_change = stored.as_ref().map_or(known != Some(document), |it| !is_same(&it.config, document));
 
@@ -89,7 +103,7 @@ impl Documents {
         let is_in_doubt = remembered.doubt_until.is_some_and(|until| began < until);
         let after = if is_in_doubt { both.clone() } else { wanted.clone() };
         let receipts = [if is_change { both } else { after.clone() }, after];
-        Ok(Plan { desired, stored, is_change, priority, receipts, began })
+        Ok(Plan { desired, stored, is_change, is_takeover, priority, receipts, began })
     }
 
     async fn desired(&self, pass: &Pass, tunnel: &TunnelApi, mut routes: Routes<'_>) -> Result<Desired, Failure> {
@@ -129,6 +143,9 @@ impl Documents {
         if plan.is_change || plan.stored.is_some() {
             let known = Some((Arc::new(document.clone()), plan.began));
             self.memory.update(pass, &tunnel.id, |it| (it.known, it.version) = (known, version));
+        }
+        if plan.is_takeover {
+            self.memory.update(pass, &tunnel.id, |it| it.contested_until = Some(Instant::now() + LONGEST_FLIGHT));
         }
         // Passes that other changes bring must not put off the next look at Cloudflare.
         let expiry = self.memory.get(pass, &tunnel.id).expiry(pass.context.intervals.resync);

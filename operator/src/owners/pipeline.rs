@@ -118,6 +118,11 @@ impl Owners {
 }
 
 impl Plan {
+    /// Why there is no plan for the document.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.document.as_ref().err()
+    }
+
     pub fn summary(self, name: &str) -> Summary {
         let id = Some(self.tunnel.id.as_str()).filter(|id| !id.is_empty());
         self.document.map_or_else(Summary::from, |plan| plan.summary(name, id))

@@ -226,6 +226,8 @@ pub struct CloudflareAccessApplicationStatus {
     pub pending_applications: Vec<ObservedApplication>,
     /// The identity in the applications' owner tag.
     pub owner_id: Option<String>,
+    /// The cfgate.io/adopt-from that has been carried out, and so takes nothing back. A flaregate addition.
+    pub adopted_from: Option<String>,
     /// Id of the account that holds the applications.
     pub account_id: Option<String>,
     /// The credentials Secret, remembered for cleanup.

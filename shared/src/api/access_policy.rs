@@ -303,6 +303,8 @@ pub struct CloudflareAccessPolicyStatus {
     pub policy_id: Option<String>,
     /// The identity in the names of the policy and its tokens.
     pub owner_id: Option<String>,
+    /// The cfgate.io/adopt-from that has been carried out, and so takes nothing back. A flaregate addition.
+    pub adopted_from: Option<String>,
     /// Id of the account that holds the policy.
     pub account_id: Option<String>,
     /// Whether Cloudflare reports the policy as reusable.

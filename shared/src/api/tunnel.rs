@@ -287,6 +287,12 @@ pub struct CloudflareTunnelStatus {
     pub pending_creation: Option<PendingTunnel>,
     /// True from before the configuration first names the proxy until it is confirmed not to. A flaregate addition.
     pub proxy_in_use: Option<bool>,
+    /// What another cluster's cfgate.io/adopt-from names to take the tunnel over. A flaregate addition.
+    pub owner_id: Option<String>,
+    /// The cfgate.io/adopt-from that has been carried out, and so takes nothing back. A flaregate addition.
+    pub adopted_from: Option<String>,
+    /// True once the tunnel has changed owners, from when on its configuration names its owner. A flaregate addition.
+    pub names_owner: Option<bool>,
     /// The last value of cfgate.io/rotate-token that was acted on. A flaregate addition.
     pub token_rotation: Option<String>,
     /// Ready, CredentialsValid, TunnelReady, ConfigurationSynced and CloudflaredDeployed.

@@ -77,7 +77,7 @@ pub fn adopts_from(dns: &CloudflareDns, snapshot: &Snapshot) -> Result<Option<St
     }
 }
 
-fn is_uid(text: &str) -> bool {
+pub(crate) fn is_uid(text: &str) -> bool {
     text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
 }
 

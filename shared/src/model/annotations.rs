@@ -69,7 +69,7 @@ annotations! {
     DELETION_POLICY = "deletion-policy" on OUR_KINDS;
     ADOPT_EXISTING = "adopt-existing" on OUR_KINDS;
     ADOPT_HOSTNAMES = "adopt-hostnames" on &[Kind::Dns];
-    ADOPT_FROM = "adopt-from" on &[Kind::Dns];
+    ADOPT_FROM = "adopt-from" on OUR_KINDS;
     ALLOW_DEEP_SUBDOMAINS = "allow-deep-subdomains" on &[Kind::Dns];
     PAUSED = "paused" on PAUSABLE;
     DELETION_PROTECTION = "deletion-protection" on PROTECTABLE;

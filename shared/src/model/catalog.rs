@@ -41,6 +41,7 @@ rules! {
         AnnotationValue = "annotation-value", Refuse, "A known `cfgate.io/*` annotation has a value that it does not take.";
         DnsName = "dns-name", Refuse, "A hostname, zone or TXT prefix is no DNS name, or an ownership record would be too long. Letter case, a final dot, the apex, wildcards and Unicode are fine.";
         NoAccount = "no-account", Refuse, "A tunnel or an Access `cloudflareRef` has neither `accountId` nor `accountName`.";
+        AdoptFromLivingOwner = "adopt-from-living-owner", Refuse, "`cfgate.io/adopt-from` names an object that still exists in this cluster.";
         MissingObject = "missing-object", Warn, "A referenced object does not exist yet. Secrets are not looked for.";
         ProtectionMisspelt = "protection-misspelt", Refuse, "An annotation is nearly `cfgate.io/access-policies` or `cfgate.io/access-required`, or one of those is a label or is not on a route. A route that is stored with it answers 503.";
         UnknownAnnotation = "unknown-annotation", Warn, "A `cfgate.io/*` annotation is unknown; the nearest known one is named.";
@@ -57,7 +58,6 @@ rules! {
         Ttl = "ttl", Refuse, "A TTL is from 2 to 59.";
         TargetTemplate = "target-template", Refuse, "A target holds an unknown template, or the tunnel's template with no `tunnelRef`.";
         AnnotationFilter = "annotation-filter", Refuse, "`annotationFilter` has a key that no annotation can have.";
-        AdoptFromLivingOwner = "adopt-from-living-owner", Refuse, "`cfgate.io/adopt-from` names a CloudflareDNS that still exists.";
         BroadAdoption = "broad-adoption", Warn, "`cfgate.io/adopt-existing` on a CloudflareDNS lets any later route take over any unmarked record in its zones.";
         DeepSubdomain = "deep-subdomain", Warn, "A hostname, listed or of a route, is more than one label below its zone, which Universal SSL does not cover.";
         UnproxiedTunnel = "unproxied-tunnel", Warn, "A record for a tunnel, listed or of a route, is not proxied, so it leads nowhere.";

@@ -4,6 +4,7 @@
 //! gather those findings for each kind, and add the ones that are only advice.
 
 mod account;
+mod adoption;
 mod annotations;
 mod application;
 mod deletion;
@@ -19,6 +20,7 @@ mod tunnel;
 
 use std::collections::BTreeSet;
 
+pub use adoption::{living_owner, predecessor};
 pub use deletion::{DELETION_RULES, review_deletion};
 
 use crate::access::resolve_targets;
@@ -111,6 +113,7 @@ fn faults(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
         Object::Route(found) => route::check(found, snapshot, &mut findings),
         _ => {}
     }
+    findings.extend(predecessor(object, snapshot).err());
     annotations::check(object.kind(), object.metadata(), snapshot, &mut findings);
     distinct(findings)
 }

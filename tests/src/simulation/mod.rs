@@ -186,6 +186,12 @@ impl Simulation {
         weather.crash_at = Some(weather.boundaries + nth);
     }
 
+    /// Has it crash right after its `nth` write from now, events aside, and before it hears the answer. A crash at any
+    /// other boundary leaves what one of these does, so a long scenario need try only these.
+    pub fn crash_after_write(&self, nth: usize) {
+        self.network.weather.lock().writes_to_crash = Some(nth);
+    }
+
     pub fn set_chaos(&self, chaos: Chaos) {
         self.network.weather.lock().chaos = chaos;
     }

@@ -71,6 +71,8 @@ pub(super) struct Weather {
     pub chaos: Chaos,
     pub boundaries: usize,
     pub crash_at: Option<usize>,
+    /// How many more writes take effect before a crash.
+    pub writes_to_crash: Option<usize>,
     pub outage: Option<Outage>,
     late: Vec<Request<Bytes>>,
 }
@@ -85,8 +87,15 @@ pub(super) struct Link {
 impl Network {
     pub fn new(seed: u64, cloudflare: Cloudflare, cluster: Cluster) -> Self {
         let rng = SmallRng::seed_from_u64(seed);
-        let weather =
-            Weather { rng, chaos: Chaos::default(), boundaries: 0, crash_at: None, outage: None, late: Vec::new() };
+        let weather = Weather {
+            rng,
+            chaos: Chaos::default(),
+            boundaries: 0,
+            crash_at: None,
+            writes_to_crash: None,
+            outage: None,
+            late: Vec::new(),
+        };
         Self { cloudflare, cluster, weather: Mutex::new(weather), hooks: Mutex::default() }
     }
 
@@ -103,6 +112,14 @@ impl Network {
     pub(crate) fn land_late_writes(&self) {
         let late = std::mem::take(&mut self.weather.lock().late);
         late.into_iter().for_each(|request| drop(self.deliver(request)));
+    }
+
+    fn count_write(&self) {
+        let mut weather = self.weather.lock();
+        weather.writes_to_crash = weather.writes_to_crash.and_then(|left| left.checked_sub(1));
+        if weather.writes_to_crash == Some(0) {
+            weather.crash_at = Some(weather.boundaries + 1);
+        }
     }
 
     fn deliver(&self, request: Request<Bytes>) -> Outcome {
@@ -161,6 +178,9 @@ impl Transport for Link {
     fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, String>> {
         async move {
             self.travel().await;
+            if request.method() != Method::GET {
+                self.network.count_write();
+            }
             let answer = match self.network.exchange(request) {
                 Outcome::Response(response) => Some(response),
                 Outcome::Dropped => None,
@@ -194,6 +214,9 @@ impl Store for Link {
                 }
                 Some(Outage::NeverAnswers(kind)) if kind == resource.kind => std::future::pending().await,
                 _ => {}
+            }
+            if verb.is_write() && resource.kind != "Event" {
+                self.network.count_write();
             }
             let answer = self.network.cluster.call(&(resource.kind.clone(), key.clone()), verb);
             self.boundary().await;

@@ -175,6 +175,7 @@ fn complete(pass: &mut ApplicationPass, plan: &Plan, mut applications: Vec<Obser
     // What does not fit is found again by its tag.
     applications.extend(kept.into_iter().take(MOST_TARGETS.saturating_sub(applications.len())));
     applications.sort_by(|a, b| a.domain.cmp(&b.domain));
+    status.adopted_from = plan.succession.clone();
     status.attached_targets = i32::try_from(applications.len()).ok();
     (status.applications, status.pending_applications) = (applications, Vec::new());
 }

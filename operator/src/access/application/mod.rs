@@ -7,6 +7,7 @@ mod ancestors;
 mod apply;
 pub(super) mod desired;
 mod plan;
+mod succession;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -103,6 +104,8 @@ async fn plan_sync(pass: &mut ApplicationPass) -> Result<Scoped<Plan>, Failure> 
     };
     let scope = pass.record(CREDENTIALS_VALID, scope);
     let is_weak = policies.iter().flatten().any(|(policy, _)| spec_weakness(&policy.spec).is_some());
+    let succession = succession::request(pass, policies.iter().flatten().map(|(policy, _)| &**policy));
+    pass.status.adopted_from.take_if(|done| Some(&*done) != succession.as_ref());
     let links = policies.and_then(|policies| {
         let scope = scope.as_ref().map_err(Clone::clone)?;
         let link =
@@ -125,7 +128,10 @@ async fn plan_sync(pass: &mut ApplicationPass) -> Result<Scoped<Plan>, Failure> 
     let lets_preflights_pass =
         pass.object.spec.application.as_ref().is_some_and(|it| it.options_preflight_bypass == Some(true));
     let spares_checked = pass.keeps_serving() && !is_weak && !lets_preflights_pass;
-    let mut plan = Plan { spares_checked, deferred, ..plan_for(pass, &scope, desired).await? };
+    if succession.is_some() {
+        scope.owner.predecessor = succession::predecessor(pass, &scope, &desired).await?;
+    }
+    let mut plan = Plan { spares_checked, succession, deferred, ..plan_for(pass, &scope, desired).await? };
     plan.stale.retain(|_| resolution.faults.is_empty());
     (plan.unresolved, plan.excluded) = (resolution.faults, resolution.excluded);
     if plan.writes_applications() {

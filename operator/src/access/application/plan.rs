@@ -42,6 +42,8 @@ pub struct Plan {
     pub unresolved: Vec<Finding>,
     /// Why some hostnames are left alone.
     pub excluded: Vec<Finding>,
+    /// The request for a takeover that this carries out.
+    pub succession: Option<String>,
     /// What the pass fails with, once the rest is done.
     pub deferred: Option<Failure>,
 }
@@ -52,13 +54,15 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
     let is_ours = |it: &&Remote| match owner.of_application(it) {
         Ownership::Ours => true,
         Ownership::Unmarked => owner.may_adopt && was_ours(it),
-        Ownership::Foreign => false,
+        Ownership::Inherited | Ownership::Foreign => false,
     };
     let ours: Vec<&Remote> = remote.iter().filter(is_ours).collect();
+    let is_inherited = |it: &&Remote| owner.of_application(it) == Ownership::Inherited;
+    let inherited: Vec<&Remote> = remote.iter().filter(is_inherited).collect();
 
     let step_for = |wanted: &Desired| {
         let (domain, body) = (same_domain(&wanted.domain), Fields::of(&wanted.body));
-        let at_domain = ours.iter().filter(|it| domain_of(it) == domain);
+        let at_domain = ours.iter().chain(&inherited).filter(|it| domain_of(it) == domain);
         if let Some(&own) = at_domain.min_by_key(|it| !recorded.contains(&it.id)) {
             return if view(&own.fields) == view(&body) { Step::Keep(own.clone()) } else { Step::Update(own.clone()) };
         }
@@ -66,7 +70,7 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
         // The longer path decides at Cloudflare, so a bypass below another application would lift that one's login.
         let lies_above =
             |to: &Fields| domain.starts_with(&format!("{}/", same_domain(to.text("uri")).trim_end_matches(['*', '/'])));
-        let mut others = remote.iter().filter(|it| wanted.is_public && !is_ours(it));
+        let mut others = remote.iter().filter(|it| wanted.is_public && !is_ours(it) && !is_inherited(it));
         if let Some(other) = others.find(|it| destinations(&it.fields).iter().any(lies_above)) {
             return Step::Refuse(Failure::new(format!(
                 "the public path {domain} would open part of the Access application {} ({}). Fix: remove one of the two",
@@ -77,7 +81,7 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
         let Some(other) = remote.iter().filter(|it| !is_ours(it)).find(covers) else { return Step::Create };
         let name = other.fields.text("name");
         if domain_of(other) == domain && (was_ours(other) || name == body.text("name")) {
-            let consent = owner.may_take(owner.of_application(other), "application", name, &other.id);
+            let consent = owner.may_take_application(other);
             return consent.map_or_else(Step::Refuse, |()| Step::Update(other.clone()));
         }
         Step::Refuse(Failure::new(format!(

@@ -65,8 +65,11 @@ pub async fn remove(pass: &mut PolicyPass, scope: &Scope, plan: &Plan) -> Result
             return Err(Failure::waiting(message, UNLINK_POLL));
         }
     }
-    // No application links it any more.
-    let _lock = withdraw(pass, &Disruption::PolicyChange, pass.keeps_serving()).await?;
+    // No application links it any more, or it is another owner's and stays as it is.
+    let mut _lock = None;
+    if !plan.changes().is_empty() {
+        _lock = Some(withdraw(pass, &Disruption::PolicyChange, pass.keeps_serving()).await?);
+    }
     delete_policies(pass, scope, plan).await?;
     if let Some(id) = given(&pass.status.policy_id) {
         pass.release(scope, CLAIM, id).await?;

@@ -34,7 +34,10 @@ impl Managed for CloudflareAccessPolicy {
 
     async fn plan(pass: &mut PolicyPass) -> Result<Scoped<Plan>, Failure> {
         let scope = pass.enter(credentials(pass)).await;
-        let scope = pass.record(CREDENTIALS_VALID, scope)?;
+        let mut scope = pass.record(CREDENTIALS_VALID, scope)?;
+        // A request that stayed in force once it is carried out would have two clusters take turns for ever.
+        pass.status.adopted_from.take_if(|done| Some(&*done) != scope.owner.predecessor.as_ref());
+        scope.owner.predecessor.take_if(|_| pass.status.adopted_from.is_some());
         let plan = plan_sync(pass, &scope).await.or_else(|failure| {
             let is_about_tokens = failure.reason == Some(TOKENS_READY.false_reason);
             pass.record(if is_about_tokens { TOKENS_READY } else { POLICY_SYNCED }, Err(failure))
@@ -45,6 +48,7 @@ impl Managed for CloudflareAccessPolicy {
     async fn apply(pass: &mut PolicyPass, Scoped(scope, plan): Scoped<Plan>) -> Result<Next, Failure> {
         pass.settle(&scope).await?;
         let renewal = apply::sync(pass, &scope, &plan).await?;
+        pass.status.adopted_from = pass.predecessor();
         Ok(pass.next(&scope, renewal.map(|due| due.duration_since(pass.context.now()).unsigned_abs())))
     }
 

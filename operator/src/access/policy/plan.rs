@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flaregate_shared::api::{CloudflareAccessPolicySpec, CloudflareAccessPolicyStatus, given};
+use flaregate_shared::model::annotations::ADOPT_FROM;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -65,10 +66,14 @@ pub fn plan(
     let existing = find(spec, given(&status.policy_id), owner, &observed.policies)
         .map_err(|failure| failure.with_reason(POLICY_SYNCED.false_reason))?;
     let twins = observed.policies.iter().filter(|policy| ownership(owner, policy) == Ownership::Ours);
+    let twins: Vec<_> = twins.filter(|policy| Some(*policy) != existing).cloned().collect();
+    // Applications move from the object's own first policy to the inherited one only once the object is Ready.
+    let is_in_use = (owner.predecessor.is_some() || status.adopted_from.is_some())
+        && twins.iter().any(|twin| twin.fields.get("app_count").as_u64() > Some(0));
     Ok(Plan {
         update: existing.is_some_and(|policy| differs(&policy.fields, &body, observed.default_session.as_deref())),
-        surplus_policies: twins.filter(|policy| Some(*policy) != existing).cloned().collect(),
-        surplus_tokens: tokens.surplus(&token_plans),
+        surplus_policies: if is_in_use { Vec::new() } else { twins },
+        surplus_tokens: if is_in_use { Vec::new() } else { tokens.surplus(&token_plans) },
         existing: existing.cloned(),
         body: Some(body),
         tokens: token_plans,
@@ -82,7 +87,7 @@ pub fn removal(status: &CloudflareAccessPolicyStatus, owner: &Owner, observed: &
     let is_ours = |policy: &&Arc<RemotePolicy>| match ownership(owner, policy) {
         Ownership::Ours => true,
         Ownership::Unmarked => owner.may_adopt && given(&status.policy_id) == Some(&policy.id),
-        Ownership::Foreign => false,
+        Ownership::Inherited | Ownership::Foreign => false,
     };
     Plan {
         surplus_policies: observed.policies.iter().filter(is_ours).cloned().collect(),
@@ -102,14 +107,23 @@ fn find<'a>(
     policies: &'a [Arc<RemotePolicy>],
 ) -> Result<Option<&'a Arc<RemotePolicy>>, Failure> {
     let by_id = policies.iter().find(|policy| Some(policy.id.as_str()) == recorded);
-    let found = match by_id.or_else(|| policies.iter().find(|policy| ownership(owner, policy) == Ownership::Ours)) {
+    let marked = |wanted: Ownership| policies.iter().find(|policy| ownership(owner, policy) == wanted);
+    // Before it was told of its predecessor, the object may have made a policy of its own.
+    let found = match marked(Ownership::Inherited).or(by_id).or_else(|| marked(Ownership::Ours)) {
         None if owner.may_adopt => {
             only("policy", &spec.name, policies.iter().filter(|policy| policy.fields.text("name") == spec.name))?
         }
         found => found,
     };
-    if let Some(policy) = found {
-        owner.may_take(ownership(owner, policy), "policy", policy.fields.text("name"), &policy.id)?;
+    match (found, &owner.predecessor) {
+        (Some(policy), _) => owner.may_take("policy", policy.fields.text("name"), &policy.id)?,
+        (None, Some(id)) => {
+            return Err(Failure::new(format!(
+                "no Access policy has the marker of {id}. Fix: correct {}, or remove it to have a new policy created",
+                ADOPT_FROM.key
+            )));
+        }
+        (None, None) => {}
     }
     Ok(found)
 }

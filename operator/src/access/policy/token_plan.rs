@@ -15,6 +15,9 @@ use crate::access::owner::{Owner, Ownership};
 use crate::base::Failure;
 use crate::cloudflare::RemoteToken;
 
+/// The least time for which callers can go on with the secret that a predecessor gave them.
+const HANDOVER_OVERLAP: Duration = Duration::from_hours(24);
+
 /// What a token's Secret holds, short of the secret itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stored {
@@ -22,6 +25,8 @@ pub struct Stored {
     pub client_id: Option<String>,
     /// Why the Secret cannot take a new secret.
     pub obstacle: Option<Failure>,
+    /// The Secret has no owner yet: it was copied from the cluster that the token is taken from.
+    pub is_copy: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +40,8 @@ pub struct TokenPlan {
     pub renew: bool,
     /// The secret is lost or unwanted.
     pub rotate: bool,
+    /// The Secret is a copy that holds this token, and becomes ours.
+    pub takes_secret: bool,
     pub lifetime: Duration,
     pub overlap: Duration,
     /// Why the token is left as it is.
@@ -66,8 +73,9 @@ impl Tokens<'_> {
             existing: self.find(declared, stored)?,
             renew: false,
             rotate: false,
+            takes_secret: false,
             lifetime,
-            overlap,
+            overlap: if self.owner.predecessor.is_some() { overlap.max(HANDOVER_OVERLAP) } else { overlap },
             fault: None,
         };
         let Some(token) = &plan.existing else { return stored.obstacle.clone().map_or(Ok(plan), Err) };
@@ -83,6 +91,8 @@ impl Tokens<'_> {
             || token.expires_at.is_some_and(|expiry| renewal_time(expiry, lifetime) <= self.now);
         if stored.client_id.as_ref() != Some(&token.client_id) {
             (plan.rotate, plan.fault) = (stored.obstacle.is_none(), stored.obstacle.clone());
+        } else {
+            plan.takes_secret = stored.is_copy;
         }
         Ok(plan)
     }
@@ -93,7 +103,11 @@ impl Tokens<'_> {
         let is_stored = |token: &RemoteToken| stored.client_id.as_ref() == Some(&token.client_id);
         // A creation whose answer was lost can leave twins. The one that clients use is kept.
         let named = self.remote.iter().filter(|token| token.name == name);
-        let found = named.min_by_key(|token| (!is_stored(token), !is_recorded(token)));
+        // During a takeover that is the inherited one, which is recorded before it is renamed.
+        let is_used = |token: &RemoteToken| is_stored(token) && owner.predecessor.is_none();
+        let former = owner.formerly_marked(&declared.name);
+        let inherited = self.remote.iter().find(|token| Some(&token.name) == former.as_ref());
+        let found = inherited.or(named.min_by_key(|token| (!is_used(token), !is_recorded(token), !is_stored(token))));
         let found = match found.or_else(|| self.remote.iter().find(|token| is_recorded(token))) {
             None if owner.may_adopt => {
                 only("token", &declared.name, self.remote.iter().filter(|token| token.name == declared.name))?
@@ -101,7 +115,7 @@ impl Tokens<'_> {
             found => found,
         };
         if let Some(token) = found {
-            owner.may_take(owner.of_name(&token.name), "token", &token.name, &token.id)?;
+            owner.may_take("token", &token.name, &token.id)?;
         }
         Ok(found.cloned())
     }
@@ -113,7 +127,7 @@ impl Tokens<'_> {
         let is_ours = |token: &RemoteToken| match self.owner.of_name(&token.name) {
             Ownership::Ours => true,
             Ownership::Unmarked => self.owner.may_adopt && self.recorded.values().any(|id| *id == token.id),
-            Ownership::Foreign => false,
+            Ownership::Inherited | Ownership::Foreign => false,
         };
         self.remote.iter().filter(|token| is_ours(token) && !is_kept(token)).cloned().collect()
     }
@@ -153,7 +167,7 @@ mod tests {
     fn planned(remote: &[Arc<RemoteToken>], client_id: Option<&str>) -> (TokenPlan, Vec<Arc<RemoteToken>>) {
         let declared = json!({"name": "ci", "duration": "100h", "secretRef": {"name": "ci"}});
         let tokens = Tokens { owner: &owner(), remote, recorded: &BTreeMap::new(), now: NOW };
-        let stored = Stored { client_id: client_id.map(Into::into), obstacle: None };
+        let stored = Stored { client_id: client_id.map(Into::into), ..Stored::default() };
         let plan = tokens.plan(&serde_json::from_value(declared).unwrap(), &stored).unwrap();
         (plan.clone(), tokens.surplus(&[plan]))
     }

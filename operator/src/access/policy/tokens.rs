@@ -12,6 +12,7 @@ use flaregate_shared::finding::quoted;
 use flaregate_shared::{Key, Kind};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
@@ -38,10 +39,12 @@ pub async fn observe(pass: &PolicyPass, declared: &ServiceToken) -> Result<Store
     let value = |key: &str| secrets::value(&secret, key).filter(|value| !value.is_empty());
     let is_pending = secret.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(ROTATION_PENDING));
     let is_whole = !is_pending && value(CLIENT_SECRET).is_some();
-    let is_ours = pass.controls(&secret);
+    let is_copy = pass.predecessor().is_some() && secret.owner_references().is_empty();
+    let is_ours = is_copy || pass.controls(&secret);
     Ok(Stored {
         client_id: value(CLIENT_ID).filter(|_| is_whole && is_ours).map(|id| String::from_utf8_lossy(id).into()),
         obstacle: require_writable(pass, &secret).err(),
+        is_copy,
     })
 }
 
@@ -60,6 +63,9 @@ pub async fn provide(pass: &mut PolicyPass, scope: &Scope, plan: &TokenPlan) -> 
     let Some(token) = &plan.existing else { return create(pass, scope, plan).await };
     record(pass, scope, name, &token.id).await?;
     pass.hold(scope, CLAIM, &token.id).await?;
+    if plan.takes_secret {
+        take_secret(pass, &plan.declared).await?;
+    }
     if !plan.renew {
         return Ok(token.expires_at);
     }
@@ -71,6 +77,16 @@ pub async fn provide(pass: &mut PolicyPass, scope: &Scope, plan: &TokenPlan) -> 
     }
     pass.inform("ServiceTokenRenewed", &format!("renewed service token {}", quoted(name))).await;
     Ok(expiry)
+}
+
+async fn take_secret(pass: &PolicyPass, declared: &ServiceToken) -> Result<(), Failure> {
+    let key = secret_key(pass, declared);
+    let Some(copy) = pass.read::<Secret>(&key).await?.filter(|it| it.owner_references().is_empty()) else {
+        return Ok(());
+    };
+    let owners = [owned::owner_reference(Kind::AccessPolicy, &pass.object.metadata)];
+    let patch = json!({"metadata": {"resourceVersion": copy.metadata.resource_version, "ownerReferences": owners}});
+    Ok(pass.context.cluster.typed::<Secret>(&key, Verb::Merge(patch)).await.map(drop)?)
 }
 
 async fn create(pass: &mut PolicyPass, scope: &Scope, plan: &TokenPlan) -> Result<Option<Timestamp>, Failure> {

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use flaregate_shared::Key;
 use flaregate_shared::api::{PendingTunnel, TunnelIdentity, given};
 use flaregate_shared::finding::quoted;
-use flaregate_shared::model::annotations::ADOPT_EXISTING;
+use flaregate_shared::model::annotations::{ADOPT_EXISTING, ADOPT_FROM};
 use flaregate_shared::model::gateway::tunnel_domain;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
@@ -19,6 +19,7 @@ use crate::base::{Failure, sha256_hex};
 use crate::cloudflare::{self, Api, ConnectorToken, RemoteTunnel};
 use crate::cluster::claims::{Claim, Claimant};
 use crate::control::{Action, Change, Session, Summary};
+use crate::document::holder::Holder;
 
 /// Every attempt whose answer was lost leaves a digest, since any of them may still land.
 const MOST_DIGESTS: usize = 16;
@@ -61,8 +62,9 @@ fn decide(
         (.., Some(adopter)) => return Plan::Adopt(tunnel, adopter),
         (.., None) => Failure::new(format!(
             "{subject} exists at Cloudflare, and nothing shows that it is this object's. Fix: choose another name, or \
-             set {}: \"true\" to take it over, which replaces its whole configuration",
-            ADOPT_EXISTING.key
+             set {}: \"true\" to take it over, which replaces its whole configuration. If another cluster has it, set \
+             {} to the status.ownerId of the CloudflareTunnel there instead",
+            ADOPT_EXISTING.key, ADOPT_FROM.key
         )),
     };
     Plan::Refuse(tunnel, failure)
@@ -111,7 +113,8 @@ pub async fn plan(pass: &TunnelPass, Session { api, account_id, .. }: &Session) 
             held.tunnel_id, held.account_id
         )));
     }
-    let adopter = (ADOPT_EXISTING.opted_in(&pass.object.metadata) == Ok(true)).then(|| pass.key.clone());
+    let consents = ADOPT_EXISTING.opted_in(&pass.object.metadata) == Ok(true) || predecessor(pass).is_some();
+    let adopter = consents.then(|| pass.key.clone());
     let found = observe(pass, api, account_id).await?;
     Ok(found.map_or_else(|| when_absent(&pass.object.spec.tunnel, account_id), |found| decide(found, adopter)))
 }
@@ -252,6 +255,11 @@ async fn note_intent(pass: &mut TunnelPass, account: &str, name: &str, digest: O
 
 pub fn claim(pass: &TunnelPass, account: &str, id: &str) -> Claim {
     Claim::tunnel(&pass.context.installation_namespace(), &pass.object.metadata, account, id)
+        .succeeding(predecessor(pass).as_deref())
+}
+
+fn predecessor(pass: &TunnelPass) -> Option<String> {
+    Holder::of(pass, &pass.object).ok()?.predecessor().map(str::to_owned)
 }
 
 /// The id in the status, unless it belongs to an account that the spec has left.

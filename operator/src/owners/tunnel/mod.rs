@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use flaregate_shared::api::{CloudflareTunnel, CloudflareTunnelStatus, Cloudflared, given};
 use flaregate_shared::credentials::Credentials;
+use flaregate_shared::model::annotations::ADOPT_FROM;
 use flaregate_shared::model::gateway::tunnel_domain;
 use flaregate_shared::{Object, Rule, rules};
 pub use identity::locally_managed;
@@ -25,6 +26,7 @@ use crate::control::{
     Action, CREDENTIALS_VALID, Change, ConditionType, Managed, ManagedPass, Next, Pass, Session, Summary, conditions,
     stored_as,
 };
+use crate::document::holder::{Holder, MOVE_PENDING, TAKEN_OVER};
 use crate::plane::Layout;
 
 const TUNNEL_READY: ConditionType = ConditionType::new("TunnelReady", "TunnelError");
@@ -75,6 +77,9 @@ impl Managed for CloudflareTunnel {
         let connectors = Connectors::observe(pass, pods(pass)).await;
         let recorded = pass.status.tunnel_id.clone().unwrap_or_default();
         let rotates = rotation::is_due(pass);
+        let holder = Holder::of(pass, &pass.object)?;
+        (pass.status.owner_id, pass.status.names_owner) = (Some(holder.id), holder.is_named.then_some(true));
+        pass.status.adopted_from.take_if(|done| Some(&*done) != holder.request.as_ref());
         let last = last_check(pass, &recorded, &dependency_hash(pass, &session, &connectors));
         let (check, id) = match last.filter(|_| !suspects_token(pass, &connectors)) {
             Some(deployed) => (Check::Cheap(deployed), Some(recorded)),
@@ -93,6 +98,13 @@ impl Managed for CloudflareTunnel {
         let pipeline = match id {
             Some(id) => Some(pass.memory.plan(pass, session.tunnel(&id), connectors, Some(&pass.object)).await),
             None => None,
+        };
+        let (check, pipeline) = match pipeline.as_ref().and_then(|plan| obstacle(&check, plan)) {
+            Some(failure) => {
+                pass.memory.documents.distrust(pass, &pass.status.tunnel_id.clone().unwrap_or_default());
+                (Check::Full(pass.record(CONFIGURATION_SYNCED, Err(failure))), None)
+            }
+            None => (check, pipeline),
         };
         Ok(Plan { name: pass.object.spec.tunnel.locator().1.to_owned(), session, check, pipeline, rotates })
     }
@@ -120,12 +132,19 @@ impl Managed for CloudflareTunnel {
         let Some(plan) = pipeline else { return held.map(|()| Next::Resync) };
         // A rotation that the pods cannot follow would leave them unable to reconnect.
         let is_followed = matches!(step, PodStep::Apply(_)) && plan.connectors.can_be_written(pass);
-        let rotated = if rotates && is_followed { rotation::rotate(pass, &plan.tunnel).await } else { Ok(()) };
+        let rotated = if rotates && is_followed && plan.failure().is_none() {
+            rotation::rotate(pass, &plan.tunnel).await
+        } else {
+            Ok(())
+        };
         let (owners, plain, id) = (pass.memory.clone(), Pass::clone(pass), plan.tunnel.id.clone());
         let Outcome { document, pods, switch, uptake, connectors } =
             Box::pin(owners.apply(&plain, plan, Some(pass), step)).await;
         let synced = pass.record(CONFIGURATION_SYNCED, document);
         held?;
+        if synced.is_ok() {
+            pass.status.adopted_from = Holder::of(pass, &pass.object)?.request;
+        }
         let pods = pods.and(rotated);
 
         if is_full {
@@ -177,6 +196,9 @@ impl From<Plan> for Summary {
         let rotation = rotated.map(|plan| Change::new(Action::Rotate, "tunnel", &name, Some(&plan.tunnel.id)));
         let own = match check {
             Check::Cheap(_) => Self::default(),
+            Check::Full(Err(Failure { reason: Some(TAKEN_OVER | MOVE_PENDING), message, .. })) => {
+                Self::new([], [message])
+            }
             Check::Full(identity) => identity.map_or_else(Self::from, |plan| plan.summary(&name)),
         };
         let document = pipeline.map(|plan| plan.summary(&name)).unwrap_or_default();
@@ -208,6 +230,12 @@ fn pods(pass: &TunnelPass) -> Pods {
         proxy: (spec.is_proxied() || pass.object.is_proxy_in_use()).then_some(proxy),
         autoscaling: None,
     }
+}
+
+/// Why neither the tunnel nor the pods may be touched: it is another cluster's, or that could not be ruled out.
+fn obstacle(check: &Check, plan: &pipeline::Plan) -> Option<Failure> {
+    let is_adoption = matches!(check, Check::Full(Ok(identity::Plan::Adopt(..))));
+    plan.failure().filter(|it| is_adoption || matches!(it.reason, Some(TAKEN_OVER | MOVE_PENDING))).cloned()
 }
 
 /// Settings that admission would refuse are not rendered.
@@ -256,7 +284,7 @@ fn until_full_pass(pass: &TunnelPass) -> Option<Duration> {
 fn dependency_hash(pass: &TunnelPass, session: &Session, connectors: &Connectors) -> String {
     let (tunnel, secret) = (&pass.object.metadata, &session.secret);
     let credentials = (&session.account_id, &secret.uid, &secret.resource_version);
-    let requests = [rotation::request(&pass.object)];
+    let requests = [rotation::request(&pass.object), ADOPT_FROM.get(tunnel)];
     let all = serde_json::json!([tunnel.uid, tunnel.generation, requests, credentials, connectors.versions()]);
     sha256_hex(all.to_string())
 }

@@ -13,6 +13,7 @@ use crate::base::Failure;
 use crate::cloudflare::PrivateRoute;
 use crate::connectors::{existing_layout, running_pods, stop};
 use crate::control::{Action, Change, Session, Summary, sync};
+use crate::document::holder::Holder;
 use crate::plane::Layout;
 
 const DRAIN_POLL: Duration = Duration::from_secs(2);
@@ -42,7 +43,7 @@ pub async fn plan(pass: &TunnelPass) -> Result<Option<Plan>, Failure> {
     let session = pass.connect_any(candidates.collect(), account).await?;
 
     // The usual case asks Cloudflare nothing more once the connectors drain, as it is repeated for as long as they do.
-    let doomed = match identity::claimed_id(pass, &session.account_id).await?.filter(|_| pending.is_none()) {
+    let mut doomed = match identity::claimed_id(pass, &session.account_id).await?.filter(|_| pending.is_none()) {
         Some(id) => Some((id, pass.status.tunnel_name.clone().unwrap_or_default())),
         None => identity::own_tunnel(pass, &session).await?.map(|found| (found.id, found.name)),
     };
@@ -53,7 +54,11 @@ pub async fn plan(pass: &TunnelPass) -> Result<Option<Plan>, Failure> {
     if let Some((id, _)) = &doomed
         && (running.is_some() || running_pods(pass, &layout).await?.is_empty())
     {
-        obstacle = routed(id, &session.api.private_routes(&session.account_id, id).await?);
+        if is_anothers(pass, &session, id).await? {
+            doomed = None;
+        } else {
+            obstacle = routed(id, &session.api.private_routes(&session.account_id, id).await?);
+        }
     }
     Ok(Some(Plan { session, doomed, obstacle, layout, running }))
 }
@@ -81,7 +86,10 @@ pub async fn apply(
             DRAIN_POLL,
         ));
     }
-    if let Some((id, _)) = &doomed {
+    // It may have been taken over while the connectors drained.
+    if let Some((id, _)) = &doomed
+        && !is_anothers(pass, &session, id).await?
+    {
         api.delete_tunnel(account, id).await?;
         if api.tunnel(account, id).await?.is_some() {
             return Err(Failure::new(format!("Cloudflare still reports tunnel {id} after deleting it")));
@@ -93,6 +101,11 @@ pub async fn apply(
         Some(id) => identity::claim(pass, account, id).release(&pass.context.cluster).await,
         None => Ok(()),
     }
+}
+
+/// Whether the tunnel has moved to another cluster, or is yet to come from one.
+async fn is_anothers(pass: &TunnelPass, session: &Session, id: &str) -> Result<bool, Failure> {
+    Ok(Holder::of(pass, &pass.object)?.is_stranger_to(&session.api.tunnel_document(&session.account_id, id).await?))
 }
 
 impl From<Plan> for Summary {

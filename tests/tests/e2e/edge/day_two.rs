@@ -1,4 +1,4 @@
-//! What visitors notice of a new token: nothing. And what cloudflared makes of the added settings.
+//! What visitors notice of a new token or a new cluster: nothing. And what cloudflared makes of the added settings.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -95,4 +95,63 @@ async fn pod_settings_pass_as_restricted_and_cloudflared_takes_every_origin_opti
     sandbox.apply(fixture::namespace("strict").label("pod-security.kubernetes.io/enforce", "restricted")).await.ok();
     let pod = Manifest(json!({"apiVersion": "v1", "kind": "Pod", "spec": pod})).name("pod").namespace("strict");
     sandbox.dry_run(pod).await.ok();
+}
+
+/// One test for both modes, since each holds two of the few clusters that may run at once.
+#[tokio::test]
+async fn a_move_to_another_cluster_loses_no_request_and_keeps_members_logged_in() {
+    for mode in [Mode::Quic, Mode::Proxied] {
+        Box::pin(move_between_clusters(mode)).await;
+    }
+}
+
+async fn move_between_clusters(mode: Mode) {
+    const WIKI: &str = "https://wiki.example.com";
+    let wiki = fixture::route_for("wiki", "wiki.example.com").annotation("cfgate.io/access-policies", "staff");
+    let routes = vec![fixture::route(), wiki];
+    let RunningTunnel { sandbox: old, edge, visitor, connector } =
+        &RunningTunnel::with(mode.tunnel(), [routes.clone(), vec![fixture::access_policy()]].concat()).await;
+    old.wait_for_reason("HTTPRoute", "wiki", "AccessProtected", "Protected").await;
+    let member = visitor.with_jwt(&edge.jwt(&old.account.app_covering("wiki.example.com", "/").unwrap().aud).await);
+    answers(&member, WIKI, 200).await;
+    answers(visitor, APP, 200).await;
+
+    let named = [mode.tunnel(), fixture::dns(), fixture::access_policy()];
+    let addresses = [("CloudflareTunnel", "t"), ("CloudflareDNS", "d"), ("CloudflareAccessPolicy", "staff")];
+    let mut manifests =
+        [vec![fixture::secret(), fixture::class(), fixture::gateway(), fixture::service()], routes].concat();
+    for (manifest, (kind, name)) in named.into_iter().zip(addresses) {
+        let former = old.get(kind, name).await["status"]["ownerId"].take();
+        manifests.push(manifest.annotation("cfgate.io/adopt-from", former.as_str().unwrap()));
+    }
+    let api = format!("--cloudflare-api-url={}", old.cloudflare_url());
+    let new = Sandbox::builder().operator_flag(&api).start().await;
+
+    let (steady, mut pod) = (Steady::default(), None);
+    let moving = async {
+        new.apply(manifests).await.ok();
+        edge.echo(&new, "web").await;
+        new.wait_for_reason("HTTPRoute", "wiki", "AccessProtected", "Protected").await;
+        new.wait_until_ready("CloudflareDNS", "d").await;
+        pod = Some(edge.run_pod(&new, CONNECTORS).await);
+        steady.some_rounds().await;
+
+        // In either mode, the old cluster would have to write the document for this.
+        let late = fixture::route_for("late", "late.example.org");
+        old.apply(late.annotation("cfgate.io/access-required", "default/none")).await.ok();
+        old.wait_for_reason("CloudflareTunnel", "t", "Ready", "TakenOver").await;
+        steady.some_rounds().await;
+        old.delete("CloudflareDNS", "d").await;
+        old.wait_until_gone("CloudflareDNS", "d").await;
+        old.delete("CloudflareTunnel", "t").await;
+        old.wait_for("Deployment", CONNECTORS, |deployment| deployment["spec"]["replicas"] == 0).await;
+        assert!(connector.stop().await.success());
+        old.wait_until_gone("CloudflareTunnel", "t").await;
+        old.delete("HTTPRoute", "wiki").await;
+        old.delete("CloudflareAccessPolicy", "staff").await;
+        old.wait_until_gone("CloudflareAccessPolicy", "staff").await;
+    };
+    steady.during(&[(visitor, APP, 200), (&member, WIKI, 200), (visitor, WIKI, 403)], moving).await;
+    assert_eq!([old.account.tunnels().len(), old.account.apps().len(), old.account.policies().len()], [1; 3]);
+    println!("{mode:?}: {} rounds, no request lost", steady.0.get());
 }

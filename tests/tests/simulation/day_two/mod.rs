@@ -1,5 +1,6 @@
 //! Pausing, adopting by id, rotating and moving between clusters, and what their scenarios share.
 
+mod clusters;
 mod pause;
 mod tunnels;
 

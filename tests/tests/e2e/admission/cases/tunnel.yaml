@@ -207,3 +207,12 @@ cases:
         cloudflared:
           topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, matchLabelKeys: []}]
     fill: [/spec/cloudflared/topologySpreadConstraints/0/matchLabelKeys, 50000]
+  - name: a predecessor in another cluster
+    expect: admitted
+    patch:
+      metadata:
+        annotations: {cfgate.io/adopt-from: 11111111-1111-1111-1111-111111111111/22222222-2222-2222-2222-222222222222}
+  - name: a predecessor by its name
+    expect: refused
+    patch:
+      metadata: {annotations: {cfgate.io/adopt-from: edge/main}}
