@@ -270,12 +270,16 @@ spec:
                     description: API group of the target.
                     enum:
                     - gateway.networking.k8s.io
+                    - networking.k8s.io
                     type: string
                   kind:
-                    description: Kind of the target.
+                    description: >-
+                      Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
+                      addition.
                     enum:
                     - Gateway
                     - HTTPRoute
+                    - Ingress
                     type: string
                   name:
                     description: Name of the target.
@@ -307,12 +311,16 @@ spec:
                       description: API group of the target.
                       enum:
                       - gateway.networking.k8s.io
+                      - networking.k8s.io
                       type: string
                     kind:
-                      description: Kind of the target.
+                      description: >-
+                        Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
+                        addition.
                       enum:
                       - Gateway
                       - HTTPRoute
+                      - Ingress
                       type: string
                     name:
                       description: Name of the target.
@@ -364,12 +372,16 @@ spec:
                           description: API group of the target.
                           enum:
                           - gateway.networking.k8s.io
+                          - networking.k8s.io
                           type: string
                         kind:
-                          description: Kind of the target.
+                          description: >-
+                            Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
+                            addition.
                           enum:
                           - Gateway
                           - HTTPRoute
+                          - Ingress
                           type: string
                         name:
                           description: Name of the target.
@@ -484,12 +496,16 @@ spec:
                           description: API group of the target.
                           enum:
                           - gateway.networking.k8s.io
+                          - networking.k8s.io
                           type: string
                         kind:
-                          description: Kind of the target.
+                          description: >-
+                            Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
+                            addition.
                           enum:
                           - Gateway
                           - HTTPRoute
+                          - Ingress
                           type: string
                         name:
                           description: Name of the target.
@@ -634,12 +650,16 @@ spec:
                           description: API group of the target.
                           enum:
                           - gateway.networking.k8s.io
+                          - networking.k8s.io
                           type: string
                         kind:
-                          description: Kind of the target.
+                          description: >-
+                            Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
+                            addition.
                           enum:
                           - Gateway
                           - HTTPRoute
+                          - Ingress
                           type: string
                         name:
                           description: Name of the target.

@@ -233,8 +233,8 @@ spec:
                     type: array
                   gatewayRoutes:
                     description: >-
-                      Publishes the hostnames of admitted HTTPRoutes. Without this block, no route is
-                      read.
+                      Publishes the hostnames of admitted routes and Ingresses. Without this block,
+                      no route is read.
                     properties:
                       annotationFilter:
                         description: "Only routes with this annotation: key=value, or a bare key for any value."

@@ -2338,7 +2338,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               connectedRouteCount:
-                description: HTTPRoutes that have a rule in the tunnel.
+                description: Routes and Ingresses that have a rule in the tunnel.
                 format: int32
                 type: integer
               lastFullReconcileTime:

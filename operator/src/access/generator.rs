@@ -1,4 +1,4 @@
-//! Keeps a CloudflareAccessApplication for each HTTPRoute with `cfgate.io/access-policies`.
+//! Keeps a CloudflareAccessApplication for each HTTPRoute or Ingress with `cfgate.io/access-policies`.
 //!
 //! That object does the rest, as one that a person wrote would. The route requires it from its first moment, and so
 //! answers 503 until it is in place.
@@ -60,7 +60,8 @@ impl Controller for Generator {
 
 fn plan(pass: &Pass) -> Option<Step> {
     let snapshot = pass.context.cache.read();
-    let (route, stored) = (snapshot.route(&pass.key), snapshot.application(&generated_key(pass.kind, &pass.key)));
+    let (route, stored) =
+        (snapshot.route_of(pass.kind, &pass.key), snapshot.application(&generated_key(pass.kind, &pass.key)));
     // Its removal brings another pass.
     if stored.is_some_and(|stored| stored.metadata.deletion_timestamp.is_some()) {
         return None;
@@ -73,7 +74,7 @@ fn plan(pass: &Pass) -> Option<Step> {
         };
         return stored.filter(|stored| !is_slip && is_ours(stored)).map(|stored| Step::Delete((**stored).clone()));
     };
-    let mut wanted = login.application(&route.key);
+    let mut wanted = login.application(route.kind, &route.key)?;
     // It does not block the route's deletion, for which the operator would need more rights on routes.
     let owner = json!({
         "apiVersion": pass.kind.resource().api_version,

@@ -38,7 +38,8 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
         Registration::new(Kind::ClassConfig, Arc::new(ClassConfigs(owners.clone()))),
         Registration::new(Kind::Gateway, Arc::new(Gateways { owners, statuses: statuses.clone() })),
         Registration { workers: DNS_WORKERS, waits_out_bursts: true, ..managed::<CloudflareDns>(records) },
-        Registration { name: "login".to_owned(), ..Registration::new(Kind::HttpRoute, Arc::new(access::Generator)) },
+        logins(Kind::HttpRoute),
+        logins(Kind::Ingress),
         managed::<CloudflareAccessPolicy>(access.clone()),
         managed::<CloudflareAccessApplication>(access),
         Registration::new(Kind::Secret, Arc::new(Retention)),
@@ -48,6 +49,10 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
         .map(|kind| Registration { name: DELIVERY.to_owned(), ..Registration::new(kind, deliveries.clone()) });
     let reported = reported.map(|kind| Registration::new(kind, statuses.clone()));
     Arc::new(Controllers::new(own.into_iter().chain(reported).chain(delivered)))
+}
+
+fn logins(kind: Kind) -> Registration {
+    Registration { name: "login".to_owned(), ..Registration::new(kind, Arc::new(access::Generator)) }
 }
 
 fn managed<K: Managed>(memory: Arc<K::Memory>) -> Registration {

@@ -9,6 +9,7 @@ use flaregate_shared::dns::tunnel_reference;
 use flaregate_shared::model::annotations::ACCESS_POLICY;
 use flaregate_shared::model::backend_tls::BackendTlsPolicy;
 use flaregate_shared::model::gateway::Gateway;
+use flaregate_shared::model::ingress::IngressClass;
 use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::model::route::Route;
 use flaregate_shared::routing::{PlaneId, former_tunnels, shadow, tunnels_left};
@@ -73,6 +74,11 @@ impl Spread<'_> {
         let (snapshot, key) = (self.snapshot, object.key());
         self.wake(object.kind(), &key);
         self.woken.extend(secrets(object));
+        // These decide whether some names are one namespace's alone.
+        if matches!(object.kind(), Kind::Gateway | Kind::ListenerSet | Kind::Namespace) {
+            let ours = snapshot.routes_about(&Mention::CatchAll).filter(|route| snapshot.class_of(route).is_some());
+            ours.for_each(|route| self.touch_route(route));
+        }
         match object {
             Object::Route(route) => self.touch_route(route),
             Object::Gateway(gateway) => {
@@ -88,6 +94,7 @@ impl Spread<'_> {
                     self.wake_shadowed_beside(gateway);
                 }
             }
+            Object::IngressClass(class) => self.touch_ingress_class(&key, class),
             Object::ClassConfig(_) => self.touch_planes(),
             Object::GatewayConfig(_) => {
                 let naming =
@@ -161,7 +168,7 @@ impl Spread<'_> {
                 self.wake(Kind::ClassConfig, &key);
             }
             // Others write these statuses too, and may have dropped ours.
-            _ if new.kind().group() == GATEWAY_GROUP => self.wake(new.kind(), &key),
+            _ if new.kind().group() == GATEWAY_GROUP || new.kind() == Kind::Ingress => self.wake(new.kind(), &key),
             (Object::Tunnel(old), Object::Tunnel(new)) => {
                 if (old.tunnel_id(), old.account_id()) != (new.tunnel_id(), new.account_id()) {
                     self.touch_tunnel_users(&key);
@@ -209,11 +216,14 @@ impl Spread<'_> {
         for parent in route.parent_keys() {
             self.wake(parent.0, parent.1);
             // A route of another kind may have lost a hostname to this one, or be getting it back.
-            for kind in Kind::ROUTES.into_iter().filter(|kind| *kind != route.kind) {
-                if self.contested.insert((kind, parent.0, parent.1.clone())) {
-                    snapshot
-                        .routes_about(&Mention::ParentOf(kind, parent))
-                        .for_each(|other| self.wake(kind, &other.key));
+            let behind = snapshot.gateway_behind(parent).filter(|_| parent.0 == Kind::IngressClass);
+            let holder = behind.map_or(parent, |gateway| (Kind::Gateway, &gateway.key));
+            for kind in Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol() != Some(route.protocol)) {
+                if self.contested.insert((kind, holder.0, holder.1.clone())) {
+                    let ways = snapshot.ways_to(holder.0, holder.1);
+                    let others =
+                        ways.iter().flat_map(|(way, key)| snapshot.routes_about(&Mention::ParentOf(kind, (*way, key))));
+                    others.for_each(|other| self.wake(kind, &other.key));
                 }
             }
         }
@@ -243,10 +253,13 @@ impl Spread<'_> {
             return;
         }
         let has_login =
-            |it: &Route| it.access_required.is_some() || snapshot.applications_targeting(&it.key).next().is_some();
+            |it: &Route| it.access_required.is_some() || snapshot.applications_targeting(it).next().is_some();
         let others = snapshot.routes_about(&Mention::Hostname(Some(hostname)));
         let (is_protecting, others) = (has_login(route), Vec::from_iter(others));
-        for other in others.into_iter().filter(|other| other.key != route.key && (is_protecting || has_login(other))) {
+        for other in others
+            .into_iter()
+            .filter(|other| (other.kind, &other.key) != (route.kind, &route.key) && (is_protecting || has_login(other)))
+        {
             self.touch_route(other);
         }
     }
@@ -259,6 +272,20 @@ impl Spread<'_> {
         former_tunnels(gateway, snapshot).for_each(|tunnel| self.wake(Kind::Tunnel, tunnel));
         snapshot.sets_naming(&gateway.key).for_each(|set| self.wake(Kind::ListenerSet, &set.key));
         snapshot.routes_on([&gateway.key]).for_each(|route| self.touch_route(route));
+    }
+
+    /// Any class, ours or not, may take the Ingresses that name none from the default class, or leave them to it.
+    fn touch_ingress_class(&mut self, key: &Key, class: &IngressClass) {
+        let snapshot = self.snapshot;
+        let defaults = snapshot.ingress_classes().map(|(_, other)| &**other).filter(|other| other.is_default);
+        let concerned = defaults.filter(|_| class.is_default).chain([class]).filter(|it| snapshot.answers_to(it));
+        let gateways = concerned.filter_map(|it| snapshot.gateway(it.gateway.as_ref().ok()?));
+        gateways.for_each(|gateway| self.touch_gateway(gateway));
+        for named in [key, &IngressClass::unnamed()] {
+            snapshot
+                .routes_about(&Mention::Object(Kind::IngressClass, named))
+                .for_each(|route| self.touch_route(route));
+        }
     }
 
     /// Wakes the class that the Gateway holds, and the Gateways that may be waiting for its tunnel or its quota.
@@ -327,7 +354,7 @@ impl Spread<'_> {
         // What it holds decides who else may have those hostnames. A generated one is also its route's to repair.
         for (_, target) in target_references(application).iter().filter(|(_, target)| target.to != Kind::Gateway) {
             self.wake(target.to, &target.target);
-            if let Some(route) = self.snapshot.route(&target.target) {
+            if let Some(route) = self.snapshot.route_of(target.to, &target.target) {
                 route.hostnames.iter().for_each(|hostname| self.touch_neighbours(route, hostname));
             }
         }

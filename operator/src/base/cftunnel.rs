@@ -17,7 +17,7 @@ use super::metrics::{Durations, Labels, saturate};
 /// A plane's routes, and their references that do not resolve, for each of [`Kind::ROUTES`].
 pub type Tally = [(usize, usize); Kind::ROUTES.len()];
 
-const ROUTE_TYPES: [&str; Kind::ROUTES.len()] = ["http", "grpc"];
+const ROUTE_TYPES: [&str; Kind::ROUTES.len()] = ["http", "grpc", "ingress"];
 
 #[derive(Default)]
 pub struct Series {

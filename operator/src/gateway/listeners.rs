@@ -52,7 +52,7 @@ impl Listeners<'_> {
                 items(stored, "listeners").find(|stored| stored.get("name").is_some_and(|name| *name == listener.name));
             let kinds = served
                 .iter()
-                .filter(|kind| listener.takes(**kind))
+                .filter(|kind| listener.takes(**kind) && (**kind != Kind::Ingress || listener.lists(**kind)))
                 .map(|kind| json!({"group": kind.group(), "kind": kind.name()}));
             let verdicts = self.verdicts(listener, programmed);
             json!({
@@ -140,7 +140,8 @@ impl Listeners<'_> {
     fn attached_routes(&self) -> HashMap<&str, usize> {
         let own = (self.holder.kind(), self.holder.key());
         let mut counts = HashMap::new();
-        for route in self.snapshot.routes_about(&Mention::Object(own.0, own.1)) {
+        let ways = self.snapshot.ways_to(own.0, own.1);
+        for route in ways.iter().flat_map(|(kind, key)| self.snapshot.routes_about(&Mention::Object(*kind, key))) {
             let binding = Binding::of(route, self.snapshot);
             let here = binding
                 .attachments

@@ -1,10 +1,11 @@
-//! The status of our GatewayClasses, Gateways, ListenerSets, routes and BackendTLSPolicies.
+//! The status of our GatewayClasses, Gateways, ListenerSets, routes, Ingresses and BackendTLSPolicies.
 //!
 //! Each is a pure function of the snapshot and of the few [`Facts`] that it does not hold.
 
 mod backend_tls;
 mod class;
 mod facts;
+mod ingress;
 mod listeners;
 mod moves;
 mod parents;

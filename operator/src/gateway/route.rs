@@ -8,12 +8,14 @@ use flaregate_shared::model::annotations::ACCESS_POLICY;
 use flaregate_shared::model::path::PathMatch;
 use flaregate_shared::model::route::{ParentRef, Route};
 use flaregate_shared::routing::{Attachment, Binding, Reason, shadow};
-use flaregate_shared::{ApiGroup, Finding, Rule, Snapshot};
+use flaregate_shared::{ApiGroup, Finding, Kind, Rule, Snapshot};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, Statuses, items, moves, stored_conditions, with_entries};
+use super::{
+    ACCEPTED, ParentStatus, RESOLVED_REFS, Report, Statuses, ingress, items, moves, stored_conditions, with_entries,
+};
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
 use crate::document::{OVERLAPPED, Protection, Published, UNAVAILABLE};
@@ -24,7 +26,7 @@ pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 pub const SHADOWED: &str = "cf.k8s.lex.la/RouteShadowed";
 /// It is there only while it is false.
 pub const PUBLISHED: &str = "HostnamesPublished";
-const ACCESS_PROTECTED: &str = "AccessProtected";
+pub(super) const ACCESS_PROTECTED: &str = "AccessProtected";
 
 pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, now: Timestamp) -> Report {
     let published = &*statuses.published;
@@ -56,15 +58,21 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, no
             verdicts,
         })
     });
-    let version = (route.metadata.generation, now);
-    let stored = route.status();
-    let (former, delays): (Vec<_>, Vec<_>) = former_parents(&binding, &stored, snapshot, now).into_iter().unzip();
-    let status = with_entries(&stored, ("parents", "parentRef"), entries.chain(former).collect(), version, snapshot);
+    let mut entries = Vec::from_iter(entries);
     let denials = binding.attachments.iter().filter_map(|attachment| protection(route, attachment, published));
     events.extend(denials.filter_map(|verdict| match verdict.holds {
         true => (verdict.reason == OVERLAPPED).then_some((EventType::Warning, OVERLAPPED, verdict.message)),
         false => Some((EventType::Warning, UNAVAILABLE, verdict.message)),
     }));
+    if route.kind == Kind::Ingress {
+        ingress::add_events(&mut events, &binding, &entries, snapshot);
+        return Report { status: ingress::status(&binding, &entries, snapshot), events, ..Report::default() };
+    }
+    let version = (route.metadata.generation, now);
+    let stored = route.status();
+    let (former, delays): (Vec<_>, Vec<_>) = former_parents(&binding, &stored, snapshot, now).into_iter().unzip();
+    entries.extend(former);
+    let status = with_entries(&stored, ("parents", "parentRef"), entries, version, snapshot);
     Report { status, events, look_again: delays.into_iter().min(), ..Report::default() }
 }
 
@@ -232,7 +240,10 @@ fn events(binding: &Binding<'_>) -> Vec<(EventType, &'static str, String)> {
     let annotation_faults = [route.ttl.clone().err(), route.proxied.clone().err(), requirement, public_paths];
     let hostname_faults = route.hostname_faults.iter().filter(|fault| fault.rule == Rule::AnnotationValue).cloned();
     let warning = |fault: Finding| {
-        let is_annotation = matches!(fault.rule, Rule::AnnotationValue | Rule::ProtectionMisspelt | Rule::PublicPath);
+        let is_annotation = matches!(
+            fault.rule,
+            Rule::AnnotationValue | Rule::ProtectionMisspelt | Rule::PublicPath | Rule::NginxRestriction
+        );
         let reason = if is_annotation { "InvalidAnnotation" } else { "InvalidOriginTransport" };
         (EventType::Warning, reason, fault.to_string())
     };

@@ -37,9 +37,11 @@ pub fn rule<'a>(document: &'a Value, host: &Hostname, path: &str) -> Option<(usi
 pub fn takes(entry: &Entry<'_>, host: &Hostname, path: &str) -> bool {
     let Match { method, headers, query, .. } = entry.matched;
     let is_plain = method.as_deref().is_none_or(|method| method == "GET") && headers.is_empty() && query.is_empty();
+    let labels = entry.route.labels_of(&entry.hostname).filter(|_| matches!(entry.action, Action::Proxy { .. }));
     // Without the proxy, a denial stands for its match whatever the other conditions are.
     (is_plain || entry.action == Action::Unavailable)
         && entry.hostname.covers(host)
+        && labels.is_none_or(|labels| labels == host.labels())
         && matches_path(entry.path.pattern().as_deref(), path)
 }
 

@@ -49,6 +49,7 @@ pub(crate) enum Predicate {
     Scheme(Scheme),
     Port(u16),
     NotPort(u16),
+    Labels(usize),
     Header(HeaderName, Pattern),
     Query(Box<str>, Pattern),
 }
@@ -60,6 +61,7 @@ impl Predicate {
             Self::Scheme(scheme) => input.scheme == *scheme,
             Self::Port(port) => input.port == *port,
             Self::NotPort(port) => input.port != *port,
+            Self::Labels(count) => input.hostname.split('.').count() == *count,
             Self::Header(name, pattern) => {
                 let mut values = input.headers.get_all(name).iter();
                 match (values.next(), values.next()) {
@@ -107,6 +109,7 @@ impl<'a> Regexes<'a> {
         conditions.extend(matches.scheme.map(Predicate::Scheme));
         conditions.extend(matches.port.map(Predicate::Port));
         conditions.extend(matches.except_ports.iter().copied().map(Predicate::NotPort));
+        conditions.extend(matches.labels.map(Predicate::Labels));
         for (name, value) in &matches.headers {
             let name = name.parse().map_err(|_| format!("{name:?} is no header name"))?;
             conditions.push(Predicate::Header(name, self.value(value)?));

@@ -60,7 +60,7 @@ pub(crate) fn inherited_tunnel<'a>(
         let plane = Plane::of(gateway, snapshot).ok().filter(|_| snapshot.manages(gateway));
         plane.and_then(Plane::tunnel).ok_or("has no tunnel of flaregate's that it may use")
     } else {
-        let route = snapshot.route(&target.target).ok_or_else(|| target.not_found())?;
+        let route = snapshot.route_of(target.to, &target.target).ok_or_else(|| target.not_found())?;
         // Part of a route may be served whatever is wrong with the rest, so only its admission counts.
         let tunnel =
             Binding::of(route, snapshot).attachments.iter().find_map(|it| it.admitting_tunnel().and(it.tunnel()));

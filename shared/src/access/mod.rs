@@ -22,7 +22,8 @@ use crate::{Key, Kind, Reference};
 /// The references to an application's policies, each with its precedence: as given, or its place in the list.
 pub fn policy_references(application: &CloudflareAccessApplication) -> Vec<(Reference, i32)> {
     let key = Key::of(&application.metadata);
-    let from = if is_generated(application) { Kind::HttpRoute } else { Kind::AccessApplication };
+    let route = application.spec.target_ref.as_ref().filter(|_| is_generated(application));
+    let from = route.map_or(Kind::AccessApplication, |route| route.kind.into());
     let entries = application.spec.policy_refs.iter().zip(1..).map(|(entry, place)| {
         let policy = key.resolve(Some(&entry.namespace), &entry.name);
         let field = format!("spec.policyRefs[{}]", place - 1);

@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 
 use super::resolve_targets;
-use crate::api::TargetKind;
 use crate::model::annotations::{ACCESS_POLICIES, ACCESS_REQUIRED};
 use crate::model::route::Route;
 use crate::routing::Entry;
@@ -54,7 +53,8 @@ pub fn required_application(reference: &Reference, entry: &Entry<'_>, snapshot: 
                 format!("{} {} was on {hostname} first, and would get this login too", earlier.kind, earlier.key);
             return unmet(problem, "use another hostname, or have that namespace protect this one");
         }
-        let other = protector.filter(|it| it.application != *name && it.route.key != route.key);
+        let other = protector
+            .filter(|it| it.application != *name && (it.route.kind, &it.route.key) != (route.kind, &route.key));
         return other.map_or(Ok(()), |Protector { route: other, .. }| {
             let problem =
                 format!("{} {} has another login for {hostname}, which can have only one", other.kind, other.key);
@@ -74,9 +74,9 @@ pub fn required_application(reference: &Reference, entry: &Entry<'_>, snapshot: 
         let problem = format!("the targets of CloudflareAccessApplication {name} do not resolve: {why}");
         return unmet(problem, "repair that application");
     }
-    let names_route = super::target_references(application).iter().any(|(written, target)| match written.kind {
-        TargetKind::HttpRoute => target.target == route.key,
-        TargetKind::Gateway => snapshot.gateways_of(route).any(|gateway| gateway.key == target.target),
+    let names_route = super::target_references(application).iter().any(|(_, target)| match target.to {
+        Kind::Gateway => snapshot.gateways_of(route).any(|gateway| gateway.key == target.target),
+        kind => (kind, &target.target) == (route.kind, &route.key),
     });
     if !names_route {
         let problem = format!("CloudflareAccessApplication {name} targets neither this route nor its Gateway");

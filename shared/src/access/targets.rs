@@ -11,7 +11,7 @@ use crate::model::path::PathMatch;
 use crate::model::route::Route;
 use crate::routing::tenancy::{Protector, admitted_routes, earlier_stranger};
 use crate::routing::{Binding, Plane};
-use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
+use crate::{Finding, Hostname, Key, Reference, Rule, Snapshot};
 
 pub const MOST_TARGETS: usize = 64;
 const ROOT: &str = "/";
@@ -153,6 +153,11 @@ fn scope<'a>(
     snapshot: &'a Snapshot,
 ) -> Result<Scope<'a>, Finding> {
     reference.authorize(snapshot)?;
+    if entry.group != reference.to.group() {
+        let problem = format!("the group {} has no kind {}", quoted(&entry.group), reference.to);
+        let fix = format!("set group: {}", reference.to.group());
+        return Err(Finding::new(Rule::AccessTarget, &reference.field, problem, fix));
+    }
     let section = given(&entry.section_name);
     let scope = match entry.kind {
         TargetKind::Gateway => {
@@ -162,9 +167,9 @@ fn scope<'a>(
             let paths = vec![fixed_path.unwrap_or(ROOT)];
             Scope { hostnames: hostnames.map(|hostname| (hostname, is_served)).collect(), paths, route: None }
         }
-        TargetKind::HttpRoute => {
-            let reviewed = reviewed.filter(|route| route.kind == Kind::HttpRoute && route.key == reference.target);
-            let stored = snapshot.route(&reference.target).map(|route| &**route);
+        TargetKind::HttpRoute | TargetKind::Ingress => {
+            let reviewed = reviewed.filter(|route| route.kind == reference.to && route.key == reference.target);
+            let stored = snapshot.route_of(reference.to, &reference.target).map(|route| &**route);
             let route = reviewed.or(stored).ok_or_else(|| reference.not_found())?;
             let binding = Binding::of(route, snapshot);
             let (served, mut named) = (binding.served_hostnames(), BTreeSet::from_iter(&route.hostnames));

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{CloudflareRef, GATEWAY_GROUP, SecretKeys, SecretRef};
+use super::{CloudflareRef, GATEWAY_GROUP, NETWORKING_GROUP, SecretKeys, SecretRef};
 
 /// What to protect and with which policies.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -54,9 +54,9 @@ pub struct CloudflareAccessApplicationSpec {
 pub struct TargetRef {
     /// API group of the target.
     #[serde(default = "gateway_group")]
-    #[schemars(extend("enum" = [GATEWAY_GROUP]))]
+    #[schemars(extend("enum" = [GATEWAY_GROUP, NETWORKING_GROUP]))]
     pub group: String,
-    /// Kind of the target.
+    /// Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate addition.
     pub kind: TargetKind,
     /// Name of the target.
     #[schemars(length(min = 1, max = 253))]
@@ -78,6 +78,7 @@ pub enum TargetKind {
     Gateway,
     #[serde(rename = "HTTPRoute")]
     HttpRoute,
+    Ingress,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

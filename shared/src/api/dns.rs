@@ -140,7 +140,7 @@ pub enum DnsPolicy {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DnsSource {
-    /// Publishes the hostnames of admitted HTTPRoutes. Without this block, no route is read.
+    /// Publishes the hostnames of admitted routes and Ingresses. Without this block, no route is read.
     pub gateway_routes: Option<GatewayRoutesSource>,
     /// Hostnames to publish whatever the routes say. An entry wins over a route with the same hostname.
     #[schemars(length(max = 100))]

@@ -25,6 +25,7 @@ pub use gateway_config::*;
 pub use tunnel::*;
 
 pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
+pub const NETWORKING_GROUP: &str = "networking.k8s.io";
 
 fn enabled() -> bool {
     true

@@ -278,7 +278,7 @@ pub struct CloudflareTunnelStatus {
     pub last_full_reconcile_time: Option<Time>,
     /// Digest of the versions of the Secrets and the Deployment at that check. It holds no Secret data.
     pub lifecycle_dependency_hash: Option<String>,
-    /// HTTPRoutes that have a rule in the tunnel.
+    /// Routes and Ingresses that have a rule in the tunnel.
     pub connected_route_count: Option<i32>,
     /// Access applications that published rules rely on. An entry goes only after its rules are confirmed withdrawn.
     #[schemars(length(max = 256))]

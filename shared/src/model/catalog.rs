@@ -116,6 +116,14 @@ rules! {
         Destination = "destination", Refuse, "An ExternalBackend, or an ExternalName behind the proxy, is a cluster name, or a private address outside `controller.allowedDestinations` (`--allow-destination`).";
         ForeignImage = "foreign-image", Warn, "`image` names cloudflare-tunnel-gateway-controller's proxy. The default image runs in its place.";
     }
+    "Ingress" {
+        IngressClass = "ingress-class", Refuse, "The `parameters` of an IngressClass of ours name no Gateway in a namespace. A warning if the Gateway is not ours.";
+        NginxRestriction = "nginx-restriction", Refuse, "An annotation of ingress-nginx restricts access, or is a snippet that may. An Ingress that is stored with one answers 503.";
+        NginxBehaviour = "nginx-behaviour", Warn, "An annotation of ingress-nginx changes what becomes of requests, and is not read.";
+        IngressCatchAll = "ingress-catch-all", Warn, "A default backend or a rule without a host is not served where other namespaces may have hosts.";
+        IngressWildcard = "ingress-wildcard", Warn, "A wildcard host covers more than one label, because the tunnel has no proxy.";
+        IngressPathPattern = "ingress-path-pattern", Warn, "A path looks like a regular expression or a glob, and is matched as it is written.";
+    }
     "Deletion" {
         DeletionProtected = "deletion-protected", Refuse, "The object has `cfgate.io/deletion-protection`. While the webhook is down, it can be deleted.";
         DeletionUnpublishes = "deletion-unpublishes", Warn, "A Gateway or a CloudflareTunnel serves routes. The message counts their hostnames.";
@@ -137,7 +145,7 @@ rules! {
         H2cOnStockImage = "h2c-on-stock-image", Refuse, "A route needs h2c, and its tunnel runs the stock cloudflared image.";
         AccessRequiredWildcard = "access-required-wildcard", Refuse, "An Access-required route has a wildcard hostname.";
         TunnelOverload = "tunnel-overload", Refuse, "A change would push a tunnel over its rule or size limit, or past its connectors' memory limit. A warning if room is made at the cost of a namespace that takes more.";
-        TooLarge = "too-large", Refuse, "The spec or the metadata holds more than 50,000 values, or a route has more than 20,000 matches on all its hostnames and listeners.";
+        TooLarge = "too-large", Refuse, "The spec or the metadata holds more than 50,000 values, or a route has more than 20,000 matches on all its hostnames and listeners. An Ingress may have 256 hosts, and 2,048 pairs of host and path.";
         GatewayWithoutTunnel = "gateway-without-tunnel", Warn, "A Gateway has no `cfgate.io/tunnel-ref`.";
         IdleListener = "idle-listener", Warn, "A listener admits no route, because of its protocol, kinds or selector, or a conflict.";
         RouteNotAttached = "route-not-attached", Warn, "No listener admits the route, or its Gateway has no tunnel to use.";

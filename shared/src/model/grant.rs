@@ -89,6 +89,16 @@ impl Reference {
     }
 }
 
+impl From<TargetKind> for Kind {
+    fn from(kind: TargetKind) -> Self {
+        match kind {
+            TargetKind::Gateway => Self::Gateway,
+            TargetKind::HttpRoute => Self::HttpRoute,
+            TargetKind::Ingress => Self::Ingress,
+        }
+    }
+}
+
 /// Each entry of `targetRef` and `targetRefs` with the reference that it makes.
 pub fn target_references(application: &CloudflareAccessApplication) -> Vec<(&TargetRef, Reference)> {
     let key = Key::of(&application.metadata);
@@ -96,12 +106,8 @@ pub fn target_references(application: &CloudflareAccessApplication) -> Vec<(&Tar
     let single = spec.target_ref.iter().map(|entry| (entry, "spec.targetRef".to_owned()));
     let listed = spec.target_refs.iter().enumerate().map(|(index, entry)| (entry, format!("spec.targetRefs[{index}]")));
     let references = single.chain(listed).map(|(entry, field)| {
-        let kind = match entry.kind {
-            TargetKind::Gateway => Kind::Gateway,
-            TargetKind::HttpRoute => Kind::HttpRoute,
-        };
         let target = key.resolve(entry.namespace.as_deref(), &entry.name);
-        (entry, Reference::new(field, (Kind::AccessApplication, &key), (kind, &target)))
+        (entry, Reference::new(field, (Kind::AccessApplication, &key), (entry.kind.into(), &target)))
     });
     references.collect()
 }

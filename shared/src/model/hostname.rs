@@ -106,6 +106,11 @@ impl Hostname {
         (below.is_empty() || below.ends_with('.')).then(|| below.matches('.').count())
     }
 
+    /// A wildcard counts as one.
+    pub fn labels(&self) -> usize {
+        self.0.split('.').count()
+    }
+
     /// Of two names that match one request, the one with the greater specificity takes it.
     pub(crate) fn specificity(&self) -> usize {
         self.0.trim_start_matches('*').len()

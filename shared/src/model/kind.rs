@@ -4,7 +4,7 @@ use std::fmt;
 
 use kube::api::{ApiResource, GroupVersionKind};
 
-pub use crate::api::GATEWAY_GROUP;
+pub use crate::api::{GATEWAY_GROUP, NETWORKING_GROUP};
 
 pub const CFGATE_GROUP: &str = "cfgate.io";
 pub const TUNNEL_GATEWAY_GROUP: &str = "cf.k8s.lex.la";
@@ -30,7 +30,7 @@ macro_rules! kinds {
             }
 
             /// What a route of this kind carries. None if it is no route.
-            pub(crate) fn route_protocol(self) -> Option<RouteProtocol> {
+            pub fn route_protocol(self) -> Option<RouteProtocol> {
                 match self { $($(Self::$kind => Some(RouteProtocol::$protocol),)?)* _ => None }
             }
         }
@@ -54,6 +54,8 @@ kinds! {
     GrpcRoute = (GATEWAY_GROUP, "v1", "GRPCRoute") routes Grpc;
     BackendTlsPolicy = (GATEWAY_GROUP, "v1", "BackendTLSPolicy");
     ReferenceGrant = (GATEWAY_GROUP, "v1", "ReferenceGrant");
+    IngressClass = (NETWORKING_GROUP, "v1", "IngressClass");
+    Ingress = (NETWORKING_GROUP, "v1", "Ingress") routes Http;
     Namespace = ("", "v1", "Namespace");
     Service = ("", "v1", "Service");
     ServiceImport = ("multicluster.x-k8s.io", "v1alpha1", "ServiceImport");
@@ -105,12 +107,16 @@ impl Kind {
         self.names().2
     }
 
+    pub(crate) fn plural(self) -> String {
+        format!("{self}{}", if self.name().ends_with('s') { "es" } else { "s" })
+    }
+
     pub fn group(self) -> &'static str {
         self.names().0
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::ClassConfig | Self::GatewayClass | Self::Namespace)
+        !matches!(self, Self::ClassConfig | Self::GatewayClass | Self::IngressClass | Self::Namespace)
     }
 
     /// Whether flaregate defines the kind.

@@ -134,7 +134,13 @@ impl Listener {
         let carries = kind.route_protocol().is_some_and(|protocol| match protocol {
             RouteProtocol::Http | RouteProtocol::Grpc => self.speaks_http(),
         });
-        carries && (self.kinds.is_empty() || self.kinds.contains(&Ok(kind)))
+        let is_http_route = kind == Kind::Ingress && self.lists(Kind::HttpRoute);
+        carries && (self.kinds.is_empty() || self.lists(kind) || is_http_route)
+    }
+
+    /// Whether `allowedRoutes.kinds` names the kind.
+    pub fn lists(&self, kind: Kind) -> bool {
+        self.kinds.contains(&Ok(kind))
     }
 
     /// The entries of `allowedRoutes.kinds` that are not among the `served` ones.

@@ -5,8 +5,7 @@ use ring::digest::{SHA256, digest};
 
 use super::annotations::{self, ACCESS_POLICIES, ACCESS_POLICY, ACCESS_REQUIRED, Annotation, PUBLIC_PATHS, field_of};
 use crate::api::{
-    ApplicationSettings, CloudflareAccessApplication, CloudflareAccessApplicationSpec, PolicyRef, TargetKind,
-    TargetRef, gateway_group,
+    ApplicationSettings, CloudflareAccessApplication, CloudflareAccessApplicationSpec, PolicyRef, TargetKind, TargetRef,
 };
 use crate::finding::quoted;
 use crate::{Finding, Key, Kind, Rule};
@@ -134,22 +133,22 @@ pub fn generated_key(kind: Kind, route: &Key) -> Key {
 }
 
 impl Login {
-    /// The application for the HTTPRoute `route`.
-    pub fn application(&self, route: &Key) -> CloudflareAccessApplication {
+    /// The application for `route`. None if no application can target its kind.
+    pub fn application(&self, kind: Kind, route: &Key) -> Option<CloudflareAccessApplication> {
         let policy_refs = self.policies.iter().map(|policy| PolicyRef {
             name: policy.name.to_string(),
             namespace: policy.namespace.to_string(),
             precedence: None,
         });
         let spec = CloudflareAccessApplicationSpec {
-            target_ref: Some(target(&route.name)),
+            target_ref: Some(target(kind, &route.name)?),
             policy_refs: policy_refs.collect(),
             public_paths: self.public_paths.clone().unwrap_or_default(),
             ..CloudflareAccessApplicationSpec::default()
         };
-        let mut application = CloudflareAccessApplication::new(&generated_key(Kind::HttpRoute, route).name, spec);
+        let mut application = CloudflareAccessApplication::new(&generated_key(kind, route).name, spec);
         application.metadata.namespace = Some(route.namespace.to_string());
-        application
+        Some(application)
     }
 }
 
@@ -159,16 +158,17 @@ pub fn is_generated(application: &CloudflareAccessApplication) -> bool {
     let (key, spec) = (Key::of(&application.metadata), &application.spec);
     spec.target_ref.as_ref().is_some_and(|written| {
         key.name.contains("-access-")
-            && *written == target(&written.name)
-            && key == generated_key(Kind::HttpRoute, &key.resolve(None, &written.name))
+            && Some(written) == target(written.kind.into(), &written.name).as_ref()
+            && key == generated_key(written.kind.into(), &key.resolve(None, &written.name))
     }) && spec.target_refs.is_empty()
         && spec.cloudflare_ref.is_none()
         && spec.application.as_ref().is_none_or(|settings| *settings == ApplicationSettings::default())
 }
 
-fn target(route: &str) -> TargetRef {
-    let (group, name) = (gateway_group(), route.to_owned());
-    TargetRef { group, kind: TargetKind::HttpRoute, name, namespace: None, section_name: None }
+fn target(kind: Kind, route: &str) -> Option<TargetRef> {
+    let (group, name) = (kind.group().to_owned(), route.to_owned());
+    let kind = [TargetKind::HttpRoute, TargetKind::Ingress].into_iter().find(|target| Kind::from(*target) == kind)?;
+    Some(TargetRef { group, kind, name, namespace: None, section_name: None })
 }
 
 #[cfg(test)]
@@ -235,7 +235,7 @@ mod tests {
         #[test]
         fn every_route_gets_an_application_of_its_own_that_is_recognised(name in "[a-z]([.-]?[a-z]){0,125}") {
             let login = Login { policies: vec![Key::new("infra", "staff")], public_paths: Ok(Vec::new()) };
-            let [mut own, other] = [&name, &format!("{name}x")].map(|name| login.application(&Key::new("team", name)));
+            let [mut own, other] = [&name, &format!("{name}x")].map(|name| login.application(Kind::HttpRoute, &Key::new("team", name)).unwrap());
             prop_assert!(is_object_name(own.metadata.name.as_deref().unwrap()) && is_generated(&own));
             prop_assert_ne!(&own.metadata.name, &other.metadata.name);
             own.spec.target_ref = other.spec.target_ref;

@@ -29,11 +29,23 @@ pub struct Match {
     pub(crate) bytes_in_go: usize,
     /// What each of its [patterns](Self::patterns) costs the proxy.
     costs: Vec<usize>,
-    is_first: bool,
+    tier: Tier,
+}
+
+/// Within one hostname, every match of one tier is tried before any of the next.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Tier {
+    Closure,
+    Own,
+    /// Of an Ingress's rule without a host.
+    AnyHost,
+    /// Of an Ingress's default backend.
+    Default,
+    Remainder,
 }
 
 /// Less takes a request first.
-pub(crate) type Rank = (u8, Reverse<[usize; 5]>);
+pub(crate) type Rank = (Tier, u8, Reverse<[usize; 5]>);
 
 /// The fields that a later Gateway API has added.
 type Unknown = BTreeMap<String, IgnoredAny>;
@@ -121,13 +133,13 @@ impl Match {
         grpc: None,
         bytes_in_go: 0,
         costs: Vec::new(),
-        is_first: false,
+        tier: Tier::Own,
     };
 
     /// The same requests, ahead of every other match. It closes a hostname for matches that are too many to keep.
     pub(crate) const CLOSURE: Self = {
         let mut closure = Self::EVERYTHING;
-        closure.is_first = true;
+        closure.tier = Tier::Closure;
         closure
     };
 
@@ -141,7 +153,7 @@ impl Match {
         grpc: None,
         bytes_in_go: 0,
         costs: Vec::new(),
-        is_first: false,
+        tier: Tier::Remainder,
     };
 
     pub(super) fn new(field: &str, protocol: RouteProtocol, spec: MatchSpec, faults: &mut Vec<Finding>) -> Self {
@@ -165,9 +177,9 @@ impl Match {
         };
         let path = parsed.or_report(faults);
         let matched = Self {
-            bytes_in_go: path.as_ref().and_then(PathMatch::pattern).map_or(0, |pattern| re2::bytes_in_go(&pattern)),
+            bytes_in_go: bytes_in_go(path.as_ref()),
             costs: Vec::new(),
-            is_first: false,
+            tier: Tier::Own,
             path,
             written,
             method,
@@ -178,16 +190,28 @@ impl Match {
         Self { costs: matched.patterns().map(re2::cost_in_proxy).collect(), ..matched }
     }
 
+    /// On a plain path alone, which is written at `field.path`.
+    pub(super) fn of_path(field: &str, match_type: &str, written: &str, tier: Tier, faults: &mut Vec<Finding>) -> Self {
+        let path = PathMatch::parse(match_type, written);
+        let path = path.map_err(|error| path_fault(format!("{field}.path"), written, &error)).or_report(faults);
+        Self { bytes_in_go: bytes_in_go(path.as_ref()), path, written: written.to_owned(), tier, ..Self::REMAINDER }
+    }
+
+    /// Whether it leaves no request to the matches after it.
+    pub(crate) fn takes_remainder(&self) -> bool {
+        let [(_, class, lengths), (_, last_class, last_lengths)] = [self.rank(), Self::REMAINDER.rank()];
+        (class, lengths) == (last_class, last_lengths)
+    }
+
     /// Gateway API's precedence within one hostname. An invalid path outranks every prefix, for a denial to cover it.
     pub(crate) fn rank(&self) -> Rank {
         let (pattern_class, _) = PathMatch::Regex(String::new()).rank();
         let (class, first, second) = match (self.grpc, self.path.as_ref().map(PathMatch::rank)) {
-            _ if self.is_first => (0, usize::MAX, 0),
             (Some((service, method)), _) => (pattern_class, service, method),
             (None, Some((class, Reverse(length)))) => (class, length, 0),
             (None, None) => (pattern_class, 0, 0),
         };
-        (class, Reverse([first, second, self.method.is_some().into(), self.headers.len(), self.query.len()]))
+        (self.tier, class, Reverse([first, second, self.method.is_some().into(), self.headers.len(), self.query.len()]))
     }
 
     /// Its regular expressions.
@@ -222,7 +246,9 @@ impl Match {
         let same = |own: &[(String, ValueMatch)], theirs: &[(String, ValueMatch)]| {
             own.len() == theirs.len() && own.iter().all(|condition| theirs.contains(condition))
         };
-        self.method == other.method && same(&self.headers, &other.headers) && same(&self.query, &other.query)
+        (self.tier, &self.method) == (other.tier, &other.method)
+            && same(&self.headers, &other.headers)
+            && same(&self.query, &other.query)
     }
 }
 
@@ -260,6 +286,10 @@ impl GrpcSpec {
 fn without_anchors(pattern: &str) -> &str {
     let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
     pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(pattern)
+}
+
+fn bytes_in_go(path: Option<&PathMatch>) -> usize {
+    path.and_then(PathMatch::pattern).map_or(0, |pattern| re2::bytes_in_go(&pattern))
 }
 
 fn path_fault(field: String, written: &str, error: &InvalidPath) -> Finding {

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::backend_tls::{BackendTlsPolicy, CaBundle};
 use super::endpoints::EndpointSlice;
 use super::gateway::{Gateway, GatewayClass, ListenerSet};
+use super::ingress::{self, IngressClass};
 use super::kind::{GATEWAY_GROUP, RouteProtocol};
 use super::route::Route;
 use super::service::Service;
@@ -57,6 +58,7 @@ objects! {
     AccessApplication(CloudflareAccessApplication) is AccessApplication,
     GatewayClass(GatewayClass) is GatewayClass,
     Gateway(Gateway) is Gateway,
+    IngressClass(IngressClass) is IngressClass,
     Grant(Grant) is ReferenceGrant,
     Service(Service) is Service,
     // Its ports have the form of a Service's.
@@ -133,6 +135,8 @@ impl Object {
             Kind::HttpRoute => Self::Route(route(metadata, RouteProtocol::Http)?),
             Kind::GrpcRoute => Self::Route(route(metadata, RouteProtocol::Grpc)?),
             Kind::ReferenceGrant => Self::Grant(Arc::new(Grant { metadata, spec: section(body, "spec")? })),
+            Kind::IngressClass => Self::IngressClass(Arc::new(IngressClass::new(metadata, body))),
+            Kind::Ingress => Self::Route(Arc::new(ingress::route(metadata, body))),
             Kind::Namespace => Self::Namespace(Arc::new(metadata)),
             Kind::Service => Self::Service(service(metadata)?),
             Kind::ServiceImport => Self::ServiceImport(service(metadata)?),
@@ -209,7 +213,7 @@ pub fn created(metadata: &ObjectMeta) -> jiff::Timestamp {
     metadata.creation_timestamp.as_ref().map_or(jiff::Timestamp::MAX, |time| time.0)
 }
 
-fn section<T: DeserializeOwned>(body: &Value, name: &str) -> Result<T, DecodeError> {
+pub(super) fn section<T: DeserializeOwned>(body: &Value, name: &str) -> Result<T, DecodeError> {
     serde_path_to_error::deserialize(body.get(name).unwrap_or(&Value::Null)).map_err(|error| {
         let field = if error.path().iter().len() == 0 { name.to_owned() } else { format!("{name}.{}", error.path()) };
         DecodeError { field, problem: error.into_inner().to_string() }

@@ -1,4 +1,4 @@
-//! HTTPRoutes and GRPCRoutes as one model, with Gateway API's defaults applied and their annotations parsed.
+//! Routes of every kind as one model, with Gateway API's defaults applied and their annotations parsed.
 //!
 //! They are decoded leniently: a filter or field from a newer Gateway API must make its rule unusable, where typed
 //! decoding would either fail on it or drop it and so widen the match.
@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::annotations::{HOSTNAME, PROXIED, TTL};
 use super::filter::{Filter, FilterSpec, RetrySpec, TimeoutsSpec};
 use super::http::{Retry, Timeouts};
+use super::ingress::CLASS_FIELD;
 use super::kind::RouteProtocol;
 use super::listener::Listener;
 use super::login::{self, Login};
@@ -46,6 +47,8 @@ pub struct Route {
     pub login: Option<Box<Login>>,
     /// Hostnames that are none, which leave no plane able to serve the route.
     pub hostname_faults: Vec<Finding>,
+    /// What its conversion has to say, apart from the faults of its hostnames and rules.
+    pub(crate) remarks: Vec<Finding>,
     /// The status as JSON text, which is a fraction of the size of a parsed one.
     status: String,
     /// Why the proxy cannot hold the regular expressions of a rule, by its position.
@@ -56,7 +59,7 @@ pub struct Route {
 pub struct Parent {
     /// As written, for the route's status to echo.
     pub reference: ParentRef,
-    /// None if the parent is neither a Gateway nor a ListenerSet.
+    /// None if the parent is neither a Gateway, a ListenerSet nor an IngressClass.
     pub target: Option<(Kind, Key)>,
 }
 
@@ -106,6 +109,9 @@ fn gateway_kind() -> String {
 #[derive(Debug, Default)]
 pub struct RouteRule {
     pub name: Option<String>,
+    /// Where it is written, if that is not at its own position in `spec.rules`.
+    pub(crate) field: Option<Box<str>>,
+    pub(crate) scope: Scope,
     /// Never empty.
     pub matches: Vec<Match>,
     pub filters: Vec<Filter>,
@@ -120,12 +126,24 @@ pub struct RouteRule {
     pub usable: bool,
 }
 
+/// Which of its route's hostnames a rule is for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Scope {
+    #[default]
+    All,
+    Host(Hostname),
+    /// Those on which it cannot get another namespace's requests.
+    CatchAll,
+}
+
 #[derive(Debug)]
 pub struct BackendRef {
     pub field: String,
     /// A Service, a ServiceImport or an ExternalBackend, or the kind that was named in their place.
     pub target: Result<(Kind, Key), String>,
     pub port: Option<i64>,
+    /// In place of its number.
+    pub port_name: Option<Box<str>>,
     pub weight: u32,
     pub filters: Vec<Filter>,
 }
@@ -194,10 +212,17 @@ impl Route {
             access_required,
             login: login.map(Box::new),
             hostname_faults,
+            remarks: Vec::new(),
             status: status.to_string(),
             key,
             metadata,
         }
+    }
+
+    /// With its annotations parsed, and neither parents nor rules.
+    pub(super) fn bare(kind: Kind, metadata: ObjectMeta, status: &Value) -> Self {
+        let spec = RouteSpec { parent_refs: None, hostnames: None, rules: Some(Vec::new()) };
+        Self::new(kind, RouteProtocol::Http, metadata, spec, status)
     }
 
     /// What is wrong with the route on any plane.
@@ -237,7 +262,29 @@ impl Route {
 
     /// The field that its hostnames come from.
     pub(crate) fn hostnames_field(&self) -> String {
-        if HOSTNAME.get(&self.metadata).is_some() { HOSTNAME.field() } else { "spec.hostnames".to_owned() }
+        let written = if self.kind == Kind::Ingress { "spec.rules" } else { "spec.hostnames" };
+        if HOSTNAME.get(&self.metadata).is_some() { HOSTNAME.field() } else { written.to_owned() }
+    }
+
+    /// How many labels a name under `hostname` must have, where the route's wildcards stand for one alone.
+    pub fn labels_of(&self, hostname: &Hostname) -> Option<usize> {
+        let is_bounded = self.kind == Kind::Ingress && hostname.is_wildcard() && !self.hostnames.is_empty();
+        is_bounded.then(|| hostname.labels())
+    }
+
+    /// What one of its hostnames has in common with a listener's.
+    pub(crate) fn narrow<'a>(&self, own: &'a Hostname, listener: &'a Hostname) -> Option<&'a Hostname> {
+        own.intersect(listener).filter(|common| self.labels_of(own).is_none_or(|labels| labels == common.labels()))
+    }
+
+    pub(crate) fn catch_alls(&self) -> impl Iterator<Item = &RouteRule> {
+        self.rules.iter().filter(|rule| rule.scope == Scope::CatchAll)
+    }
+
+    /// The paths that it asks for under one of its hostnames.
+    pub(crate) fn paths_on<'a>(&'a self, hostname: Option<&'a Hostname>) -> impl Iterator<Item = &'a PathMatch> {
+        let is_for = move |rule: &&RouteRule| !matches!(&rule.scope, Scope::Host(own) if Some(own) != hostname);
+        self.rules.iter().filter(is_for).flat_map(|rule| &rule.matches).filter_map(|entry| entry.path.as_ref())
     }
 
     pub fn status(&self) -> Value {
@@ -249,7 +296,7 @@ impl Route {
         self.status.contains(text)
     }
 
-    /// The Gateways and ListenerSets that it asks to attach to.
+    /// The Gateways, ListenerSets and IngressClasses that it asks to attach to.
     pub fn parent_keys(&self) -> impl Iterator<Item = (Kind, &Key)> {
         self.parents.iter().filter_map(|parent| parent.target.as_ref()).map(|(kind, key)| (*kind, key))
     }
@@ -266,6 +313,16 @@ impl Route {
 
     pub fn required_application(&self) -> Option<&Key> {
         self.access_required.as_ref()?.as_ref().ok()
+    }
+}
+
+impl Parent {
+    /// Where the parent at `index` is named.
+    pub(crate) fn field(&self, index: usize) -> String {
+        match self.target {
+            Some((Kind::IngressClass, _)) => CLASS_FIELD.to_owned(),
+            _ => format!("spec.parentRefs[{index}]"),
+        }
     }
 }
 
@@ -343,7 +400,18 @@ impl RouteRule {
                 BackendRef::new(route, format!("{field}.backendRefs[{index}]"), backend, &mut faults)
             })
             .collect();
-        Self { name: spec.name, matches, filters, backends, timeouts, retry, faults, matchable, usable }
+        Self {
+            name: spec.name,
+            matches,
+            filters,
+            backends,
+            timeouts,
+            retry,
+            faults,
+            matchable,
+            usable,
+            ..Self::default()
+        }
     }
 
     /// Its backends, and then the targets of its mirrors.
@@ -387,6 +455,7 @@ impl BackendRef {
         Self {
             target: kind.map(|kind| (kind, route.resolve(spec.namespace.as_deref(), &spec.name))),
             port: spec.port,
+            port_name: None,
             weight: spec.weight.unwrap_or(1),
             filters: Filter::list(route, &field, spec.filters, faults),
             field,

@@ -98,6 +98,9 @@ pub struct Match {
     /// Ports that other listeners take, where this one takes the rest.
     #[serde(skip_serializing_if = "is_default")]
     pub except_ports: Vec<u16>,
+    /// How many labels the request's host has, for a wildcard that stands for one alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

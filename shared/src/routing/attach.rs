@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::tenancy::Protector;
-use super::{ListenerOwner, Plane, ProxyBackend, Reason, Rejection, check_ownership, rule_backend, untaken};
+use super::{ListenerOwner, Plane, ProxyBackend, Reason, Rejection, catch_all, check_ownership, rule_backend, untaken};
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec, TunnelProtocol};
 use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
@@ -49,7 +49,8 @@ impl<'a> Binding<'a> {
             let Ok(Admitted { hostnames, withheld, .. }) = &mut attachment.listeners else { continue };
             hostnames.retain(|hostname| {
                 let protector = Protector::of(hostname, snapshot).filter(|_| !hostname.is_wildcard());
-                let fault = protector.and_then(|it| it.admit(route, hostname, "spec.hostnames", snapshot).err());
+                let fault =
+                    protector.and_then(|it| it.admit(route, hostname, &route.hostnames_field(), snapshot).err());
                 fault.map(|fault| withheld.push(fault)).is_none()
             });
             if let Some(fault) = withheld.first().filter(|_| hostnames.is_empty()) {
@@ -166,14 +167,17 @@ impl<'a> Binding<'a> {
         let (route, snapshot, holder) = (self.route, self.snapshot, attachment.holder);
         let own = attachment.listeners.as_ref().ok().filter(|_| attachment.is_proxied(snapshot))?;
         let other_kinds = Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol() != Some(route.protocol));
-        let others =
-            other_kinds.flat_map(|kind| snapshot.routes_about(&Mention::ParentOf(kind, (holder.kind(), holder.key()))));
+        let ways = snapshot.ways_to(holder.kind(), holder.key());
+        let others = other_kinds.flat_map(|kind| {
+            ways.iter().flat_map(move |(way, key)| snapshot.routes_about(&Mention::ParentOf(kind, (*way, key))))
+        });
         let mut older = others.filter(|other| {
             other.protocol != route.protocol
                 && by_seniority(&other.metadata, &route.metadata).then(other.kind.cmp(&route.kind)).is_lt()
         });
         older.find_map(|other| {
-            let parents = other.parents.iter().filter(|parent| parent.target == attachment.parent.target);
+            let parents =
+                other.parents.iter().filter(|parent| parent.target.as_ref().is_some_and(|it| ways.contains(it)));
             let mut admitted = parents.filter_map(|parent| admit(other, 0, parent, holder, snapshot).ok());
             let hostname = admitted.find_map(|theirs| {
                 let mut common = own
@@ -187,7 +191,7 @@ impl<'a> Binding<'a> {
             })?;
             let problem = format!("the older {} {} serves {hostname} on the same listener", other.kind, other.key);
             let fix = "give gRPC a hostname of its own, or serve both with HTTPRoutes";
-            Some(Finding::new(Rule::RouteKindConflict, format!("spec.parentRefs[{}]", attachment.index), problem, fix))
+            Some(Finding::new(Rule::RouteKindConflict, attachment.parent.field(attachment.index), problem, fix))
         })
     }
 
@@ -225,7 +229,7 @@ impl<'a> Attachment<'a> {
     /// A fault of the Gateway, as the route's author should read it.
     pub(crate) fn blame_gateway(&self, Finding { field, problem, .. }: &Finding) -> Finding {
         let problem = format!("Gateway {} has no tunnel to use ({field}: {problem})", self.gateway.key);
-        Finding::new(Rule::RouteNotAttached, format!("spec.parentRefs[{}]", self.index), problem, "repair the Gateway")
+        Finding::new(Rule::RouteNotAttached, self.parent.field(self.index), problem, "repair the Gateway")
     }
 }
 
@@ -268,7 +272,7 @@ pub(super) fn admit<'a>(
 ) -> Result<Admitted<'a>, Rejection> {
     let reject = |reason: Reason, problem: String, fix: &str| {
         let problem = format!("no listener of {} {} {problem}", holder.kind(), holder.key());
-        Err(reason.because(Finding::new(Rule::RouteNotAttached, format!("spec.parentRefs[{index}]"), problem, fix)))
+        Err(reason.because(Finding::new(Rule::RouteNotAttached, parent.field(index), problem, fix)))
     };
     if let Err(fault) = holder.check_allowed(snapshot) {
         return reject(Reason::NoMatchingParent, format!("is in use, as {}", fault.problem), &fault.fix);
@@ -287,7 +291,7 @@ pub(super) fn admit<'a>(
     let selected = if listeners.len() < holder.listeners().len() { "that the parentRef selects " } else { "" };
     listeners.retain(|listener| holder.admits(listener, route, snapshot));
     if listeners.is_empty() {
-        let problem = format!("{selected}admits {}s from namespace {}", route.kind, route.key.namespace);
+        let problem = format!("{selected}admits {} from namespace {}", route.kind.plural(), route.key.namespace);
         return reject(Reason::NotAllowedByListeners, problem, "widen allowedRoutes on an HTTP or HTTPS listener");
     }
 
@@ -299,6 +303,15 @@ pub(super) fn admit<'a>(
         return reject(Reason::NoMatchingParent, problem, "give the listener a port or hostname of its own");
     }
 
+    if route.hostnames.is_empty() && route.kind == Kind::Ingress {
+        let is_its_own = |name: Hostname| catch_all::may_catch(route, &name, holder.gateway, snapshot);
+        listeners.retain(|listener| listener.scope().is_some_and(is_its_own));
+        if listeners.is_empty() {
+            let names = format!("the names of Gateway {}", holder.key());
+            return Err(Reason::HostnameNotPermitted.because(catch_all::refusal(route, &names)));
+        }
+    }
+
     let mut hostnames = BTreeSet::new();
     listeners.retain(|listener| {
         let common = common_hostnames(route, listener);
@@ -306,7 +319,7 @@ pub(super) fn admit<'a>(
     });
     if listeners.is_empty() {
         let (problem, fix) = untaken::cause(route, parent, holder, snapshot);
-        let finding = Finding::new(Rule::RouteNotAttached, format!("spec.parentRefs[{index}]"), problem, fix);
+        let finding = Finding::new(Rule::RouteNotAttached, parent.field(index), problem, fix);
         return Err(Reason::NoMatchingListenerHostname.because(finding));
     }
     Ok(Admitted { listeners, hostnames, withheld: Vec::new() })
@@ -318,7 +331,7 @@ pub(super) fn common_hostnames<'a>(route: &'a Route, listener: &'a Listener) -> 
         None => Some(route.hostnames.iter().collect()),
         Some(own) if route.hostnames.is_empty() => Some(vec![own]),
         Some(own) => {
-            let common: Vec<&Hostname> = route.hostnames.iter().filter_map(|name| name.intersect(own)).collect();
+            let common: Vec<&Hostname> = route.hostnames.iter().filter_map(|name| route.narrow(name, own)).collect();
             (!common.is_empty()).then_some(common)
         }
     }

@@ -103,7 +103,10 @@ pub(super) fn resolve<'a>(
 ) -> Result<Resolved<'a>, Rejection> {
     let unknown = |kind: &str| {
         let problem = format!("a tunnel cannot forward to the kind {}", quoted(kind));
-        let fix = "name a Service, and leave group empty";
+        let fix = match route.kind {
+            Kind::Ingress => "name a Service under service, in place of resource",
+            _ => "name a Service, and leave group empty",
+        };
         Reason::InvalidKind.because(Finding::new(Rule::BackendKind, &backend.field, problem, fix))
     };
     let (kind, key) = backend.target.as_ref().map_err(|kind| unknown(kind))?;
@@ -135,7 +138,7 @@ fn service_port<'a>(
         reason.because(Finding::new(rule, &backend.field, format!("Service {key} {problem}"), fix).dependent())
     };
     if let Addressing::ExternalName(name) = &service.addressing {
-        let number = backend.port.unwrap_or(DEFAULT_PORT);
+        let number = port_number(backend, (Kind::Service, key), service)?;
         let port = service.ports.iter().find(|port| i64::from(port.number) == number);
         if !snapshot.settings().allow_external_name_services {
             let problem = "is an ExternalName, which could aim the tunnel at any address".to_owned();
@@ -153,8 +156,18 @@ fn service_port<'a>(
     Ok(Resolved::Service(key, service, tcp_port(backend, (Kind::Service, key), service)?))
 }
 
+fn port_number(backend: &BackendRef, (kind, key): (Kind, &Key), service: &Service) -> Result<i64, Rejection> {
+    let Some(name) = backend.port_name.as_deref() else { return Ok(backend.port.unwrap_or(DEFAULT_PORT)) };
+    let named = service.ports.iter().find(|port| port.name == name && port.tcp);
+    named.map(|port| port.number.into()).ok_or_else(|| {
+        let problem = format!("{kind} {key} has no TCP port named {}", quoted(name));
+        let fix = format!("name one of the {kind}'s TCP ports");
+        Reason::BackendNotFound.because(Finding::new(Rule::BackendPort, &backend.field, problem, fix).dependent())
+    })
+}
+
 fn tcp_port<'a>(backend: &BackendRef, (kind, key): (Kind, &Key), service: &'a Service) -> Result<&'a Port, Rejection> {
-    let number = backend.port.unwrap_or(DEFAULT_PORT);
+    let number = port_number(backend, (kind, key), service)?;
     let numbered = || service.ports.iter().filter(|port| i64::from(port.number) == number);
     numbered().find(|port| port.tcp).ok_or_else(|| {
         let (reason, problem) = match numbered().next() {

@@ -151,6 +151,7 @@ impl Compiler<'_> {
             method: entry.matched.method.clone(),
             headers: entry.matched.headers.clone(),
             query: entry.matched.query.clone(),
+            labels: entry.route.labels_of(&entry.hostname),
             ..proxy::Match::default()
         };
         proxy::Entry { matches, rule: self.rule(entry), listener: port_of(entry.listener), access_required }
@@ -168,7 +169,9 @@ impl Compiler<'_> {
         if let Some(position) = self.rules.get(&id) {
             return *position;
         }
-        let name = format!("{} {} rules[{index}]", route.kind, route.key);
+        let written = route.rules.get(index).and_then(|rule| rule.field.as_deref()?.strip_prefix("spec."));
+        let place = written.map_or_else(|| format!("rules[{index}]"), str::to_owned);
+        let name = format!("{} {} {place}", route.kind, route.key);
         let rule = match route.rules.get(index).filter(|_| status.is_none()) {
             Some(rule) => proxy::Rule { name, ..self.forwarding(route, rule, certificate) },
             None => proxy::Rule::answering(name, status.unwrap_or(NO_BACKEND)),

@@ -105,6 +105,7 @@ impl IngressRule {
 impl Load {
     /// What these entries add to a document once their protection is in place.
     pub fn of(entries: &[Entry<'_>]) -> Self {
+        let mut opened = std::collections::BTreeSet::new();
         let loads = entries.iter().map(|entry| {
             let rule = IngressRule::new(entry, None);
             let jwt_check = if entry.route.access_required.is_some() { JWT_CHECK_BYTES } else { 0 };
@@ -112,7 +113,8 @@ impl Load {
             let public = entry.route.login.as_ref().and_then(|login| login.public_paths.as_deref().ok());
             let copies = public_paths::within(entry.path, public.unwrap_or_default()).count();
             // The rule against dot segments is the hostname's, and is counted with its first entry.
-            let rules = 1 + copies + usize::from(entry.position == (0, 0) && public.is_some_and(|it| !it.is_empty()));
+            let rules =
+                1 + copies + usize::from(public.is_some_and(|it| !it.is_empty()) && opened.insert(&entry.hostname));
             Self { rules, bytes: bytes * rules, expressions: entry.matched.bytes_in_go }
         });
         loads.fold(Self::default(), Self::plus)

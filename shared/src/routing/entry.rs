@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use super::attach::common_hostnames;
-use super::{Attachment, Backend, Binding, Plane, PlaneId, ProxyBackend, rule_backend};
+use super::{Attachment, Backend, Binding, Plane, PlaneId, ProxyBackend, catch_all, rule_backend};
 use crate::api::CloudflareTunnel;
 use crate::model::filter::Effect;
 use crate::model::gateway::{Gateway, Listener};
 use crate::model::object::by_seniority;
 use crate::model::path::PathMatch;
-use crate::model::route::{Match, Route, RouteRule};
+use crate::model::route::{Match, Route, RouteRule, Scope};
 use crate::{Finding, Hostname, Key, Rule, proxy};
 
 /// The most matches of one route, counted for each of its hostnames on each listener.
@@ -127,12 +127,18 @@ impl<'a> Binding<'a> {
 
     /// The fault of a route that is too large to expand. It is served nowhere, and closes its hosts if it needs a login.
     pub(crate) fn excess(&self) -> Option<Finding> {
-        let matches: usize = self.route.rules.iter().map(|rule| rule.matches.len()).sum();
+        let count = |is_of_one_host| {
+            let rules = self.route.rules.iter().filter(|rule| matches!(rule.scope, Scope::Host(_)) == is_of_one_host);
+            rules.map(|rule| rule.matches.len()).sum::<usize>()
+        };
+        let (matches, of_one_host) = (count(false), count(true));
         let listeners = self.attachments.iter().flat_map(|it| &it.listeners).map(|admitted| admitted.listeners.len());
-        if listeners.sum::<usize>() * self.route.hostnames.len().max(1) * matches <= MOST_ENTRIES {
+        let listeners: usize = listeners.sum();
+        if listeners * (self.route.hostnames.len().max(1) * matches + of_one_host) <= MOST_ENTRIES {
             return None;
         }
-        let entries = matches * self.attachments.iter().map(|attachment| self.hosts(attachment).len()).sum::<usize>();
+        let hosts: usize = self.attachments.iter().map(|attachment| self.hosts(attachment).len()).sum();
+        let entries = hosts * matches + listeners * of_one_host;
         (entries > MOST_ENTRIES).then(|| {
             let problem = format!(
                 "on all its hostnames and listeners it has {entries} matches, over the limit of {MOST_ENTRIES}"
@@ -155,9 +161,20 @@ impl<'a> Binding<'a> {
             };
             return hosts.iter().filter(|_| route.access_required.is_some()).map(closure).collect();
         }
+        let may_catch =
+            |(gateway, _, name): &&ListenerHost<'a>| catch_all::may_catch(route, name, gateway, self.snapshot);
+        let caught = Vec::from_iter(route.catch_alls().take(1).flat_map(|_| hosts).filter(may_catch));
         let mut entries = Vec::new();
         for (rule_index, rule) in route.rules.iter().enumerate() {
             let Some(action) = action((rule_index, rule)) else { continue };
+            let hosts = match &rule.scope {
+                Scope::All => hosts.iter().collect(),
+                Scope::CatchAll => caught.clone(),
+                Scope::Host(own) => Vec::from_iter(hosts.iter().filter(|(_, listener, hostname)| {
+                    let narrowed = || listener.valid_hostname().filter(|name| *name == hostname);
+                    own == hostname || narrowed().is_some_and(|name| route.narrow(own, name) == Some(name))
+                })),
+            };
             for (match_index, matched) in rule.matches.iter().enumerate() {
                 entries.extend(hosts.iter().map(|(gateway, listener, hostname)| Entry {
                     route,
@@ -198,7 +215,7 @@ impl Entry<'_> {
     }
 
     pub(super) fn takes_remainder(&self) -> bool {
-        self.matched.rank() == REMAINDER.rank()
+        self.matched.takes_remainder()
     }
 
     /// Whether its rule sends the visitor to another listener.
@@ -225,6 +242,8 @@ impl Entry<'_> {
     }
 
     pub fn field(&self) -> String {
-        format!("spec.rules[{}].matches[{}]", self.position.0, self.position.1)
+        let (rule, position) = self.position;
+        let written = self.route.rules.get(rule).and_then(|rule| rule.field.as_deref());
+        written.map_or_else(|| format!("spec.rules[{rule}].matches[{position}]"), str::to_owned)
     }
 }

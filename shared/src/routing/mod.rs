@@ -7,12 +7,15 @@
 mod attach;
 mod backend;
 pub mod backend_tls;
+pub(crate) mod catch_all;
 mod compile;
 mod departure;
 mod document;
 mod entry;
 pub mod fairness;
 mod fallback;
+#[cfg(test)]
+mod ingress_tests;
 mod listener_ports;
 mod listeners;
 mod ownership;

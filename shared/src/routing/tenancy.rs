@@ -50,11 +50,12 @@ impl<'a> Protector<'a> {
     pub fn holding(hostname: &Hostname, snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
         let any = snapshot.applications().next().map(|_| snapshot.routes_about(&Mention::Hostname(Some(hostname))));
         any.into_iter().flatten().flat_map(move |route| {
-            snapshot.applications_targeting(&route.key).filter_map(move |application| {
+            snapshot.applications_targeting(route).filter_map(move |application| {
                 let held = held_entry(application, hostname).filter(|held| {
                     let target = held.target_ref.as_ref();
                     target.is_some_and(|it| {
-                        *it.name == *route.key.name && it.namespace.as_deref() == Some(&*route.key.namespace)
+                        (Kind::from(it.kind), &*it.name) == (route.kind, &*route.key.name)
+                            && it.namespace.as_deref() == Some(&*route.key.namespace)
                     })
                 })?;
                 let application = Key::of(&application.metadata);

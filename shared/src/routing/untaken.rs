@@ -49,7 +49,10 @@ fn obstacle(
     } else if !parent.selects(listener) {
         ("the parentRef selects another listener".to_owned(), "correct or remove sectionName and port")
     } else if !owner.admits(listener, route, snapshot) {
-        (format!("it admits no {}s from namespace {}", route.kind, route.key.namespace), "widen its allowedRoutes")
+        (
+            format!("it admits no {} from namespace {}", route.kind.plural(), route.key.namespace),
+            "widen its allowedRoutes",
+        )
     } else {
         owner.conflict(listener, snapshot)?;
         ("it conflicts with another listener".to_owned(), "give it a port or hostname of its own")

@@ -37,8 +37,9 @@ fn placement(kind: Kind, key: &str, snapshot: &Snapshot) -> Option<Finding> {
     let no_effect = |problem: &str, fix: &str| Some(Finding::new(Rule::NoEffect, field_of(key), problem, fix));
     match KNOWN.iter().find(|known| known.key == key) {
         Some(&ACCESS_POLICIES | &ACCESS_REQUIRED) if !Kind::ROUTES.contains(&kind) => {
-            let problem = format!("on a {kind} it protects nothing");
-            Some(Finding::new(Rule::ProtectionMisspelt, field_of(key), problem, "move it to each HTTPRoute"))
+            let problem =
+                format!("on {} {kind} it protects nothing", if kind == Kind::IngressClass { "an" } else { "a" });
+            Some(Finding::new(Rule::ProtectionMisspelt, field_of(key), problem, "move it to each route or Ingress"))
         }
         Some(known) if !known.kinds.contains(&kind) => {
             let kinds: Vec<&str> = known.kinds.iter().map(|kind| kind.name()).collect();

@@ -49,7 +49,7 @@ pub(super) fn precedes_its_target(application: &CloudflareAccessApplication, sna
 
 /// The applications whose targets resolve to the old version of a route and not to the new one.
 pub(super) fn broken_by(new: &Route, old: &Route, snapshot: &Snapshot) -> Vec<Finding> {
-    let broken = snapshot.applications_targeting(&new.key).filter_map(|application| {
+    let broken = snapshot.applications_targeting(new).filter_map(|application| {
         let [before, after] = [old, new].map(|route| resolve_targets(application, Some(route), snapshot).faults);
         let is_new =
             |fault: &Finding| !before.iter().any(|known| (known.rule, &known.field) == (fault.rule, &fault.field));
@@ -210,7 +210,7 @@ fn deeper_routes(application: &CloudflareAccessApplication, own: &[Target], snap
     target_references(application).into_iter().find_map(|(_, reference)| {
         let routes: Vec<_> = match reference.to {
             Kind::Gateway => snapshot.routes_on([&reference.target]).collect(),
-            _ => snapshot.route(&reference.target).into_iter().collect(),
+            kind => snapshot.route_of(kind, &reference.target).into_iter().collect(),
         };
         routes.into_iter().filter(|route| may_be_too_deep(route, own)).find_map(|route| {
             let exposure = exposure(&Binding::of(route, snapshot), Some(application), snapshot)?;
@@ -224,7 +224,7 @@ fn deeper_routes(application: &CloudflareAccessApplication, own: &[Target], snap
 pub(super) fn too_deep_for_access(binding: &Binding<'_>, snapshot: &Snapshot) -> Option<Finding> {
     let exposure = exposure(binding, None, snapshot)?;
     let problem = format!("the route {}", exposure.problem());
-    Some(Finding::new(Rule::WildcardDepth, "spec.hostnames", problem, DEPTH_FIX))
+    Some(Finding::new(Rule::WildcardDepth, binding.route.hostnames_field(), problem, DEPTH_FIX))
 }
 
 fn shared_domain(

@@ -10,6 +10,7 @@ mod application;
 mod deletion;
 mod dns;
 mod gateway;
+mod ingress;
 mod overload;
 mod plane;
 mod pod;
@@ -22,6 +23,7 @@ use std::collections::BTreeSet;
 
 pub use adoption::{living_owner, predecessor};
 pub use deletion::{DELETION_RULES, review_deletion};
+pub use ingress::check_ingress;
 
 use crate::access::resolve_targets;
 use crate::model::gateway::Listener;
@@ -104,6 +106,7 @@ fn faults(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
         Object::Gateway(found) => gateway::check(found, snapshot, &mut findings),
         Object::ListenerSet(found) => gateway::check_set(found, snapshot, &mut findings),
         Object::GatewayClass(found) => findings.extend(plane::check_class(found, snapshot)),
+        Object::IngressClass(found) => findings.extend(ingress::check_class(found, snapshot).err()),
         Object::ClassConfig(found) => plane::check_class_config(found, snapshot, &mut findings),
         Object::GatewayConfig(found) => plane::check_gateway_config(&found.spec, &mut findings),
         Object::ExternalBackend(found) => findings.extend(external_address(&found.spec, snapshot).err()),

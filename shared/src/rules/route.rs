@@ -9,7 +9,7 @@ use crate::model::annotations::{ACCESS_POLICIES, ACCESS_POLICY, PUBLIC_PATHS};
 use crate::model::route::Route;
 use crate::model::tuning;
 use crate::routing::{Binding, Entry, Plane, PlaneId, shadow};
-use crate::{ApiGroup, Finding, Kind, Reference, Snapshot};
+use crate::{ApiGroup, Finding, Key, Kind, Reference, Snapshot};
 
 /// What we lack, but another controller of the same route may have.
 const OUR_LIMITS: [Rule; 9] = [
@@ -52,13 +52,15 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         .attachments
         .iter()
         .any(|attachment| snapshot.api_of(attachment.gateway) == Some(ApiGroup::TunnelGateway));
-    for finding in findings.iter_mut() {
+    // An Ingress has one controller, and no rule of Gateway API binds it.
+    for finding in findings.iter_mut().filter(|_| route.kind != Kind::Ingress) {
         let served_elsewhere = binding.has_other_parents() && OUR_LIMITS.contains(&finding.rule);
         let answers_500 = is_conformant && finding.rule == Rule::BackendKind;
         if served_elsewhere || answers_500 || (may_be_proxied && finding.rule == Rule::RouteFeature) {
             *finding = finding.clone().into_warning();
         }
     }
+    findings.extend(super::check_ingress(&binding, snapshot));
     check_annotations(route, snapshot, findings);
     check_parents(&binding, snapshot, findings);
     findings.extend(binding.untaken_hostnames());
@@ -88,7 +90,8 @@ fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Find
                 findings.push(reference.not_found());
             }
         }
-        let generated = resolve_targets(&login.application(&route.key), Some(route), snapshot).faults.into_iter();
+        let generated = login.application(route.kind, &route.key).into_iter();
+        let generated = generated.flat_map(|application| resolve_targets(&application, Some(route), snapshot).faults);
         let too_many = generated.filter(|fault| fault.rule == Rule::TooManyTargets);
         let fix = "use fewer hostnames or public paths, or several routes";
         findings.extend(too_many.map(|fault| Finding { field: PUBLIC_PATHS.field(), fix: fix.to_owned(), ..fault }));
@@ -125,11 +128,10 @@ fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<
                     && binding.route.hostname_faults.is_empty()
                     && !attachment.is_proxied(snapshot) =>
             {
-                let problem =
-                    format!("it is empty, and so is the hostname of Gateway {}'s listener", attachment.gateway.key);
+                let problem = format!("it names no host, and nor does Gateway {}'s listener", attachment.gateway.key);
                 findings.push(Finding::new(
                     Rule::RouteWithoutHostname,
-                    "spec.hostnames",
+                    binding.route.hostnames_field(),
                     problem,
                     "list the hostnames to publish",
                 ));
@@ -137,8 +139,9 @@ fn check_parents(binding: &Binding<'_>, snapshot: &Snapshot, findings: &mut Vec<
             Ok(admitted) => findings.extend(admitted.withheld.clone()),
         }
     }
+    let is_missing = |(kind, key): &&(Kind, Key)| *kind != Kind::IngressClass && snapshot.get(*kind, key).is_none();
     for (index, parent) in binding.route.parents.iter().enumerate() {
-        if let Some((kind, key)) = parent.target.as_ref().filter(|(kind, key)| snapshot.get(*kind, key).is_none()) {
+        if let Some((kind, key)) = parent.target.as_ref().filter(is_missing) {
             let source = (binding.route.kind, &binding.route.key);
             findings.push(Reference::new(format!("spec.parentRefs[{index}]"), source, (*kind, key)).not_found());
         }

@@ -21,6 +21,8 @@ pub enum Mention<'a> {
     ProtectedHostname(Option<&'a Hostname>),
     /// A path with such a hostname.
     Match(Option<&'a Hostname>, &'a PathMatch),
+    /// A default backend, or a rule without a host.
+    CatchAll,
 }
 
 /// Mentions are stored as hashes, which keeps the index small. A collision only adds a candidate.
@@ -59,7 +61,8 @@ impl Mention<'_> {
 
 fn mentions(route: &Route) -> impl Iterator<Item = Mention<'_>> {
     let hostnames = route.hostnames.iter().map(Some).chain(route.hostnames.is_empty().then_some(None));
-    let matches = hostnames.clone().flat_map(|hostname| route.paths().map(move |path| Mention::Match(hostname, path)));
+    let matches =
+        hostnames.clone().flat_map(|hostname| route.paths_on(hostname).map(move |path| Mention::Match(hostname, path)));
     let application = route.required_application().map(|key| (Kind::AccessApplication, key));
     let objects = route.parent_keys().chain(route.backend_keys()).chain(application);
     let parents = route.parent_keys().map(|parent| Mention::ParentOf(route.kind, parent));
@@ -67,6 +70,7 @@ fn mentions(route: &Route) -> impl Iterator<Item = Mention<'_>> {
         .map(|(kind, key)| Mention::Object(kind, key))
         .chain(parents)
         .chain(matches)
+        .chain(route.catch_alls().next().map(|_| Mention::CatchAll))
         .chain(hostnames.clone().filter(|_| route.required_application().is_some()).map(Mention::ProtectedHostname))
         .chain(hostnames.map(Mention::Hostname))
 }

@@ -2,6 +2,7 @@
 
 mod grants;
 mod index;
+mod ingress_classes;
 mod load;
 mod selector;
 mod settings;
@@ -24,6 +25,7 @@ use crate::model::backend_tls::{BackendTlsPolicy, CaBundle};
 use crate::model::endpoints::EndpointSlice;
 use crate::model::gateway::{Gateway, GatewayClass, ListenerSet};
 use crate::model::grant::target_references;
+use crate::model::ingress::IngressClass;
 use crate::model::route::Route;
 use crate::model::service::Service;
 use crate::{Grant, Hostname, Key, Kind, Object};
@@ -130,6 +132,7 @@ impl Snapshot {
         GatewayClass(GatewayClass) is GatewayClass: one class, all classes;
         Gateway(Gateway) is Gateway: one gateway, all gateways, in gateways_in;
         Route(Route) is HttpRoute: one route, all routes;
+        IngressClass(IngressClass) is IngressClass: one ingress_class, all ingress_classes;
         Service(Service) is Service: one service;
         ServiceImport(Service) is ServiceImport: one service_import;
         ClassConfig(GatewayClassConfig) is ClassConfig: one class_config, all class_configs;
@@ -142,7 +145,7 @@ impl Snapshot {
         Grant(Grant) is ReferenceGrant: , in grants_in;
     }
 
-    pub(crate) fn route_of(&self, kind: Kind, key: &Key) -> Option<&Arc<Route>> {
+    pub fn route_of(&self, kind: Kind, key: &Key) -> Option<&Arc<Route>> {
         self.get(kind, key).and_then(Object::as_route)
     }
 
@@ -163,8 +166,8 @@ impl Snapshot {
         self.referrers(Kind::EndpointSlice, Kind::Service, service).filter_map(|key| self.slice(key))
     }
 
-    pub fn applications_targeting(&self, route: &Key) -> impl Iterator<Item = &Arc<CloudflareAccessApplication>> {
-        self.referrers(Kind::AccessApplication, Kind::HttpRoute, route).filter_map(|key| self.application(key))
+    pub fn applications_targeting(&self, route: &Route) -> impl Iterator<Item = &Arc<CloudflareAccessApplication>> {
+        self.referrers(Kind::AccessApplication, route.kind, &route.key).filter_map(|key| self.application(key))
     }
 
     /// Whether a BackendTLSPolicy takes its certificates from this ConfigMap.
@@ -181,12 +184,16 @@ impl Snapshot {
         self.gateway(set.gateway.as_ref()?)
     }
 
-    /// The Gateway that a parent is, or that it adds listeners to.
+    /// The Gateway that a parent is, that it adds listeners to, or that it names as its parameters.
     pub fn gateway_behind(&self, (kind, key): (Kind, &Key)) -> Option<&Arc<Gateway>> {
-        if kind == Kind::ListenerSet { self.parent_of(self.listener_set(key)?) } else { self.gateway(key) }
+        match kind {
+            Kind::ListenerSet => self.parent_of(self.listener_set(key)?),
+            Kind::IngressClass => self.gateway(self.our_ingress_class(key)?.gateway.as_ref().ok()?),
+            _ => self.gateway(key),
+        }
     }
 
-    /// The Gateways that a route asks to attach to, itself or through ListenerSets.
+    /// The Gateways that a route asks to attach to, itself or through ListenerSets and classes.
     pub fn gateways_of<'a>(&'a self, route: &'a Route) -> impl Iterator<Item = &'a Arc<Gateway>> {
         route.parent_keys().filter_map(|parent| self.gateway_behind(parent))
     }
@@ -233,12 +240,12 @@ impl Snapshot {
 
     /// The routes that ask to attach to one of these Gateways or to their ListenerSets, each once.
     pub fn routes_on<'a>(&'a self, gateways: impl IntoIterator<Item = &'a Key>) -> std::vec::IntoIter<&'a Arc<Route>> {
-        let mentions = gateways.into_iter().flat_map(|gateway| {
-            self.sets_naming(gateway)
-                .map(|set| Mention::Object(Kind::ListenerSet, &set.key))
-                .chain([Mention::Object(Kind::Gateway, gateway)])
+        let parents = gateways.into_iter().flat_map(|gateway| {
+            let sets = self.sets_naming(gateway).map(|set| (Kind::ListenerSet, set.key.clone()));
+            sets.chain(self.ways_to(Kind::Gateway, gateway))
         });
-        let mut routes: Vec<&Arc<Route>> = mentions.flat_map(|mention| self.route_index.get(&mention)).collect();
+        let mut routes =
+            Vec::from_iter(parents.flat_map(|(kind, key)| self.routes_about(&Mention::Object(kind, &key))));
         routes.sort_by_key(|route| (route.kind, &route.key));
         routes.dedup_by(|a, b| Arc::ptr_eq(a, b));
         routes.into_iter()
@@ -260,7 +267,8 @@ impl Snapshot {
             Object::GatewayClass(class) => self.settings.api_of(class).is_some(),
             Object::Gateway(gateway) => self.manages(gateway),
             Object::ListenerSet(set) => self.parent_of(set).is_some_and(|gateway| self.manages(gateway)),
-            Object::Route(route) => serves(route),
+            Object::IngressClass(class) => self.answers_to(class),
+            Object::Route(route) => serves(route) || self.class_of(route).is_some(),
             Object::BackendTlsPolicy(policy) => {
                 let mut routes =
                     policy.targets.iter().flat_map(|(key, _)| self.routes_about(&Mention::Object(Kind::Service, key)));

@@ -9,6 +9,7 @@ use super::{ACCOUNT_ID, API_TOKEN, Manifest, NAMESPACE, ZONE};
 
 const CFGATE: &str = "cfgate.io/v1alpha1";
 const PLANES: &str = "cf.k8s.lex.la/v1alpha1";
+const NETWORKING: &str = "networking.k8s.io/v1";
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 
 /// Everything in the module's description.
@@ -90,6 +91,25 @@ pub fn route_for(name: &str, hostname: &str) -> Manifest {
     with_spec(GATEWAY_API, "HTTPRoute", name, spec)
 }
 
+/// IngressClass `cloudflare`, whose Ingresses attach to `default/gw`.
+pub fn ingress_class() -> Manifest {
+    with_spec(NETWORKING, "IngressClass", "cloudflare", json!({"controller": "cfgate.io/cloudflare-tunnel-controller"}))
+        .spec("parameters: {apiGroup: gateway.networking.k8s.io, kind: Gateway, scope: Namespace, namespace: default, name: gw}")
+        .merge(json!({"metadata": {"namespace": null}}))
+}
+
+/// [`route`] as an Ingress.
+pub fn ingress() -> Manifest {
+    ingress_for("web", "app.example.com")
+}
+
+/// [`route_for`] as an Ingress of [`ingress_class`], which names the Service's port.
+pub fn ingress_for(name: &str, hostname: &str) -> Manifest {
+    let backend = json!({"service": {"name": "web", "port": {"name": "http"}}});
+    let rule = json!({"host": hostname, "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}});
+    with_spec(NETWORKING, "Ingress", name, json!({"ingressClassName": "cloudflare", "rules": [rule]}))
+}
+
 /// CloudflareAccessPolicy `staff`, which allows the addresses of example.com.
 pub fn access_policy() -> Manifest {
     let spec = json!({
@@ -144,6 +164,7 @@ pub fn dedicated_gateway(namespace: &str, token: &str) -> Vec<Manifest> {
 /// The ReferenceGrant that lets a kind in one namespace refer to a kind in another. Each is `(kind, namespace)`.
 pub fn grant(from: (&str, &str), to: (&str, &str)) -> Manifest {
     let group = |kind: &str| match kind {
+        "Ingress" => "networking.k8s.io",
         "Secret" | "Service" => "",
         "Gateway" | "HTTPRoute" => "gateway.networking.k8s.io",
         _ => "cfgate.io",

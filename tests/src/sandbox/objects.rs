@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 
 use super::{Cluster, OrPanic, eventually};
 
-const CLUSTER_SCOPED: [&str; 8] = [
+const CLUSTER_SCOPED: [&str; 9] = [
     "ClusterRole",
     "ClusterRoleBinding",
     "CustomResourceDefinition",
     "GatewayClass",
     "GatewayClassConfig",
+    "IngressClass",
     "MutatingWebhookConfiguration",
     "Namespace",
     "ValidatingWebhookConfiguration",
@@ -29,7 +30,7 @@ fn resource(kind: &str) -> ApiResource {
         "GatewayClassConfig" | "GatewayConfig" | "ExternalBackend" => ("cf.k8s.lex.la", "v1alpha1"),
         "Lease" => ("coordination.k8s.io", "v1"),
         "PodDisruptionBudget" => ("policy", "v1"),
-        "NetworkPolicy" => ("networking.k8s.io", "v1"),
+        "Ingress" | "IngressClass" | "NetworkPolicy" => ("networking.k8s.io", "v1"),
         "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
         "ClusterRole" | "ClusterRoleBinding" | "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => ("admissionregistration.k8s.io", "v1"),

@@ -247,7 +247,11 @@ impl State {
 }
 
 fn address(kind: &str, name: &str) -> Address {
-    let home = if matches!(kind, "Namespace" | "GatewayClass" | "GatewayClassConfig") { "" } else { "default" };
+    let home = if matches!(kind, "Namespace" | "GatewayClass" | "GatewayClassConfig" | "IngressClass") {
+        ""
+    } else {
+        "default"
+    };
     let (namespace, name) = name.split_once('/').unwrap_or((home, name));
     (kind.to_owned(), Key::new(namespace, name))
 }

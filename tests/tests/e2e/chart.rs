@@ -205,6 +205,7 @@ async fn each_service_account_has_only_its_own_rights() {
         ("webhook", "list", "secrets", "default", false),
         ("webhook", "patch", "cloudflaretunnels.cfgate.io", "default", false),
         ("operator", "watch", "secrets", "", true),
+        ("operator", "patch", "ingresses.networking.k8s.io", "default", false),
         ("operator", "create", "configmaps", "default", true),
         ("operator", "create", "configmaps", NAMESPACE, false),
         // The authorities of BackendTLSPolicies are in ConfigMaps of any namespace.

@@ -14,7 +14,6 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::model::size::{MOST_VALUES, Size};
 use flaregate_shared::watch::Cache;
 use flaregate_shared::{Kind, Object, rules};
@@ -93,9 +92,7 @@ impl Reviewer {
                 drop(json);
                 Ok((object, old().and_then(|old| Object::decode(kind, &old).ok())))
             }
-            Err(error)
-                if kind.group() != GATEWAY_GROUP && old().is_none_or(|old| old.get("spec") != json.get("spec")) =>
-            {
+            Err(error) if kind.is_custom() && old().is_none_or(|old| old.get("spec") != json.get("spec")) => {
                 Err(vec![error.into()])
             }
             // It is not known to be ours, or the update is not what broke it.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use flaregate_shared::Finding;
-use flaregate_shared::model::kind::{GATEWAY_GROUP, Kind};
+use flaregate_shared::model::kind::Kind;
 use flaregate_shared::model::size::{MOST_VALUES, Size};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -101,7 +101,7 @@ impl ReviewedObject<'_> {
     pub(crate) fn read(&self, kind: Kind) -> serde_json::Result<Manifest> {
         let mut manifest = Manifest { json: json!({"metadata": {}}), excess: None };
         // Only our own kinds keep anything in their status that a rule needs.
-        let status = self.status.filter(|_| kind.group() != GATEWAY_GROUP);
+        let status = self.status.filter(|_| kind.is_custom());
         for (name, section) in [("metadata", self.metadata), ("spec", self.spec), ("status", status)] {
             let Some(section) = section else { continue };
             let (json, size) = read_section(section, if name == "status" { MOST_STATUS_VALUES } else { MOST_VALUES })?;

@@ -1,7 +1,7 @@
 //! Whether a document is of a kind that we read, of a foreign kind, or a misspelling of one of ours.
 
 use flaregate_shared::Kind;
-use flaregate_shared::model::kind::GATEWAY_GROUP;
+use flaregate_shared::model::kind::{GATEWAY_GROUP, NETWORKING_GROUP};
 use serde_json::Value;
 
 use crate::fault::Fault;
@@ -15,7 +15,9 @@ pub(crate) fn identify(manifest: &Value) -> Result<Option<Kind>, Box<Fault>> {
     if let Some(kind) = Kind::from_group_kind(group, name).filter(|kind| is_served(*kind, version)) {
         return Ok(Some(kind));
     }
-    let in_group = || Kind::WATCHED.into_iter().filter(|kind| !group.is_empty() && kind.group() == group);
+    // An Ingress of another version may be any controller's, and is not ours to correct.
+    let known = || Kind::WATCHED.into_iter().filter(|kind| kind.group() != NETWORKING_GROUP);
+    let in_group = || known().filter(|kind| !group.is_empty() && kind.group() == group);
     // Other projects have a Gateway or a CloudflareTunnel too, under groups of their own.
     let claims = |kind: &Kind| match kind.group() {
         "" => false,
@@ -23,7 +25,7 @@ pub(crate) fn identify(manifest: &Value) -> Result<Option<Kind>, Box<Fault>> {
     };
     let is_meant =
         |kind: &Kind| kind.name() == name || (kind.group() != group && kind.name().eq_ignore_ascii_case(name));
-    let fault = if let Some(kind) = Kind::WATCHED.into_iter().filter(claims).find(is_meant) {
+    let fault = if let Some(kind) = known().filter(claims).find(is_meant) {
         let fix = format!("use {}", kind.resource().api_version);
         Fault::schema("apiVersion", format!("{api_version:?} has no kind {kind}"), fix)
     } else if in_group().any(|kind| kind.is_custom() || kind.name().eq_ignore_ascii_case(name)) {
@@ -66,6 +68,8 @@ mod tests {
             ("cfgate.io/v1", "CloudflareDNS", Err("use cfgate.io/v1alpha1")),
             ("cfgate.oi/v1alpha1", "CloudflareDNS", Err("use cfgate.io/v1alpha1")),
             ("CFGATE.IO/V1ALPHA1", "CLOUDFLAREDNS", Err("use cfgate.io/v1alpha1")),
+            ("networking.k8s.io/v1", "Ingress", Ok(Some(Kind::Ingress))),
+            ("networking.k8s.io/v1beta1", "Ingress", Ok(None)),
             ("", "HTTPRoute", Err("use gateway.networking.k8s.io/v1")),
             ("cfgate.io/v1alpha1", "CloudflareDns", Err("write CloudflareDNS")),
             ("gateway.networking.k8s.io/v1", "HttpRoute", Err("write HTTPRoute")),

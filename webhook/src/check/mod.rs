@@ -175,7 +175,10 @@ impl Checker {
         match object {
             Object::Gateway(gateway) => is_open(Some(gateway)),
             Object::ListenerSet(set) => set.gateway.is_some() && is_open(self.snapshot.parent_of(set)),
-            Object::Route(route) => route.parent_keys().any(|parent| is_open(self.snapshot.gateway_behind(parent))),
+            Object::Route(route) => route.parent_keys().any(|parent| match parent {
+                (Kind::IngressClass, class) => self.snapshot.ingress_class_meant_by(class).is_none(),
+                _ => is_open(self.snapshot.gateway_behind(parent)),
+            }),
             _ => false,
         }
     }

@@ -77,7 +77,9 @@ impl fmt::Display for Report {
             location.write(f, if fault.refuses() { "error" } else { "warning" }, fault.one_line())?;
         }
         for location in &self.unplaced {
-            location.write(f, "note", "not judged, as its Gateway or GatewayClass is not among the files")?;
+            let is_ingress = location.kind.as_deref() == Some("Ingress");
+            let missing = if is_ingress { "IngressClass" } else { "Gateway or GatewayClass" };
+            location.write(f, "note", format!("not judged, as its {missing} is not among the files"))?;
         }
         let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
         let (errors, warnings) = (self.refusals(), self.findings.len() - self.refusals());

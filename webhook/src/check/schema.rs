@@ -67,6 +67,7 @@ fn gateway_api_crd(kind: Kind) -> Option<CustomResourceDefinition> {
         Kind::ReferenceGrant => ReferenceGrant::crd(),
         Kind::Tunnel | Kind::Dns | Kind::AccessPolicy | Kind::AccessApplication => return None,
         Kind::ClassConfig | Kind::GatewayConfig | Kind::ExternalBackend | Kind::ServiceImport => return None,
+        Kind::IngressClass | Kind::Ingress => return None,
         Kind::Namespace | Kind::Service | Kind::EndpointSlice | Kind::ConfigMap | Kind::Secret => return None,
     })
 }

@@ -58,6 +58,9 @@
     - grpcroutes/status
     - backendtlspolicies/status
   verbs: [patch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses/status]
+  verbs: [patch]
 # The proxy's table holds endpoints, and the authorities of BackendTLSPolicies.
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]

@@ -92,6 +92,16 @@ webhooks:
         resources: [gateways, listenersets, httproutes, grpcroutes, backendtlspolicies]
         scope: Namespaced
     {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
+  - name: ingress.flaregate.cfgate.io
+    # Never Fail: the API server cannot tell whose an Ingress is, and another class's must not depend on us.
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [ingressclasses, ingresses]
+        scope: "*"
+    {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
   - name: deletion.flaregate.cfgate.io
     # Never Fail: taking the annotation off needs the webhook too, so a broken one would leave no way to delete.
     failurePolicy: Ignore
@@ -111,6 +121,11 @@ webhooks:
         resources: [gatewayclassconfigs, gatewayconfigs, externalbackends]
         scope: "*"
       {{- end }}
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [DELETE]
+        resources: [ingresses]
+        scope: Namespaced
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: [v1]
         operations: [DELETE]

@@ -125,11 +125,11 @@ pub fn desired(
         }
         drop_nulls(&mut body);
         let Target { reference, hostname, .. } = target;
-        let route = snapshot.route(&Key::new(reference.namespace.as_deref().unwrap_or_default(), &reference.name));
+        let key = Key::new(reference.namespace.as_deref().unwrap_or_default(), &reference.name);
         let route = match reference.kind {
             _ if !target.is_whole_host() => None,
-            TargetKind::HttpRoute => route.map(|route| &**route),
             TargetKind::Gateway => Protector::of(hostname, snapshot).map(|protector| protector.route),
+            kind => snapshot.route_of(kind.into(), &key).map(|route| &**route),
         };
         let namespaces = route.map(|route| namespaces_until(route, hostname, snapshot)).unwrap_or_default();
         Desired { domain, target: reference.clone(), body, namespaces, is_public: target.is_public }

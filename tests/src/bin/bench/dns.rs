@@ -113,7 +113,7 @@ async fn round(sandbox: &Sandbox, scorecard: &Scorecard, case: &str, zones: &[&Z
 }
 
 /// The operator's CPU seconds, once it has been idle for longer than a zone rests between two reads.
-async fn cpu_when_idle(sandbox: &Sandbox) -> f64 {
+pub async fn cpu_when_idle(sandbox: &Sandbox) -> f64 {
     let pause = Duration::from_secs(if cfg!(debug_assertions) { 1 } else { 6 });
     eventually_within(Duration::from_secs(600), "the operator to be idle", async || {
         let before = cpu_seconds(sandbox.operator().pid())?;

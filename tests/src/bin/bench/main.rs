@@ -4,6 +4,7 @@ mod admission;
 mod check;
 mod connector_memory;
 mod dns;
+mod ingress;
 mod noisy_neighbour;
 mod proxy;
 mod routes;
@@ -39,6 +40,8 @@ enum Benchmark {
     RouteIsolation,
     /// The operator's memory and CPU time for DNS, with 1,000 hostnames and with 10,000
     Dns,
+    /// The operator's calls, CPU time and memory for 1,000 Ingresses, against 1,000 routes
+    Ingress,
     /// What one tenant that passes every limit costs another, and the memory of the three programs meanwhile
     NoisyNeighbour,
     /// The time of `check` as a set of files grows
@@ -62,6 +65,7 @@ async fn main() -> Result<ExitCode> {
             Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,
             Benchmark::RouteIsolation => routes::isolation(&mut scorecard).await?,
             Benchmark::NoisyNeighbour => noisy_neighbour::run(&mut scorecard).await?,
+            Benchmark::Ingress => ingress::run(&mut scorecard).await?,
             Benchmark::Check => check::run(&mut scorecard)?,
             Benchmark::Dns => dns::run(&mut scorecard).await?,
         }

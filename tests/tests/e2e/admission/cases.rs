@@ -17,13 +17,15 @@ use kube::{Resource, client};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const TOPICS: [&str; 12] = [
+const TOPICS: [&str; 14] = [
     "tunnel",
     "dns",
     "policy",
     "application",
     "gateway",
     "route",
+    "ingress-class",
+    "ingress",
     "class-config",
     "gateway-config",
     "external-backend",

@@ -3,6 +3,7 @@
 mod cases;
 mod deletion;
 mod grants;
+mod ingress;
 mod policies;
 mod serving;
 mod traps;

@@ -6,6 +6,7 @@ mod day_two;
 mod demo;
 mod documents;
 mod grpc;
+mod ingress;
 mod moves;
 mod traffic;
 mod uptime;

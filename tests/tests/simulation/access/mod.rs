@@ -4,6 +4,7 @@ mod applications;
 mod budget;
 mod chaos;
 mod guard;
+mod ingress;
 mod leaks;
 mod limits;
 mod login;

@@ -205,3 +205,7 @@ cases:
     patch:
       spec:
         publicPaths: [/]
+  - name: an Ingress in the group of Gateway API
+    expect: refused
+    patch:
+      spec: {targetRef: {kind: Ingress}}

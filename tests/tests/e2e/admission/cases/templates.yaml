@@ -44,6 +44,22 @@ spec:
   hostnames: [x.example.com]
   rules: [{backendRefs: [{name: web, port: 80}]}]
 ---
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata: {name: x}
+spec:
+  controller: cfgate.io/cloudflare-tunnel-controller
+  parameters: {apiGroup: gateway.networking.k8s.io, kind: Gateway, scope: Namespace, namespace: default, name: gw}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: x, namespace: default}
+spec:
+  ingressClassName: cloudflare
+  rules:
+    - host: x.example.com
+      http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {name: http}}}}]}
+---
 apiVersion: cf.k8s.lex.la/v1alpha1
 kind: GatewayClassConfig
 metadata: {name: x}

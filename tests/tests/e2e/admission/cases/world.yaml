@@ -186,6 +186,20 @@ apiVersion: v1
 kind: Namespace
 metadata: {name: confined, labels: {tier: tenant, cf.k8s.lex.la/hostname-suffix: tenant.example.com}}
 ---
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata: {name: cloudflare}
+spec:
+  controller: cfgate.io/cloudflare-tunnel-controller
+  parameters: {apiGroup: gateway.networking.k8s.io, kind: Gateway, scope: Namespace, namespace: default, name: gw}
+---
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata: {name: stranded}
+spec:
+  controller: cfgate.io/cloudflare-tunnel-controller
+  parameters: {apiGroup: gateway.networking.k8s.io, kind: Gateway, scope: Namespace, namespace: default, name: absent}
+---
 apiVersion: cf.k8s.lex.la/v1alpha1
 kind: GatewayClassConfig
 metadata: {name: main}
