@@ -179,9 +179,12 @@ spec:
                     type: boolean
                   type:
                     default: self_hosted
-                    description: Kind of application.
+                    description: >-
+                      Kind of application. With ssh, an addition of flaregate's for TCPRoutes,
+                      Cloudflare shows a terminal in the browser.
                     enum:
                     - self_hosted
+                    - ssh
                     type: string
                 type: object
               cloudflareRef:
@@ -274,12 +277,13 @@ spec:
                     type: string
                   kind:
                     description: >-
-                      Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
-                      addition.
+                      Kind of the target. TCPRoute, and Ingress of the group networking.k8s.io, are
+                      flaregate additions.
                     enum:
                     - Gateway
                     - HTTPRoute
                     - Ingress
+                    - TCPRoute
                     type: string
                   name:
                     description: Name of the target.
@@ -315,12 +319,13 @@ spec:
                       type: string
                     kind:
                       description: >-
-                        Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
-                        addition.
+                        Kind of the target. TCPRoute, and Ingress of the group networking.k8s.io, are
+                        flaregate additions.
                       enum:
                       - Gateway
                       - HTTPRoute
                       - Ingress
+                      - TCPRoute
                       type: string
                     name:
                       description: Name of the target.
@@ -376,12 +381,13 @@ spec:
                           type: string
                         kind:
                           description: >-
-                            Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
-                            addition.
+                            Kind of the target. TCPRoute, and Ingress of the group networking.k8s.io, are
+                            flaregate additions.
                           enum:
                           - Gateway
                           - HTTPRoute
                           - Ingress
+                          - TCPRoute
                           type: string
                         name:
                           description: Name of the target.
@@ -500,12 +506,13 @@ spec:
                           type: string
                         kind:
                           description: >-
-                            Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
-                            addition.
+                            Kind of the target. TCPRoute, and Ingress of the group networking.k8s.io, are
+                            flaregate additions.
                           enum:
                           - Gateway
                           - HTTPRoute
                           - Ingress
+                          - TCPRoute
                           type: string
                         name:
                           description: Name of the target.
@@ -654,12 +661,13 @@ spec:
                           type: string
                         kind:
                           description: >-
-                            Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate
-                            addition.
+                            Kind of the target. TCPRoute, and Ingress of the group networking.k8s.io, are
+                            flaregate additions.
                           enum:
                           - Gateway
                           - HTTPRoute
                           - Ingress
+                          - TCPRoute
                           type: string
                         name:
                           description: Name of the target.

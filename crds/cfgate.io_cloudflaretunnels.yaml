@@ -2055,6 +2055,33 @@ spec:
                     pattern: ^[0-9]+(s|m|h)$
                     type: string
                 type: object
+              privateNetworks:
+                description: >-
+                  Ranges and names that devices enrolled in Cloudflare One reach through the
+                  connectors. A flaregate addition.
+                items:
+                  properties:
+                    cidr:
+                      description: >-
+                        An IPv4 or IPv6 range, such as 10.96.0.0/12, or one address. Set this or
+                        hostname.
+                      maxLength: 64
+                      type: string
+                    hostname:
+                      description: >-
+                        A name that the connectors resolve, such as db.shop.svc.cluster.local. One
+                        label may be an asterisk.
+                      maxLength: 255
+                      type: string
+                    virtualNetwork:
+                      description: >-
+                        Name of an existing virtual network, for a cidr. Defaults to the account's
+                        default one.
+                      maxLength: 256
+                      type: string
+                  type: object
+                maxItems: 256
+                type: array
               proxy:
                 description: >-
                   Runs flaregate-proxy beside each connector, which brings all of HTTPRoute and
@@ -2286,8 +2313,8 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready, CredentialsValid, TunnelReady, ConfigurationSynced and
-                  CloudflaredDeployed.
+                  Ready, CredentialsValid, TunnelReady, ConfigurationSynced, CloudflaredDeployed
+                  and PrivateNetworksSynced.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -2389,6 +2416,17 @@ spec:
                 - accountId
                 - name
                 type: object
+              privateRouteTypes:
+                description: >-
+                  The types of private route that the tunnel may have, noted before one is
+                  created. A flaregate addition.
+                items:
+                  enum:
+                  - cidr
+                  - hostname
+                  type: string
+                maxItems: 2
+                type: array
               proxyInUse:
                 description: >-
                   True from before the configuration first names the proxy until it is confirmed

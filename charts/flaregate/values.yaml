@@ -64,6 +64,13 @@ controller:
   allowExternalNameServices: false
   # Private, loopback or link-local ranges that ExternalBackends and ExternalName Services may lead the proxy to.
   allowedDestinations: []
+  # Bounds spec.privateNetworks of tunnels, which lets enrolled devices reach whatever the connectors can.
+  privateNetworks:
+    # With either of these two, every cidr must lie within the ranges, and every hostname within a domain.
+    ranges: []
+    domains: []
+    # The namespaces whose tunnels may have any. Empty means all.
+    namespaces: []
   # The controllerName of the GatewayClasses that take a GatewayClassConfig.
   controllerName: cf.k8s.lex.la/tunnel-controller
   # keep-serving, or withdraw to answer 503 on a protected route while its login is changed or cannot be checked.

@@ -34,6 +34,7 @@ func (e *edge) serveControl(listener net.Listener) error {
 			writeJSON(w, nil)
 		}
 	}))
+	routes.HandleFunc("GET /flows/{address}", e.serveFlow)
 	return http.Serve(listener, routes)
 }
 

@@ -108,6 +108,9 @@ func (t http2Transport) send(ctx context.Context, v *visit) (*http.Response, err
 	if v.isWebSocket {
 		request.Header.Set(connection.InternalUpgradeHeader, connection.WebsocketUpgrade)
 	}
+	if v.isFlow {
+		request.Header.Set(connection.InternalTCPProxySrcHeader, "device")
+	}
 	if _, given := request.Header["User-Agent"]; !given {
 		request.Header["User-Agent"] = nil
 	}

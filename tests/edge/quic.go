@@ -79,8 +79,10 @@ func (t quicTransport) send(ctx context.Context, v *visit) (*http.Response, erro
 		stream.CancelWrite(0)
 	})
 
-	kind := pogs.ConnectionTypeHTTP
+	kind, destination := pogs.ConnectionTypeHTTP, v.scheme+"://"+v.host+v.target
 	switch {
+	case v.isFlow:
+		kind, destination = pogs.ConnectionTypeTCP, v.host
 	case v.isWebSocket:
 		kind = pogs.ConnectionTypeWebsocket
 	case v.length < 0:
@@ -94,7 +96,7 @@ func (t quicTransport) send(ctx context.Context, v *visit) (*http.Response, erro
 		}
 	}
 	client := rpc.RequestClientStream{ReadWriteCloser: stream}
-	if err := client.WriteConnectRequestData(v.scheme+"://"+v.host+v.target, kind, metadata...); err != nil {
+	if err := client.WriteConnectRequestData(destination, kind, metadata...); err != nil {
 		return nil, err
 	}
 	go func() {

@@ -57,6 +57,13 @@ func (r registry) tunnelOf(ctx context.Context, hostname string) (string, error)
 	return tunnel, err
 }
 
+// tunnelFor follows the private route of an address and port.
+func (r registry) tunnelFor(ctx context.Context, address string) (string, error) {
+	var tunnel string
+	err := r.call(ctx, "route", address, &tunnel)
+	return tunnel, err
+}
+
 func (r registry) call(ctx context.Context, name string, input, output any) error {
 	request := must(http.NewRequestWithContext(ctx, "POST", r.url+"/"+name, bytes.NewReader(must(json.Marshal(input)))))
 	request.Header.Set("Content-Type", "application/json")

@@ -27,6 +27,8 @@ type visit struct {
 	// -1 if it is not known.
 	length      int64
 	isWebSocket bool
+	// A device's TCP flow to the address in host.
+	isFlow bool
 }
 
 // serveVisitors stands for port 443, behind TLS.

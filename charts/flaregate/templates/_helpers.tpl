@@ -118,7 +118,7 @@ subjects:
   verbs: [get, list, watch]
 {{- end }}
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, backendtlspolicies, referencegrants]
+  resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tcproutes, backendtlspolicies, referencegrants]
   verbs: [get, list, watch]
 - apiGroups: [networking.k8s.io]
   resources: [ingressclasses, ingresses]

@@ -64,6 +64,11 @@ readinessProbe:
 {{- range .Values.controller.allowedDestinations }}
 - {{ printf "--allow-destination=%s" . | quote }}
 {{- end }}
+{{- range $value, $flag := dict "ranges" "range" "domains" "domain" "namespaces" "namespace" }}
+{{- range get ($.Values.controller.privateNetworks | default dict) $value | default list }}
+- {{ printf "--allow-private-%s=%s" $flag . | quote }}
+{{- end }}
+{{- end }}
 - {{ printf "--controller-name=%s" .Values.controller.controllerName | quote }}
 {{- with .Values.disabledApiGroup }}
 - --disable-api-group={{ . }}

@@ -1,4 +1,4 @@
-//! Keeps a CloudflareAccessApplication for each HTTPRoute or Ingress with `cfgate.io/access-policies`.
+//! Keeps a CloudflareAccessApplication for each route with `cfgate.io/access-policies`.
 //!
 //! That object does the rest, as one that a person wrote would. The route requires it from its first moment, and so
 //! answers 503 until it is in place.
@@ -91,12 +91,18 @@ fn plan(pass: &Pass) -> Option<Step> {
     let is_current = is_generated(stored)
         && (&stored.spec.policy_refs, &stored.spec.public_paths)
             == (&wanted.spec.policy_refs, &wanted.spec.public_paths)
+        && application_type(stored) == application_type(&wanted)
         && stored.metadata.owner_references == wanted.metadata.owner_references;
     (!is_current).then(|| {
         let mut updated = CloudflareAccessApplication { spec: wanted.spec, ..(**stored).clone() };
         updated.metadata.owner_references = wanted.metadata.owner_references;
         Step::Update(updated)
     })
+}
+
+/// Admission fills in the settings of one that has none.
+fn application_type(application: &CloudflareAccessApplication) -> String {
+    application.spec.application.clone().unwrap_or_default().application_type
 }
 
 async fn apply(pass: &Pass, step: Step) -> Result<(), Failure> {

@@ -40,6 +40,7 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
         Registration { workers: DNS_WORKERS, waits_out_bursts: true, ..managed::<CloudflareDns>(records) },
         logins(Kind::HttpRoute),
         logins(Kind::Ingress),
+        logins(Kind::TcpRoute),
         managed::<CloudflareAccessPolicy>(access.clone()),
         managed::<CloudflareAccessApplication>(access),
         Registration::new(Kind::Secret, Arc::new(Retention)),

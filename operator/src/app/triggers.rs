@@ -12,7 +12,7 @@ use flaregate_shared::model::gateway::Gateway;
 use flaregate_shared::model::ingress::IngressClass;
 use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{PlaneId, former_tunnels, shadow, tunnels_left};
+use flaregate_shared::routing::{PlaneId, former_tunnels, shadow, tcp, tunnels_left};
 use flaregate_shared::snapshot::Mention;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{ApiGroup, Hostname, Key, Kind, Object, Snapshot};
@@ -218,7 +218,9 @@ impl Spread<'_> {
             // A route of another kind may have lost a hostname to this one, or be getting it back.
             let behind = snapshot.gateway_behind(parent).filter(|_| parent.0 == Kind::IngressClass);
             let holder = behind.map_or(parent, |gateway| (Kind::Gateway, &gateway.key));
-            for kind in Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol() != Some(route.protocol)) {
+            let on_http_listeners =
+                Kind::ROUTES.into_iter().filter(|kind| ![*kind, route.kind].contains(&Kind::TcpRoute));
+            for kind in on_http_listeners.filter(|kind| kind.route_protocol() != Some(route.protocol)) {
                 if self.contested.insert((kind, holder.0, holder.1.clone())) {
                     let ways = snapshot.ways_to(holder.0, holder.1);
                     let others =
@@ -226,6 +228,11 @@ impl Spread<'_> {
                     others.for_each(|other| self.wake(kind, &other.key));
                 }
             }
+        }
+        for other in tcp::affected_by(route, snapshot) {
+            self.wake(other.kind, &other.key);
+            self.routes.insert(other.key.clone());
+            other.parent_keys().for_each(|(kind, key)| self.wake(kind, key));
         }
         route.hostnames.iter().for_each(|hostname| self.touch_neighbours(route, hostname));
         for (_, service) in route.backend_keys() {

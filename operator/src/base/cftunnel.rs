@@ -17,7 +17,8 @@ use super::metrics::{Durations, Labels, saturate};
 /// A plane's routes, and their references that do not resolve, for each of [`Kind::ROUTES`].
 pub type Tally = [(usize, usize); Kind::ROUTES.len()];
 
-const ROUTE_TYPES: [&str; Kind::ROUTES.len()] = ["http", "grpc", "ingress"];
+/// The first of those kinds. These planes serve no TCP.
+const ROUTE_TYPES: [&str; 3] = ["http", "grpc", "ingress"];
 
 #[derive(Default)]
 pub struct Series {

@@ -18,7 +18,7 @@ pub use budget::Priority;
 pub use client::{Api, Call, Cloudflare, Identified};
 pub use dns::{Batch, Deletion, DnsRecord, RemoteZone, SMALL_BATCH};
 pub use error::{Error, OptionalResult};
-pub use private_routes::PrivateRoute;
+pub use private_routes::{PrivateRoute, VirtualNetwork};
 pub use transport::{HttpTransport, Transport};
 pub use tunnels::{ConnectorToken, RemoteConnector, RemoteTunnel, StoredDocument, TunnelApi, ingress_rules};
 

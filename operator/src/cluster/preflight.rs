@@ -57,6 +57,6 @@ async fn missing_kinds(client: &Client, group: &str, version: &str) -> anyhow::R
         attempt += 1;
         sleep(RETRY_DELAY).await;
     };
-    let wanted = Kind::WATCHED.into_iter().filter(|kind| kind.group() == group).map(Kind::name);
+    let wanted = Kind::WATCHED.into_iter().filter(|kind| kind.group() == group && !kind.is_optional()).map(Kind::name);
     Ok(wanted.filter(|name| !served.iter().any(|resource| resource.kind == *name)).collect())
 }

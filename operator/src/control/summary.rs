@@ -24,7 +24,7 @@ pub struct Summary {
 #[serde(rename_all = "camelCase")]
 pub struct Change {
     pub action: Action,
-    /// `tunnel`, `configuration`, `record`, `application`, `policy`, `token` or `tag`.
+    /// `tunnel`, `configuration`, `record`, `application`, `policy`, `token`, `tag` or `route`.
     pub kind: &'static str,
     /// An application's domain, or else the name.
     pub name: String,

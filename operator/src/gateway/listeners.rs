@@ -69,9 +69,10 @@ impl Listeners<'_> {
         self.snapshot.api_of(self.holder.gateway) == Some(ApiGroup::TunnelGateway)
     }
 
-    fn served_kinds(&self) -> &'static [Kind] {
+    fn served_kinds(&self) -> Vec<Kind> {
         let plane = Plane::of(self.holder.gateway, self.snapshot);
-        route_kinds(plane.map_or(self.takes_parameters(), Plane::is_proxied))
+        let kinds = route_kinds(plane.map_or(self.takes_parameters(), Plane::is_proxied)).iter().copied();
+        kinds.filter(|kind| *kind != Kind::TcpRoute || !self.takes_parameters()).collect()
     }
 
     fn fault(&self, listener: &Listener) -> Option<Verdict> {
@@ -82,8 +83,9 @@ impl Listeners<'_> {
                 "another listener of the Gateway takes the same requests",
             ));
         }
-        if !listener.speaks_http() {
-            return Some(Verdict::fails(ACCEPTED, "UnsupportedProtocol", "a tunnel serves HTTP and HTTPS only"));
+        if !self.holder.serves(listener, self.snapshot) {
+            let message = "a tunnel serves HTTP and HTTPS, and that of a CloudflareTunnel also TCP";
+            return Some(Verdict::fails(ACCEPTED, "UnsupportedProtocol", message));
         }
         listener.hostname.as_ref().err().map(|fault| Verdict::fails(ACCEPTED, "UnsupportedValue", fault.to_string()))
     }
@@ -115,7 +117,7 @@ impl Listeners<'_> {
             None if holder_programmed.holds => Verdict::holds(PROGRAMMED, PROGRAMMED),
             None => Verdict::fails(PROGRAMMED, "Pending", &holder_programmed.message),
         };
-        let resolved = match listener.unsupported_kinds(self.served_kinds()).as_slice() {
+        let resolved = match listener.unsupported_kinds(&self.served_kinds()).as_slice() {
             [] => certificate.unwrap_or_else(|| Verdict::holds(RESOLVED_REFS, RESOLVED_REFS)),
             kinds => Verdict::fails(
                 RESOLVED_REFS,

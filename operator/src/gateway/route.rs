@@ -7,7 +7,7 @@ use flaregate_shared::finding::summarize;
 use flaregate_shared::model::annotations::ACCESS_POLICY;
 use flaregate_shared::model::path::PathMatch;
 use flaregate_shared::model::route::{ParentRef, Route};
-use flaregate_shared::routing::{Attachment, Binding, Reason, shadow};
+use flaregate_shared::routing::{Admitted, Attachment, Binding, Reason, shadow, tcp};
 use flaregate_shared::{ApiGroup, Finding, Kind, Rule, Snapshot};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -120,8 +120,8 @@ fn entry_of<'a>(status: &'a Value, parent: &ParentRef) -> Option<&'a Value> {
 /// Why the plane has no room for the route. After a restart, what was said stands until the plane has published.
 fn left_out(route: &Route, attachment: &Attachment<'_>, statuses: &Statuses) -> Option<String> {
     let plane = attachment.plane.as_ref().ok()?;
-    let sources =
-        [plane.tunnel().map(|_| &*statuses.omissions), plane.is_proxied().then_some(&statuses.deliveries.omissions)];
+    let is_proxied = plane.is_proxied() && !route.protocol.is_tcp();
+    let sources = [plane.tunnel().map(|_| &*statuses.omissions), is_proxied.then_some(&statuses.deliveries.omissions)];
     let as_stored = || {
         let status = route.status_mentions(LEFT_OUT).then(|| route.status())?;
         let own =
@@ -189,7 +189,8 @@ fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snaps
             Verdict::holds(ACCEPTED, ACCEPTED)
                 .saying("neither the route nor its listener has a hostname, so nothing is published")
         }
-        (Ok(admitted), _) => Verdict::holds(ACCEPTED, ACCEPTED).saying(summarize(&admitted.withheld)),
+        (Ok(admitted), _) => Verdict::holds(ACCEPTED, ACCEPTED)
+            .saying(how_to_connect(route, admitted).unwrap_or_else(|| summarize(&admitted.withheld))),
     };
     let faults = binding.reference_faults(attachment);
     let resolved = match faults.first() {
@@ -204,6 +205,12 @@ fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snaps
             .saying(format!("Dropped Rule: {}", summarize(dropped)))
     });
     [accepted, resolved].into_iter().chain(partly).chain(deprecated_policy(route, snapshot)).collect()
+}
+
+fn how_to_connect(route: &Route, admitted: &Admitted<'_>) -> Option<String> {
+    let protocol = route.origin.as_ref().ok()?.tcp?;
+    let command = protocol.client_command(admitted.hostnames.first()?, admitted.listeners.first()?.port);
+    Some(format!("connect with: {command}"))
 }
 
 /// Whether the Gateway was refused for what only its own pass can see, such as a token that Cloudflare does not confirm.
@@ -260,5 +267,6 @@ fn events(binding: &Binding<'_>) -> Vec<(EventType, &'static str, String)> {
         .chain(hostname_faults)
         .map(warning)
         .chain(grpc_notice.or(notice))
+        .chain(tcp::without_login(route).map(|open| (EventType::Warning, "OpenToAnyone", open.to_string())))
         .collect()
 }

@@ -55,7 +55,9 @@ impl Request {
             .map_err(|error| error.to_string())?;
         let host = Hostname::exact(url.host_str().unwrap_or_default())
             .map_err(|why| format!("its host is no DNS name: {why}"))?;
-        Ok(Self { host, path: percent_decode_str(url.path()).decode_utf8_lossy().into_owned() })
+        // A URL such as ssh://host has none.
+        let path = if url.path().is_empty() { "/" } else { url.path() };
+        Ok(Self { host, path: percent_decode_str(path).decode_utf8_lossy().into_owned() })
     }
 }
 

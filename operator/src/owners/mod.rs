@@ -28,14 +28,22 @@ pub struct Owners {
     /// By the owner, and by what the question was.
     issued_tokens: Memo<((Kind, Key), String), existing::Issued>,
     connector_faults: Mutex<HashMap<Key, tunnel::ConnectorFault>>,
+    private_networks: Mutex<HashMap<Key, tunnel::LastLook>>,
     /// Gateways that are known to have no objects of a dedicated plane.
     without_plane: Mutex<HashSet<Key>>,
 }
 
 impl Owners {
     pub fn new(options: Options, access: Arc<dyn AccessCheck>) -> Self {
-        let (issued_tokens, connector_faults, without_plane) = Default::default();
-        Self { documents: Documents::new(access), options, issued_tokens, connector_faults, without_plane }
+        let (issued_tokens, connector_faults, private_networks, without_plane) = Default::default();
+        Self {
+            documents: Documents::new(access),
+            options,
+            issued_tokens,
+            connector_faults,
+            private_networks,
+            without_plane,
+        }
     }
 
     /// The tunnel that the object of a pass has now, if it has one. This writes nothing.

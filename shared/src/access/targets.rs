@@ -10,7 +10,7 @@ use crate::model::login::{self, is_generated};
 use crate::model::path::PathMatch;
 use crate::model::route::Route;
 use crate::routing::tenancy::{Protector, admitted_routes, earlier_stranger};
-use crate::routing::{Binding, Plane};
+use crate::routing::{Binding, Plane, tcp};
 use crate::{Finding, Hostname, Key, Reference, Rule, Snapshot};
 
 pub const MOST_TARGETS: usize = 64;
@@ -167,7 +167,7 @@ fn scope<'a>(
             let paths = vec![fixed_path.unwrap_or(ROOT)];
             Scope { hostnames: hostnames.map(|hostname| (hostname, is_served)).collect(), paths, route: None }
         }
-        TargetKind::HttpRoute | TargetKind::Ingress => {
+        TargetKind::HttpRoute | TargetKind::Ingress | TargetKind::TcpRoute => {
             let reviewed = reviewed.filter(|route| route.kind == reference.to && route.key == reference.target);
             let stored = snapshot.route_of(reference.to, &reference.target).map(|route| &**route);
             let route = reviewed.or(stored).ok_or_else(|| reference.not_found())?;
@@ -265,6 +265,10 @@ fn check_opening(
     snapshot: &Snapshot,
 ) -> Result<(), Finding> {
     let key = Key::of(&application.metadata);
+    if let Some(route) = tcp::serving(hostname, snapshot) {
+        let problem = format!("TCPRoute {} has {hostname}, and a public path would open its whole backend", route.key);
+        return Err(Finding::new(Rule::PublicPath, "spec.publicPaths", problem, "remove it").dependent());
+    }
     let mut routes = snapshot.routes_for(hostname, true).into_iter();
     if is_generated(application) || routes.any(|route| route.required_application() == Some(&key)) {
         return Ok(());
@@ -292,6 +296,10 @@ fn route_paths<'a>(
     fixed_path: Option<&'a str>,
     reference: &Reference,
 ) -> Result<Vec<&'a str>, Finding> {
+    if route.protocol.is_tcp() && fixed_path.is_some_and(|path| path != ROOT) {
+        let problem = format!("TCPRoute {} has no paths, so a login at one would protect nothing", route.key);
+        return Err(Finding::new(Rule::AccessPath, "spec.application.path", problem, "remove it"));
+    }
     let Some(name) = section else { return Ok(vec![fixed_path.unwrap_or(ROOT)]) };
     let rule = route.rules.iter().find(|rule| rule.name.as_deref() == Some(name));
     let rule = rule.ok_or_else(|| missing_section(reference, "rule", name))?;

@@ -56,7 +56,7 @@ pub struct TargetRef {
     #[serde(default = "gateway_group")]
     #[schemars(extend("enum" = [GATEWAY_GROUP, NETWORKING_GROUP]))]
     pub group: String,
-    /// Kind of the target. Ingress, of the group networking.k8s.io, is a flaregate addition.
+    /// Kind of the target. TCPRoute, and Ingress of the group networking.k8s.io, are flaregate additions.
     pub kind: TargetKind,
     /// Name of the target.
     #[schemars(length(min = 1, max = 253))]
@@ -79,6 +79,8 @@ pub enum TargetKind {
     #[serde(rename = "HTTPRoute")]
     HttpRoute,
     Ingress,
+    #[serde(rename = "TCPRoute")]
+    TcpRoute,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -108,9 +110,9 @@ pub struct ApplicationSettings {
     /// no query or fragment.
     #[schemars(length(max = 1024))]
     pub path: Option<String>,
-    /// Kind of application.
+    /// Kind of application. With ssh, an addition of flaregate's for TCPRoutes, Cloudflare shows a terminal in the browser.
     #[serde(rename = "type")]
-    #[schemars(extend("enum" = [SELF_HOSTED]))]
+    #[schemars(extend("enum" = [SELF_HOSTED, BROWSER_SSH]))]
     #[default(SELF_HOSTED.to_owned())]
     pub application_type: String,
     /// How long a login lasts, such as 2h45m.
@@ -167,6 +169,7 @@ impl CloudflareAccessApplication {
 }
 
 pub const SELF_HOSTED: &str = "self_hosted";
+pub const BROWSER_SSH: &str = "ssh";
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

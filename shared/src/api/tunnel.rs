@@ -55,6 +55,31 @@ pub struct CloudflareTunnelSpec {
     pub fallback_credentials_ref: Option<SecretRef>,
     /// Runs flaregate-proxy beside each connector, which brings all of HTTPRoute and GRPCRoute. A flaregate addition.
     pub proxy: Option<TunnelProxy>,
+    /// Ranges and names that devices enrolled in Cloudflare One reach through the connectors. A flaregate addition.
+    #[serde(default)]
+    #[schemars(length(max = 256))]
+    pub private_networks: Vec<PrivateNetwork>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PrivateNetwork {
+    /// An IPv4 or IPv6 range, such as 10.96.0.0/12, or one address. Set this or hostname.
+    #[schemars(length(max = 64))]
+    pub cidr: Option<String>,
+    /// A name that the connectors resolve, such as db.shop.svc.cluster.local. One label may be an asterisk.
+    #[schemars(length(max = 255))]
+    pub hostname: Option<String>,
+    /// Name of an existing virtual network, for a cidr. Defaults to the account's default one.
+    #[schemars(length(max = 256))]
+    pub virtual_network: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PrivateRouteType {
+    Cidr,
+    Hostname,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -295,7 +320,10 @@ pub struct CloudflareTunnelStatus {
     pub names_owner: Option<bool>,
     /// The last value of cfgate.io/rotate-token that was acted on. A flaregate addition.
     pub token_rotation: Option<String>,
-    /// Ready, CredentialsValid, TunnelReady, ConfigurationSynced and CloudflaredDeployed.
+    /// The types of private route that the tunnel may have, noted before one is created. A flaregate addition.
+    #[schemars(length(max = 2))]
+    pub private_route_types: Vec<PrivateRouteType>,
+    /// Ready, CredentialsValid, TunnelReady, ConfigurationSynced, CloudflaredDeployed and PrivateNetworksSynced.
     pub conditions: Vec<Condition>,
 }
 

@@ -33,6 +33,7 @@ const PROTECTABLE: &[Kind] = &[
     Kind::ListenerSet,
     Kind::HttpRoute,
     Kind::GrpcRoute,
+    Kind::TcpRoute,
 ];
 
 macro_rules! annotations {
@@ -65,6 +66,7 @@ annotations! {
     ACCESS_POLICIES = "access-policies" on ROUTES;
     PUBLIC_PATHS = "public-paths" on ROUTES;
     ACCESS_POLICY = "access-policy" on ROUTES;
+    BROWSER_SSH = "browser-ssh" on &[Kind::TcpRoute];
     TUNNEL_REF = "tunnel-ref" on &[Kind::Gateway];
     TUNNEL_TARGET = "tunnel-target" on &[Kind::Gateway];
     DELETION_POLICY = "deletion-policy" on OUR_KINDS;

@@ -75,6 +75,9 @@ rules! {
         SharedTunnel = "shared-tunnel", Warn, "Another CloudflareTunnel has the same name in the same account. The first keeps the tunnel.";
         TunnelIdentityChanged = "tunnel-identity-changed", Warn, "The name, id or account of an existing tunnel is edited.";
         OpenFallback = "open-fallback", Warn, "`fallbackTarget` lets visitors choose the destination.";
+        PrivateNetwork = "private-network", Refuse, "An entry of `privateNetworks` has both or neither of `cidr` and `hostname`, a malformed one, or `virtualNetwork` beside a hostname.";
+        PrivateNetworkNotAllowed = "private-network-not-allowed", Refuse, "An entry of `privateNetworks` is outside the ranges, domains or namespaces of `controller.privateNetworks`.";
+        PrivateNetworkEverything = "private-network-everything", Warn, "`privateNetworks` has `0.0.0.0/0` or `::/0`.";
         RoutesAffected = "routes-affected", Warn, "The tunnel's settings leave attached routes unserved, or them or its fallback answering 503.";
     }
     "CloudflareAccessPolicy" {
@@ -124,6 +127,11 @@ rules! {
         IngressWildcard = "ingress-wildcard", Warn, "A wildcard host covers more than one label, because the tunnel has no proxy.";
         IngressPathPattern = "ingress-path-pattern", Warn, "A path looks like a regular expression or a glob, and is matched as it is written.";
     }
+    "TCPRoute" {
+        TcpHostname = "tcp-hostname", Refuse, "`cfgate.io/hostname` is missing or a wildcard. With a parent that is not ours, a warning.";
+        BrowserSsh = "browser-ssh", Refuse, "SSH in the browser is asked for without `origin-protocol: ssh`, without a login, for a target that is no TCPRoute, or with a policy that is neither `allow` nor `deny`.";
+        TcpWithoutLogin = "tcp-without-login", Warn, "The route asks for no login, so anyone who has cloudflared can connect.";
+    }
     "Deletion" {
         DeletionProtected = "deletion-protected", Refuse, "The object has `cfgate.io/deletion-protection`. While the webhook is down, it can be deleted.";
         DeletionUnpublishes = "deletion-unpublishes", Warn, "A Gateway or a CloudflareTunnel serves routes. The message counts their hostnames.";
@@ -136,7 +144,7 @@ rules! {
         ParametersKind = "parameters-kind", Warn, "A class or Gateway names parameters of a kind that is not read, or a `cf.k8s.lex.la` class names none.";
         DataPlaneQuota = "data-plane-quota", Warn, "Older Gateways hold all of the namespace's `maxDataPlanesPerNamespace`.";
         ListenerSetNotAllowed = "listener-set-not-allowed", Warn, "A ListenerSet is outside its Gateway's `allowedListeners`.";
-        RouteKindConflict = "route-kind-conflict", Warn, "An HTTPRoute and a GRPCRoute share a hostname on one listener. The older one is served.";
+        RouteKindConflict = "route-kind-conflict", Warn, "An HTTPRoute and a GRPCRoute share a hostname on one listener, or a TCPRoute and any other route share one on a tunnel. The older one is served.";
         BackendTls = "backend-tls", Warn, "A BackendTLSPolicy loses to an older one, or a certificate is named by a kind that is not read.";
         RouteRegex = "route-regex", Refuse, "A pattern is not valid in Go's RE2 syntax, or costs too much to compile. With a parent that is not ours, a warning.";
         RoutePath = "route-path", Refuse, "A path cannot be matched exactly, such as one with an encoded slash. With a parent that is not ours, a warning.";

@@ -95,6 +95,7 @@ impl From<TargetKind> for Kind {
             TargetKind::Gateway => Self::Gateway,
             TargetKind::HttpRoute => Self::HttpRoute,
             TargetKind::Ingress => Self::Ingress,
+            TargetKind::TcpRoute => Self::TcpRoute,
         }
     }
 }

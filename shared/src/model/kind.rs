@@ -56,6 +56,7 @@ kinds! {
     ReferenceGrant = (GATEWAY_GROUP, "v1", "ReferenceGrant");
     IngressClass = (NETWORKING_GROUP, "v1", "IngressClass");
     Ingress = (NETWORKING_GROUP, "v1", "Ingress") routes Http;
+    TcpRoute = (GATEWAY_GROUP, "v1", "TCPRoute") routes Tcp;
     Namespace = ("", "v1", "Namespace");
     Service = ("", "v1", "Service");
     ServiceImport = ("multicluster.x-k8s.io", "v1alpha1", "ServiceImport");
@@ -68,21 +69,27 @@ kinds! {
 pub enum RouteProtocol {
     Http,
     Grpc,
+    Tcp,
 }
 
 impl RouteProtocol {
     /// Whether cloudflared's own rules cannot serve it.
     pub(crate) fn needs_proxy(self) -> bool {
         match self {
-            Self::Http => false,
+            Self::Http | Self::Tcp => false,
             Self::Grpc => true,
         }
+    }
+
+    /// Whether it is a stream of bytes, which takes a whole hostname and which cloudflared hands to the backend itself.
+    pub fn is_tcp(self) -> bool {
+        self == Self::Tcp
     }
 
     /// Whether its calls need HTTP/2 to the backend and trailers on the way back, and pass Access unchecked.
     pub fn is_grpc(self) -> bool {
         match self {
-            Self::Http => false,
+            Self::Http | Self::Tcp => false,
             Self::Grpc => true,
         }
     }
@@ -126,7 +133,7 @@ impl Kind {
 
     /// Whether a cluster may lack the kind's CRD, and then simply has no such objects.
     pub fn is_optional(self) -> bool {
-        self == Self::ServiceImport
+        matches!(self, Self::ServiceImport | Self::TcpRoute)
     }
 
     /// Whether any rule reads the kind. The others only go into the proxy's table.

@@ -130,9 +130,14 @@ impl Listener {
         matches!(self.protocol.as_str(), "HTTP" | "HTTPS")
     }
 
+    pub fn speaks_tcp(&self) -> bool {
+        self.protocol == "TCP"
+    }
+
     pub fn takes(&self, kind: Kind) -> bool {
         let carries = kind.route_protocol().is_some_and(|protocol| match protocol {
             RouteProtocol::Http | RouteProtocol::Grpc => self.speaks_http(),
+            RouteProtocol::Tcp => self.speaks_tcp(),
         });
         let is_http_route = kind == Kind::Ingress && self.lists(Kind::HttpRoute);
         carries && (self.kinds.is_empty() || self.lists(kind) || is_http_route)

@@ -5,7 +5,8 @@ use ring::digest::{SHA256, digest};
 
 use super::annotations::{self, ACCESS_POLICIES, ACCESS_POLICY, ACCESS_REQUIRED, Annotation, PUBLIC_PATHS, field_of};
 use crate::api::{
-    ApplicationSettings, CloudflareAccessApplication, CloudflareAccessApplicationSpec, PolicyRef, TargetKind, TargetRef,
+    ApplicationSettings, BROWSER_SSH, CloudflareAccessApplication, CloudflareAccessApplicationSpec, PolicyRef,
+    TargetKind, TargetRef,
 };
 use crate::finding::quoted;
 use crate::{Finding, Key, Kind, Rule};
@@ -21,6 +22,8 @@ pub struct Login {
     pub policies: Vec<Key>,
     /// With a fault in one path, none is opened.
     pub public_paths: Result<Vec<String>, Finding>,
+    /// From `cfgate.io/browser-ssh`.
+    pub is_browser_ssh: bool,
 }
 
 /// The application that must protect a route, and the login from which it is generated, if it is. Whatever looks like a
@@ -46,7 +49,10 @@ pub(super) fn requirement(kind: Kind, metadata: &ObjectMeta) -> (Option<Result<K
         (_, None, true) => match policies(metadata) {
             Ok(policies) => {
                 let public_paths = public_paths(PUBLIC_PATHS.items(metadata), |_| PUBLIC_PATHS.field());
-                (Some(Ok(generated_key(kind, &Key::of(metadata)))), Some(Login { policies, public_paths }))
+                (
+                    Some(Ok(generated_key(kind, &Key::of(metadata)))),
+                    Some(Login { policies, public_paths, is_browser_ssh: false }),
+                )
             }
             Err(problem) => fault(ACCESS_POLICIES, &problem, "list policies as name or namespace/name, with commas"),
         },
@@ -142,6 +148,7 @@ impl Login {
         });
         let spec = CloudflareAccessApplicationSpec {
             target_ref: Some(target(kind, &route.name)?),
+            application: self.is_browser_ssh.then(browser_ssh),
             policy_refs: policy_refs.collect(),
             public_paths: self.public_paths.clone().unwrap_or_default(),
             ..CloudflareAccessApplicationSpec::default()
@@ -162,12 +169,18 @@ pub fn is_generated(application: &CloudflareAccessApplication) -> bool {
             && key == generated_key(written.kind.into(), &key.resolve(None, &written.name))
     }) && spec.target_refs.is_empty()
         && spec.cloudflare_ref.is_none()
-        && spec.application.as_ref().is_none_or(|settings| *settings == ApplicationSettings::default())
+        && spec.application.as_ref().is_none_or(|it| *it == ApplicationSettings::default() || *it == browser_ssh())
+}
+
+fn browser_ssh() -> ApplicationSettings {
+    ApplicationSettings { application_type: BROWSER_SSH.to_owned(), ..ApplicationSettings::default() }
 }
 
 fn target(kind: Kind, route: &str) -> Option<TargetRef> {
     let (group, name) = (kind.group().to_owned(), route.to_owned());
-    let kind = [TargetKind::HttpRoute, TargetKind::Ingress].into_iter().find(|target| Kind::from(*target) == kind)?;
+    let kind = [TargetKind::HttpRoute, TargetKind::Ingress, TargetKind::TcpRoute]
+        .into_iter()
+        .find(|target| Kind::from(*target) == kind)?;
     Some(TargetRef { group, kind, name, namespace: None, section_name: None })
 }
 
@@ -234,7 +247,7 @@ mod tests {
 
         #[test]
         fn every_route_gets_an_application_of_its_own_that_is_recognised(name in "[a-z]([.-]?[a-z]){0,125}") {
-            let login = Login { policies: vec![Key::new("infra", "staff")], public_paths: Ok(Vec::new()) };
+            let login = Login { policies: vec![Key::new("infra", "staff")], public_paths: Ok(Vec::new()), is_browser_ssh: false };
             let [mut own, other] = [&name, &format!("{name}x")].map(|name| login.application(Kind::HttpRoute, &Key::new("team", name)).unwrap());
             prop_assert!(is_object_name(own.metadata.name.as_deref().unwrap()) && is_generated(&own));
             prop_assert_ne!(&own.metadata.name, &other.metadata.name);

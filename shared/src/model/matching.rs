@@ -109,12 +109,12 @@ impl MatchSpec {
                 .find_map(|(index, item)| first(&format!("{name}[{index}]."), &item.unknown))
         };
         let misplaced = match (protocol, &self.method) {
-            (RouteProtocol::Http, None | Some(MethodSpec::Http(_))) => None,
+            (RouteProtocol::Http | RouteProtocol::Tcp, None | Some(MethodSpec::Http(_))) => None,
             (RouteProtocol::Grpc, _) if self.path.is_some() => Some("path".to_owned()),
             (RouteProtocol::Grpc, _) if self.query_params.is_some() => Some("queryParams".to_owned()),
             (RouteProtocol::Grpc, None) => None,
             (RouteProtocol::Grpc, Some(MethodSpec::Grpc(grpc))) => first("method.", &grpc.unknown),
-            (RouteProtocol::Http | RouteProtocol::Grpc, Some(_)) => Some("method".to_owned()),
+            (_, Some(_)) => Some("method".to_owned()),
         };
         let in_path = self.path.as_ref().and_then(|path| first("path.", &path.unknown));
         let in_lists = in_list("headers", &self.headers).or_else(|| in_list("queryParams", &self.query_params));

@@ -134,6 +134,7 @@ impl Object {
             Kind::BackendTlsPolicy => Self::BackendTlsPolicy(converted!(BackendTlsPolicy)),
             Kind::HttpRoute => Self::Route(route(metadata, RouteProtocol::Http)?),
             Kind::GrpcRoute => Self::Route(route(metadata, RouteProtocol::Grpc)?),
+            Kind::TcpRoute => Self::Route(route(metadata, RouteProtocol::Tcp)?),
             Kind::ReferenceGrant => Self::Grant(Arc::new(Grant { metadata, spec: section(body, "spec")? })),
             Kind::IngressClass => Self::IngressClass(Arc::new(IngressClass::new(metadata, body))),
             Kind::Ingress => Self::Route(Arc::new(ingress::route(metadata, body))),

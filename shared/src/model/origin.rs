@@ -8,6 +8,7 @@ use super::annotations::{
     ORIGIN_SERVER_NAME, ORIGIN_SSL_VERIFY,
 };
 pub use super::duration::whole_seconds;
+use super::tcp::TcpProtocol;
 use super::tuning::Tuning;
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec};
 use crate::finding::OrReport;
@@ -92,6 +93,8 @@ impl OriginRequest {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Origin {
     pub https: bool,
+    /// What a TCPRoute carries.
+    pub tcp: Option<TcpProtocol>,
     pub request: OriginRequest,
 }
 
@@ -129,6 +132,7 @@ impl Origin {
             ORIGIN_CA_POOL.read(metadata, CA_POOL_FILE, |value| (value == CA_POOL_FILE).then_some(CA_POOL_FILE));
         let origin = Self {
             https: https.or_report(&mut faults).flatten().unwrap_or(false),
+            tcp: None,
             request: OriginRequest {
                 connect_timeout: timeout.or_report(&mut faults).flatten(),
                 no_tls_verify: ORIGIN_SSL_VERIFY.boolean(metadata).or_report(&mut faults).flatten().map(|on| !on),
@@ -144,6 +148,10 @@ impl Origin {
         (origin, faults)
     }
 
+    pub(crate) fn scheme(&self) -> &'static str {
+        self.tcp.map_or(if self.https { "https" } else { "http" }, Into::into)
+    }
+
     /// What rules out h2c, if these settings ask for it once they are merged with the tunnel's.
     pub fn h2c_clashes(&self, tunnel: Option<&CloudflareTunnelSpec>) -> Vec<H2cClash> {
         let defaults = tunnel.and_then(|tunnel| tunnel.origin_defaults.as_ref());
@@ -151,7 +159,11 @@ impl Origin {
         let http2 = self.request.http2_origin.unwrap_or(defaults.is_some_and(|defaults| defaults.http2_origin));
         let stock = tunnel.is_some_and(|tunnel| !tunnel.is_proxied() && is_stock_image(tunnel.image()));
         let clashes = [(self.https, H2cClash::Https), (http2, H2cClash::Http2), (stock, H2cClash::StockImage)];
-        clashes.into_iter().filter(|(present, _)| h2c && *present).map(|(_, clash)| clash).collect()
+        clashes
+            .into_iter()
+            .filter(|(present, _)| h2c && self.tcp.is_none() && *present)
+            .map(|(_, clash)| clash)
+            .collect()
     }
 
     /// What is wrong with these settings on `tunnel` or, while that is unknown, on any tunnel.

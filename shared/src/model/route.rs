@@ -196,7 +196,7 @@ impl Route {
         let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate();
         let rules = Vec::from_iter(rules.map(|(index, rule)| RouteRule::new(&key, protocol, index, rule)));
         let (access_required, login) = login::requirement(kind, &metadata);
-        Self {
+        let route = Self {
             kind,
             protocol,
             parents: written.into_iter().map(|reference| Parent::new(&key, reference)).collect(),
@@ -216,7 +216,8 @@ impl Route {
             status: status.to_string(),
             key,
             metadata,
-        }
+        };
+        if protocol.is_tcp() { super::tcp::convert(route) } else { route }
     }
 
     /// With its annotations parsed, and neither parents nor rules.

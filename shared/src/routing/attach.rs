@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::tenancy::Protector;
-use super::{ListenerOwner, Plane, ProxyBackend, Reason, Rejection, catch_all, check_ownership, rule_backend, untaken};
+use super::{
+    ListenerOwner, Plane, ProxyBackend, Reason, Rejection, catch_all, check_ownership, rule_backend, tcp, untaken,
+};
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec, TunnelProtocol};
 use crate::finding::quoted;
 use crate::model::annotations::TUNNEL_REF;
@@ -32,13 +34,14 @@ pub struct Attachment<'a> {
     pub listeners: Result<Admitted<'a>, Rejection>,
     /// The fault, if any, is in the Gateway and not in the route.
     pub plane: Result<Plane<'a>, Rejection>,
+    pub(super) is_tcp: bool,
 }
 
 pub struct Admitted<'a> {
     pub listeners: Vec<&'a Listener>,
     /// Empty if neither the route nor a listener names any.
     pub hostnames: BTreeSet<Hostname>,
-    /// Why further ones are left out: another namespace protects them.
+    /// Why further ones are left out: another namespace protects them, or an older TCPRoute has them.
     pub withheld: Vec<Finding>,
 }
 
@@ -46,15 +49,19 @@ impl<'a> Binding<'a> {
     pub fn of(route: &'a Route, snapshot: &'a Snapshot) -> Self {
         let mut binding = Self::by_listeners(route, snapshot);
         for attachment in &mut binding.attachments {
+            let tunnel = attachment.admitting_tunnel();
             let Ok(Admitted { hostnames, withheld, .. }) = &mut attachment.listeners else { continue };
             hostnames.retain(|hostname| {
                 let protector = Protector::of(hostname, snapshot).filter(|_| !hostname.is_wildcard());
                 let fault =
                     protector.and_then(|it| it.admit(route, hostname, &route.hostnames_field(), snapshot).err());
+                let fault = fault.or_else(|| tcp::conflict(route, hostname, tunnel?, snapshot));
                 fault.map(|fault| withheld.push(fault)).is_none()
             });
             if let Some(fault) = withheld.first().filter(|_| hostnames.is_empty()) {
-                attachment.listeners = Err(Reason::HostnameNotPermitted.because(fault.clone()));
+                let is_conflict = fault.rule == Rule::RouteKindConflict;
+                let reason = if is_conflict { Reason::Conflicted } else { Reason::HostnameNotPermitted };
+                attachment.listeners = Err(reason.because(fault.clone()));
             }
         }
         binding
@@ -66,7 +73,8 @@ impl<'a> Binding<'a> {
             let (kind, key) = parent.target.as_ref()?;
             let holder = ListenerOwner::of((*kind, key), snapshot)?;
             let (gateway, listeners) = (holder.gateway, admit(route, index, parent, holder, snapshot));
-            Some(Attachment { index, parent, gateway, holder, listeners, plane: Plane::of(gateway, snapshot) })
+            let (plane, is_tcp) = (Plane::of(gateway, snapshot), route.protocol.is_tcp());
+            Some(Attachment { index, parent, gateway, holder, listeners, plane, is_tcp })
         });
         Self { route, attachments: attachments.collect(), snapshot }
     }
@@ -97,6 +105,7 @@ impl<'a> Binding<'a> {
     pub fn origin_faults(&self, tunnel: Option<&CloudflareTunnel>) -> Vec<Finding> {
         match &self.route.origin {
             Ok(origin) => origin.faults_on(tunnel),
+            Err(faults) if self.route.protocol.is_tcp() => faults.clone(),
             Err(faults) => [faults.clone(), Origin::lenient(&self.route.metadata).0.faults_on(tunnel)].concat(),
         }
     }
@@ -109,7 +118,7 @@ impl<'a> Binding<'a> {
         })?;
         let admitted = attachment.listeners.as_ref().map_err(Clone::clone)?;
         let route = self.route;
-        let fault = if !plane.is_proxied() {
+        let fault = if !attachment.is_proxied(self.snapshot) {
             route.faults().next().cloned().or_else(|| route.proxy_features().into_iter().next())
         } else if route.rules.iter().enumerate().any(|(index, rule)| rule.usable && route.fits_proxy(index)) {
             route.hostname_faults.first().cloned()
@@ -149,7 +158,7 @@ impl<'a> Binding<'a> {
 
     /// The same loss, for gRPC that an HTTPRoute carries. Other HTTP/2 does not suffer, so this is only advice.
     pub(crate) fn lost_trailers(&self, attachment: &Attachment<'a>) -> Option<Finding> {
-        let (route, tunnel) = (self.route, attachment.tunnel()?);
+        let (route, tunnel) = (self.route, attachment.tunnel().filter(|_| !attachment.is_tcp)?);
         let backends = route.rules.iter().flat_map(|rule| &rule.backends);
         let mut reached = backends.flat_map(|backend| ProxyBackend::of(route, backend, Some(tunnel), self.snapshot));
         let mut carries_grpc = || reached.any(|reach| reach.upstream.protocol == Protocol::Http2);
@@ -168,7 +177,7 @@ impl<'a> Binding<'a> {
         let own = attachment.listeners.as_ref().ok().filter(|_| attachment.is_proxied(snapshot))?;
         let other_kinds = Kind::ROUTES.into_iter().filter(|kind| kind.route_protocol() != Some(route.protocol));
         let ways = snapshot.ways_to(holder.kind(), holder.key());
-        let others = other_kinds.flat_map(|kind| {
+        let others = other_kinds.filter(|kind| *kind != Kind::TcpRoute).flat_map(|kind| {
             ways.iter().flat_map(move |(way, key)| snapshot.routes_about(&Mention::ParentOf(kind, (*way, key))))
         });
         let mut older = others.filter(|other| {
@@ -220,10 +229,10 @@ impl<'a> Attachment<'a> {
         self.plane.as_ref().ok()?.tunnel()
     }
 
-    /// While the plane is unknown, the Gateway's class decides.
+    /// Whether the proxy serves the route. While the plane is unknown, the Gateway's class decides.
     pub fn is_proxied(&self, snapshot: &Snapshot) -> bool {
         let by_class = |_| snapshot.api_of(self.gateway) == Some(crate::ApiGroup::TunnelGateway);
-        self.plane.as_ref().map_or_else(by_class, |plane| plane.is_proxied())
+        !self.is_tcp && self.plane.as_ref().map_or_else(by_class, |plane| plane.is_proxied())
     }
 
     /// A fault of the Gateway, as the route's author should read it.
@@ -292,7 +301,11 @@ pub(super) fn admit<'a>(
     listeners.retain(|listener| holder.admits(listener, route, snapshot));
     if listeners.is_empty() {
         let problem = format!("{selected}admits {} from namespace {}", route.kind.plural(), route.key.namespace);
-        return reject(Reason::NotAllowedByListeners, problem, "widen allowedRoutes on an HTTP or HTTPS listener");
+        let fix = match route.protocol.is_tcp() {
+            true => "give the Gateway of a CloudflareTunnel a TCP listener, or widen its allowedRoutes",
+            false => "widen allowedRoutes on an HTTP or HTTPS listener",
+        };
+        return reject(Reason::NotAllowedByListeners, problem, fix);
     }
 
     check_ownership(route, snapshot).map_err(|finding| Reason::HostnameNotPermitted.because(finding))?;

@@ -44,6 +44,12 @@ pub fn rule_backend(
             weighted.push(backend);
         }
     }
+    if weighted.len() > 1 && route.protocol.is_tcp() {
+        let (field, problem) = (format!("spec.rules[{index}].backendRefs"), "a tunnel cannot split TCP by weight");
+        let finding = Finding::new(Rule::RouteValue, field, problem, "keep one backend, or give the others weight: 0");
+        faults.insert(0, Reason::UnsupportedValue.because(finding));
+        return (None, faults);
+    }
     if weighted.len() > 1 {
         let feature = format!("split traffic by weight between {} backends", weighted.len());
         let finding = Finding {
@@ -80,7 +86,9 @@ fn dial(route: &Route, backend: &BackendRef, snapshot: &Snapshot) -> Result<Back
             (key, format!("{}:{number}", service_host(key, snapshot)), Some(port))
         }
     };
-    Ok(Backend { service: key.clone(), address, grpc: port.is_some_and(|port| port.grpc) })
+    // TCP reaches Cloudflare inside a WebSocket, which Access checks whatever it carries.
+    let grpc = !route.protocol.is_tcp() && port.is_some_and(|port| port.grpc);
+    Ok(Backend { service: key.clone(), address, grpc })
 }
 
 pub(super) fn service_host(key: &Key, snapshot: &Snapshot) -> String {

@@ -37,7 +37,8 @@ impl Table<'_> {
         let mut ports: BTreeMap<&Key, PortMap> =
             self.gateways.iter().map(|gateway| (&gateway.key, PortMap::of(gateway, snapshot))).collect();
         let mut visible = Vec::new();
-        for (entry, guard) in &self.entries {
+        let (tcp, http): (Vec<_>, Vec<_>) = self.entries.iter().partition(|(entry, _)| entry.route.protocol.is_tcp());
+        for (entry, guard) in http {
             if let Some(ports) = ports.get_mut(&entry.gateway.key).filter(|ports| !ports.hide(entry)) {
                 ports.occupy(entry);
                 visible.push((entry, guard.is_some()));
@@ -64,6 +65,11 @@ impl Table<'_> {
             rule,
             ..proxy::Entry::default()
         };
+        // What misses a TCPRoute's rule in the document must not fall to a broader route.
+        for (Entry { route, hostname, .. }, _) in tcp {
+            let rule = compiler.add(proxy::Rule::answering(format!("{} {}", route.kind, route.key), UNAVAILABLE));
+            hosts.entry(hostname.clone()).or_default().entries = vec![closing(PortMatch::default(), rule)];
+        }
         for (hostname, condition) in ports.values().flat_map(PortMap::vacant) {
             let entries = &mut hosts.entry(hostname.clone()).or_default().entries;
             if entries.iter().all(|entry| entry.matches.port != condition.port) {

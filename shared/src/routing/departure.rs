@@ -26,10 +26,20 @@ impl<'a> Binding<'a> {
             let current = current.get_or_insert_with(|| Self::of(route, snapshot));
             let moving = &current.accepted_hostnames(None) - &current.hostnames_on(key);
             let mut admitted = admit(route, 0, parent, holder, snapshot).ok()?;
-            admitted.hostnames.retain(|hostname| moving.contains(hostname));
+            admitted
+                .hostnames
+                .retain(|name| moving.contains(name) && super::tcp::conflict(route, name, key, snapshot).is_none());
             admitted.listeners.retain(|it| common_hostnames(route, it).is_some_and(|names| !names.is_empty()));
             let listeners = Ok(Some(admitted).filter(|admitted| !admitted.hostnames.is_empty())?);
-            Some(Attachment { index: 0, parent, gateway, holder, listeners, plane: Ok(plane) })
+            Some(Attachment {
+                is_tcp: route.protocol.is_tcp(),
+                index: 0,
+                parent,
+                gateway,
+                holder,
+                listeners,
+                plane: Ok(plane),
+            })
         });
         Self { route, attachments: attachments.collect(), snapshot }
     }

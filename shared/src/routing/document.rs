@@ -92,7 +92,7 @@ impl IngressRule {
     pub(super) fn new(entry: &Entry<'_>, jwt_check: Option<JwtCheck>) -> Self {
         let (service, origin_request) = match (&entry.action, &entry.route.origin) {
             (Action::Forward(backend), Ok(origin)) => (
-                format!("{}://{}", if origin.https { "https" } else { "http" }, backend.address),
+                format!("{}://{}", origin.scheme(), backend.address),
                 OriginRequest { access: jwt_check, ..origin.request.clone() },
             ),
             (Action::NoBackend, _) => (NO_BACKEND.to_owned(), OriginRequest::default()),

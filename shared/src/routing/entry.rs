@@ -76,6 +76,10 @@ impl<'a> Binding<'a> {
     /// The route's entries in the table that the proxies of `planes` share.
     pub fn proxy_entries(&self, planes: &[PlaneId]) -> Vec<Entry<'a>> {
         let route = self.route;
+        if route.protocol.is_tcp() {
+            let tunnels = self.tunnels().into_iter().filter(|key| planes.contains(&PlaneId::Tunnel((*key).clone())));
+            return tunnels.flat_map(|tunnel| self.entries(tunnel)).collect();
+        }
         let mut entries = Vec::new();
         for attachment in &self.attachments {
             let Some(plane) = attachment.plane.as_ref().ok().filter(|plane| planes.contains(&plane.id())) else {

@@ -55,8 +55,11 @@ impl<'a> Fallback<'a> {
     pub(crate) fn upstream(&self, tunnel: &CloudflareTunnelSpec) -> Option<Upstream> {
         let url =
             Url::parse(self.service).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))?;
-        let origin =
-            Origin { https: matches!(url.scheme(), "https" | "wss"), request: OriginRequest::defaults_of(tunnel) };
+        let origin = Origin {
+            https: matches!(url.scheme(), "https" | "wss"),
+            tcp: None,
+            request: OriginRequest::defaults_of(tunnel),
+        };
         Some(Upstream {
             host: url.host_str()?.to_owned(),
             port: url.port_or_known_default()?,

@@ -6,7 +6,7 @@ use crate::model::gateway::{Gateway, Listener, ListenerSet};
 use crate::model::listener::Conflict;
 use crate::model::object::by_seniority;
 use crate::model::route::Route;
-use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
+use crate::{ApiGroup, Finding, Key, Kind, Reference, Rule, Snapshot};
 
 /// What holds listeners: a Gateway, or a ListenerSet that names it.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,13 @@ impl<'a> ListenerOwner<'a> {
     pub(super) fn admits(self, listener: &Listener, route: &Route, snapshot: &Snapshot) -> bool {
         let namespace = &route.key.namespace;
         listener.takes(route.kind)
+            && self.serves(listener, snapshot)
             && listener.namespaces.include(*namespace == self.key().namespace, || snapshot.namespace_labels(namespace))
+    }
+
+    /// Whether the listener's protocol is served. Only a CloudflareTunnel's document has rules for TCP.
+    pub fn serves(self, listener: &Listener, snapshot: &Snapshot) -> bool {
+        listener.speaks_http() || (listener.speaks_tcp() && snapshot.api_of(self.gateway) == Some(ApiGroup::Cfgate))
     }
 
     pub fn check_allowed(self, snapshot: &Snapshot) -> Result<(), Finding> {

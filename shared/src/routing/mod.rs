@@ -20,6 +20,7 @@ mod listener_ports;
 mod listeners;
 mod ownership;
 pub mod plane;
+pub mod private_networks;
 #[cfg(test)]
 mod proxied_tests;
 mod public_paths;
@@ -27,6 +28,7 @@ mod reason;
 pub mod shadow;
 mod shed;
 mod table;
+pub mod tcp;
 pub mod tenancy;
 mod untaken;
 mod upstream;

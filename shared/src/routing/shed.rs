@@ -48,7 +48,10 @@ impl<'a> Table<'a> {
     /// `--overload=close` it may not, nor if a limit has no room for the fallback.
     pub fn document_within(&mut self, tunnel: &CloudflareTunnelSpec, settings: &Settings) -> Document {
         let beyond = if self.is_proxied { Beyond::Proxy } else { Beyond::of(Some(tunnel)) };
-        let hosts = self.entries.iter().filter(|(_, guard)| self.is_proxied && guard.is_some());
+        let hosts = self
+            .entries
+            .iter()
+            .filter(|(it, guard)| self.is_proxied && (guard.is_some() || it.route.protocol.is_tcp()));
         let hosts = Vec::from_iter(hosts.map(|(entry, _)| (id(entry), entry.hostname.clone())));
 
         let [rules, bytes] = Limit::set_by(settings);

@@ -7,7 +7,8 @@ use super::tenancy::Protector;
 use super::{Action, Binding, Document, Entry, IngressRule, LeftOut, PlaneId, public_paths};
 use crate::api::CloudflareTunnelSpec;
 use crate::model::gateway::Gateway;
-use crate::model::origin::JwtCheck;
+use crate::model::origin::{JwtCheck, OriginRequest};
+use crate::model::tcp::with_dial_settings;
 use crate::{Hostname, Key, Snapshot};
 
 /// What is known of the protection of an Access-required entry.
@@ -138,7 +139,7 @@ impl<'a> Table<'a> {
     /// comes just before it. It may be over the limits.
     pub fn document(&self, tunnel: &CloudflareTunnelSpec) -> Document {
         if self.is_proxied {
-            return Document::proxied(self.access_hosts());
+            return self.proxied_document(tunnel);
         }
         let (mut unopened, hosts, mut rules) = (self.access_hosts(), self.access_hosts(), Vec::new());
         for (entry, guard) in &self.entries {
@@ -147,6 +148,10 @@ impl<'a> Table<'a> {
                 Some(Guard::Protected(gate)) => gate,
                 _ => &Gate::default(),
             };
+            if entry.route.protocol.is_tcp() {
+                rules.push(tcp_rule(entry, guard.as_ref()));
+                continue;
+            }
             if let Some(Guard::Protected(first)) = unopened.remove(&entry.hostname) {
                 rules.extend(public_paths::dot_segment_rule(&entry.hostname, &first.public_paths));
             }
@@ -163,6 +168,22 @@ impl<'a> Table<'a> {
         Document { ingress: rules, ..empty }
     }
 
+    /// TCP does not pass through the proxy, and so has its rules in front of those that lead there.
+    fn proxied_document(&self, tunnel: &CloudflareTunnelSpec) -> Document {
+        let (mut hosts, mut rules, defaults) = (self.access_hosts(), Vec::new(), OriginRequest::defaults_of(tunnel));
+        for (entry, guard) in self.entries.iter().filter(|(entry, _)| entry.route.protocol.is_tcp()) {
+            hosts.remove(&entry.hostname);
+            let mut rule = tcp_rule(entry, guard.as_ref());
+            if rule.forwards() {
+                rule.origin_request = with_dial_settings(rule.origin_request, &defaults);
+            }
+            rules.push(rule);
+        }
+        let mut document = Document::proxied(hosts);
+        document.ingress.splice(..0, rules);
+        document
+    }
+
     /// The guard of each exact hostname with an Access-required entry. One protected entry is enough to serve the
     /// host: the denied ones answer 503 in the proxy.
     pub fn access_hosts(&self) -> BTreeMap<&Hostname, &Guard> {
@@ -177,4 +198,9 @@ impl<'a> Table<'a> {
         }
         hosts
     }
+}
+
+/// It has no public paths, since a client reaches the same backend by any path.
+fn tcp_rule(entry: &Entry<'_>, guard: Option<&Guard>) -> IngressRule {
+    IngressRule::new(entry, if let Some(Guard::Protected(gate)) = guard { gate.jwt_check.clone() } else { None })
 }

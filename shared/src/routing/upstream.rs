@@ -38,8 +38,9 @@ impl<'a> ProxyBackend<'a> {
         tunnel: Option<&CloudflareTunnel>,
         snapshot: &'a Snapshot,
     ) -> Result<Self, Rejection> {
-        let Origin { https, request } = route.origin.clone().unwrap_or_default();
+        let Origin { https, request, .. } = route.origin.clone().unwrap_or_default();
         let origin = Origin {
+            tcp: None,
             https,
             request: request.or(&tunnel.map(|tunnel| OriginRequest::defaults_of(&tunnel.spec)).unwrap_or_default()),
         };
@@ -59,7 +60,7 @@ impl<'a> ProxyBackend<'a> {
                     external_address(spec, snapshot).map_err(|fault| blame(Kind::ExternalBackend, key, fault))?;
                 // Its scheme is explicit, and a tunnel's defaults are meant for Services, so neither weakens its TLS.
                 let own = route.origin.clone().unwrap_or_default().request;
-                let origin = Origin { https: spec.scheme == ExternalScheme::Https, request: own };
+                let origin = Origin { https: spec.scheme == ExternalScheme::Https, tcp: None, request: own };
                 let base = given(&spec.path).map(str::to_owned);
                 let mut upstream = Upstream { host, port, restricted, base, ..origin_settings(&origin) };
                 if route.protocol.is_grpc() {
@@ -132,7 +133,7 @@ impl<'a> ProxyBackend<'a> {
 }
 
 /// What cloudflared would do with these settings, for the proxy to do in its place.
-pub(super) fn origin_settings(Origin { https, request }: &Origin) -> Upstream {
+pub(super) fn origin_settings(Origin { https, request, .. }: &Origin) -> Upstream {
     let roots = match (request.no_tls_verify, request.ca_pool) {
         (Some(true), _) => Roots::Unverified,
         (_, Some(_)) => Roots::OriginPool,

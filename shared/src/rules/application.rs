@@ -5,7 +5,7 @@ use crate::access::{
     Resolution, Target, application_credentials, exposure, may_be_too_deep, policy_references, resolve_targets,
     target_references, targets,
 };
-use crate::api::{ApplicationSettings, CloudflareAccessApplication, Decision, SELF_HOSTED, given};
+use crate::api::{ApplicationSettings, BROWSER_SSH, CloudflareAccessApplication, Decision, SELF_HOSTED, given};
 use crate::credentials::{Account, Credentials};
 use crate::finding::{OrReport, quoted};
 use crate::model::route::Route;
@@ -38,6 +38,9 @@ pub(super) fn check(application: &CloudflareAccessApplication, snapshot: &Snapsh
     if let Some(settings) = &application.spec.application {
         check_settings(settings, findings);
         check_refused_settings(settings, findings);
+        if settings.application_type == BROWSER_SSH {
+            super::tcp::check_browser_ssh(application, "spec.application.type", snapshot, findings);
+        }
         findings.extend(missing_service_policy(application, settings, snapshot));
     }
 }
@@ -130,7 +133,7 @@ fn check_settings(settings: &ApplicationSettings, findings: &mut Vec<Finding>) {
     let mut report = |rule: Rule, name: &str, problem: String, fix: &str| {
         findings.push(Finding::new(rule, format!("spec.application.{name}"), problem, fix));
     };
-    if settings.application_type != SELF_HOSTED {
+    if ![SELF_HOSTED, BROWSER_SSH].contains(&settings.application_type.as_str()) {
         let problem = format!("{} is not a type that can guard a tunnel", quoted(&settings.application_type));
         report(Rule::ApplicationSetting, "type", problem, "use self_hosted");
     }

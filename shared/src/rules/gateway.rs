@@ -40,8 +40,11 @@ fn check_listeners(holder: ListenerOwner<'_>, snapshot: &Snapshot, findings: &mu
     let served = Plane::of(holder.gateway, snapshot).map_or(&Kind::ROUTES[..], Plane::route_kinds);
     for (index, listener) in holder.listeners().iter().enumerate() {
         findings.extend(listener.hostname.clone().err());
-        let (name, problem, fix) = if !listener.speaks_http() {
-            ("protocol", format!("a tunnel does not serve {}", quoted(&listener.protocol)), "use HTTP or HTTPS")
+        let (name, problem, fix) = if !holder.serves(listener, snapshot) {
+            let problem = format!("this Gateway does not serve {}", quoted(&listener.protocol));
+            ("protocol", problem, "use HTTP or HTTPS, or TCP on the Gateway of a CloudflareTunnel")
+        } else if listener.speaks_tcp() && !listener.takes(Kind::TcpRoute) {
+            ("allowedRoutes.kinds", "it lacks TCPRoute".to_owned(), "list TCPRoute, or remove kinds")
         } else if !served.iter().any(|kind| listener.takes(*kind)) {
             (
                 "allowedRoutes.kinds",

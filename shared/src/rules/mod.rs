@@ -17,6 +17,7 @@ mod pod;
 mod policy;
 mod records;
 mod route;
+mod tcp;
 mod tunnel;
 
 use std::collections::BTreeSet;

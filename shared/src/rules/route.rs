@@ -12,7 +12,8 @@ use crate::routing::{Binding, Entry, Plane, PlaneId, shadow};
 use crate::{ApiGroup, Finding, Key, Kind, Reference, Snapshot};
 
 /// What we lack, but another controller of the same route may have.
-const OUR_LIMITS: [Rule; 9] = [
+const OUR_LIMITS: &[Rule] = &[
+    Rule::TcpHostname,
     Rule::TooLarge,
     Rule::RouteFeature,
     Rule::RouteValue,
@@ -64,6 +65,9 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
     check_annotations(route, snapshot, findings);
     check_parents(&binding, snapshot, findings);
     findings.extend(binding.untaken_hostnames());
+    if route.protocol.is_tcp() {
+        super::tcp::check(route, snapshot, findings);
+    }
     let admitting = binding.attachments.iter().filter(|attachment| attachment.listeners.is_ok());
     let planes: BTreeMap<PlaneId, Plane<'_>> =
         admitting.flat_map(|attachment| &attachment.plane).map(|plane| (plane.id(), *plane)).collect();

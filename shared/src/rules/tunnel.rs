@@ -12,7 +12,7 @@ use crate::model::origin::{H2cClash, Origin};
 use crate::model::tuning::Tuning;
 use crate::model::{duration, extra_args, pod_extras, quantity};
 use crate::proxy::{ACCESS_PORT, ADMIN_PORT, TRAFFIC_PORT};
-use crate::routing::{Binding, Fallback, rule_backend};
+use crate::routing::{Binding, Fallback, private_networks, rule_backend};
 use crate::{Finding, Key, Snapshot};
 
 pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
@@ -33,6 +33,7 @@ pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &m
         findings.extend(extra_args::place(&cloudflared.extra_args, tunnel.spec.is_proxied()).findings);
     }
     check_resources("spec.proxy", tunnel.spec.proxy.as_ref().and_then(|proxy| proxy.resources.as_ref()), findings);
+    findings.extend(private_networks::wanted(tunnel, snapshot.settings()).1);
     findings.extend(unidentified(tunnel));
     findings.extend(port_clash(tunnel));
     findings.extend(stranded_route(&key, tunnel, snapshot));

@@ -19,6 +19,8 @@ pub enum Mention<'a> {
     Hostname(Option<&'a Hostname>),
     /// Such a hostname, of a route that requires Access.
     ProtectedHostname(Option<&'a Hostname>),
+    /// The hostname of a TCPRoute.
+    TcpHostname(&'a Hostname),
     /// A path with such a hostname.
     Match(Option<&'a Hostname>, &'a PathMatch),
     /// A default backend, or a rule without a host.
@@ -70,6 +72,7 @@ fn mentions(route: &Route) -> impl Iterator<Item = Mention<'_>> {
         .map(|(kind, key)| Mention::Object(kind, key))
         .chain(parents)
         .chain(matches)
+        .chain(route.hostnames.iter().filter(|_| route.protocol.is_tcp()).map(Mention::TcpHostname))
         .chain(route.catch_alls().next().map(|_| Mention::CatchAll))
         .chain(hostnames.clone().filter(|_| route.required_application().is_some()).map(Mention::ProtectedHostname))
         .chain(hostnames.map(Mention::Hostname))

@@ -52,6 +52,18 @@ pub struct Settings {
     #[arg(long = "allow-destination", global = true, value_name = "CIDR", value_delimiter = ',')]
     pub allowed_destinations: Vec<IpNet>,
 
+    /// A range within which tunnels may route private networks. With no range and no domain, they may route anything
+    #[arg(long = "allow-private-range", global = true, value_name = "CIDR", value_delimiter = ',')]
+    pub private_ranges: Vec<IpNet>,
+
+    /// A domain within which tunnels may route private hostnames
+    #[arg(long = "allow-private-domain", global = true, value_name = "DOMAIN", value_delimiter = ',', value_parser = domain)]
+    pub private_domains: Vec<String>,
+
+    /// A namespace whose tunnels may route private networks. With none, all may
+    #[arg(long = "allow-private-namespace", global = true, value_name = "NAMESPACE", value_delimiter = ',')]
+    pub private_namespaces: Vec<String>,
+
     /// An API to leave to another controller: its kinds and its GatewayClasses are not watched, judged or served
     #[arg(long = "disable-api-group", global = true, value_name = "GROUP")]
     pub disabled_api_group: Option<ApiGroup>,

@@ -107,10 +107,8 @@ impl Cache {
         if kind == Kind::ConfigMap {
             return self.follow_config_maps(client, round, on_change).await;
         }
-        // Listing a group that is not installed would put a warning of kube's into the log each time.
-        while kind.is_optional()
-            && client.list_api_groups().await.is_ok_and(|all| all.groups.iter().all(|group| group.name != kind.group()))
-        {
+        // Listing a kind that is not installed would put a warning of kube's into the log each time.
+        while kind.is_optional() && is_served(&client, kind).await.is_ok_and(|is_served| !is_served) {
             self.go_on_without(kind, round).await;
         }
         let api = Api::<DynamicObject>::all_with(client.clone(), &kind.resource());
@@ -191,4 +189,13 @@ impl Cache {
         on_change(&RwLockWriteGuard::downgrade(snapshot), &change);
         change.old
     }
+}
+
+async fn is_served(client: &Client, kind: Kind) -> kube::Result<bool> {
+    let (resource, groups) = (kind.resource(), client.list_api_groups().await?.groups);
+    if !groups.iter().flat_map(|group| &group.versions).any(|version| version.group_version == resource.api_version) {
+        return Ok(false);
+    }
+    let served = client.list_api_group_resources(&resource.api_version).await?.resources;
+    Ok(served.iter().any(|served| served.name == resource.plural))
 }

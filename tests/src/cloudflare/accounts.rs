@@ -94,6 +94,8 @@ pub(super) struct AccountState {
     pub name: String,
     pub tunnels: Vec<Tunnel>,
     pub private_routes: Vec<PrivateRoute>,
+    /// Their names, but for the default one's.
+    pub virtual_networks: Vec<String>,
     pub access: Access,
 }
 

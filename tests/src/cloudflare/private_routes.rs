@@ -1,5 +1,7 @@
 //! The routes that lead a private network or a private hostname to a tunnel.
 
+use std::net::IpAddr;
+
 use http::Method;
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -13,7 +15,7 @@ use super::{
 };
 
 const PAGING: Paging = Paging { default: 1_000, allowed: 1..=1_000, reports_total_pages: false };
-const DEFAULT_NETWORK_ID: &str = "00000000-0000-4000-8000-000000000001";
+const LONGEST_COMMENT: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum RouteKind {
@@ -26,6 +28,8 @@ pub(super) struct PrivateRoute {
     kind: RouteKind,
     destination: String,
     tunnel_id: String,
+    /// Its position among the account's virtual networks.
+    network: usize,
     comment: String,
     created_at: Timestamp,
     pub deleted_at: Option<Timestamp>,
@@ -35,6 +39,22 @@ impl PrivateRoute {
     pub fn leads_to(&self, tunnel_id: &str) -> bool {
         self.tunnel_id == tunnel_id && self.deleted_at.is_none()
     }
+}
+
+/// The ids and names of the account's virtual networks. The first is the default, which every account starts with.
+fn networks(account: &AccountState) -> impl Iterator<Item = (String, &str)> {
+    let names = std::iter::once("default").chain(account.virtual_networks.iter().map(String::as_str));
+    names.enumerate().map(|(position, name)| (network_id(position), name))
+}
+
+fn network_id(position: usize) -> String {
+    format!("00000000-0000-4000-8000-{:012}", position + 1)
+}
+
+pub(super) fn list_networks(account: &AccountState, call: &Context) -> Answer {
+    Reply::ok(Vec::from_iter(networks(account).enumerate().map(|(position, (id, name))| {
+        json!({"id": id, "name": name, "is_default_network": position == 0, "comment": "", "created_at": call.now})
+    })))
 }
 
 pub(super) fn route(account: &mut AccountState, kind: RouteKind, call: &mut Context, path: &[&str]) -> Answer {
@@ -61,7 +81,8 @@ fn list(account: &AccountState, kind: RouteKind, call: &Context) -> Answer {
             && is_deleted.is_none_or(|wanted| wanted == route.deleted_at.is_some())
     });
     call.page(&PAGING, found.collect(), |route| {
-        render(route, account.tunnels.iter().find(|tunnel| tunnel.id == route.tunnel_id)).to_string()
+        let tunnel = account.tunnels.iter().find(|tunnel| tunnel.id == route.tunnel_id);
+        render(route, tunnel.zip(networks(account).nth(route.network).map(|(_, name)| name))).to_string()
     })
 }
 
@@ -79,18 +100,27 @@ fn create(account: &mut AccountState, kind: RouteKind, call: &mut Context) -> An
     if !account.tunnels.iter().any(|tunnel| tunnel.id == tunnel_id && tunnel.deleted_at.is_none()) {
         return Err(ApiError::new(404, 1002, "Tunnel not found"));
     }
-    if account.private_routes.iter().any(|route| route.destination == destination && route.deleted_at.is_none()) {
+    let named = |id| networks(account).position(|(known, _)| known == id && kind == RouteKind::Cidr);
+    let network = text("virtual_network_id").map_or(Some(0), named);
+    let network = network.ok_or_else(|| invalid("no such virtual network".to_owned()))?;
+    let mut living = account.private_routes.iter().filter(|route| route.deleted_at.is_none());
+    if living.any(|route| route.destination == destination && route.network == network) {
         return Err(ApiError::new(409, taken, "The destination already has a route"));
     }
     let (id, comment) = (call.ids.uuid(), text("comment").unwrap_or_default().to_owned());
-    let route = PrivateRoute { id, kind, destination, tunnel_id, comment, created_at: call.now, deleted_at: None };
+    if comment.chars().count() > LONGEST_COMMENT {
+        return Err(invalid("the comment is too long".to_owned()));
+    }
+    let route =
+        PrivateRoute { id, kind, destination, tunnel_id, network, comment, created_at: call.now, deleted_at: None };
     let rendered = render(&route, None);
     account.private_routes.push(route);
     Reply::ok(rendered)
 }
 
-/// Only a list says what the ids stand for, and it passes the route's `tunnel`.
-fn render(route: &PrivateRoute, tunnel: Option<&Tunnel>) -> Value {
+/// Only a list says what the ids stand for, and it passes the route's tunnel and the name of its virtual network.
+fn render(route: &PrivateRoute, listed: Option<(&Tunnel, &str)>) -> Value {
+    let (tunnel, network) = listed.unzip();
     let mut rendered = json!({
         "id": route.id,
         "tunnel_id": route.tunnel_id,
@@ -101,8 +131,8 @@ fn render(route: &PrivateRoute, tunnel: Option<&Tunnel>) -> Value {
     let destination = match route.kind {
         RouteKind::Cidr => json!({
             "network": route.destination,
-            "virtual_network_id": DEFAULT_NETWORK_ID,
-            "virtual_network_name": tunnel.map(|_| "default"),
+            "virtual_network_id": network_id(route.network),
+            "virtual_network_name": network,
         }),
         RouteKind::Hostname => json!({"hostname": route.destination}),
     };
@@ -132,10 +162,29 @@ impl Account {
         );
     }
 
-    /// The destinations that are routed to a tunnel, oldest first.
+    pub fn add_virtual_network(&self, name: &str) {
+        self.with(|account| account.virtual_networks.push(name.to_owned()));
+    }
+
+    /// The destinations that are routed to a tunnel, oldest first, as `CIDR@NAME` outside the default virtual network.
     pub fn private_routes(&self, tunnel_id: &str) -> Vec<String> {
         self.with(|account| {
-            account.private_routes.iter().filter(|it| it.leads_to(tunnel_id)).map(|it| it.destination.clone()).collect()
+            let routes = account.private_routes.iter().filter(|it| it.leads_to(tunnel_id));
+            let describe = |route: &PrivateRoute| match networks(account).nth(route.network) {
+                Some((_, name)) if route.network > 0 => format!("{}@{name}", route.destination),
+                _ => route.destination.clone(),
+            };
+            routes.map(describe).collect()
+        })
+    }
+
+    /// The tunnel of the narrowest route for an address in the default virtual network.
+    pub fn tunnel_for_address(&self, address: IpAddr) -> Option<String> {
+        self.with(|account| {
+            let routes = account.private_routes.iter().filter(|it| it.deleted_at.is_none() && it.network == 0);
+            let ranges = routes.filter_map(|route| Some((route.destination.parse::<IpNet>().ok()?, route)));
+            let narrowest = ranges.filter(|(range, _)| range.contains(&address)).max_by_key(|it| it.0.prefix_len());
+            narrowest.map(|(_, route)| route.tunnel_id.clone())
         })
     }
 }

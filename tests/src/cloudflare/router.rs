@@ -104,6 +104,10 @@ fn route_account(
             let kind = if path[0] == "teamnet" { RouteKind::Cidr } else { RouteKind::Hostname };
             private_routes::route(account, kind, call, rest)
         }
+        ["teamnet", "virtual_networks"] if call.is_read() => {
+            caller.require(Permission::TunnelRead, &account.id)?;
+            private_routes::list_networks(account, call)
+        }
         ["access", rest @ ..] => access::route(account, zones, caller, call, rest),
         _ => Err(ApiError::no_route()),
     }

@@ -18,7 +18,7 @@ use crate::sandbox::{OrPanic, Output, Port, Process, eventually, until_ready};
 
 /// The user namespace lets anyone make the other two.
 const UNSHARE: [&str; 4] = ["--user", "--map-root-user", "--net", "--mount"];
-const CA_FILE: &str = "/etc/ssl/certs/ca-certificates.crt";
+pub(super) const CA_FILE: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 /// Fails, with the reason, where cloudflared cannot be kept from the network.
 pub async fn check_namespaces() -> Result<()> {
@@ -83,14 +83,17 @@ impl Pod {
 
     /// The process keeps the id that it starts with.
     pub fn run(&self, name: &str, program: &Path, container: Container) -> Result<Process> {
+        self.edge.0.scope.spawn(&format!("{}-{name}", self.name), &mut self.command(program, container)?)
+    }
+
+    pub fn command(&self, program: &Path, container: Container) -> Result<Command> {
         ensure!(self.holder.exit_status().is_none(), "the pod's namespaces are gone");
-        let scope = &self.edge.0.scope;
-        let mut command = scope.command(Path::new("nsenter"));
+        let mut command = self.edge.0.scope.command(Path::new("nsenter"));
         command.arg(format!("--target={}", self.holder.id()));
         command.args(["--user", "--net", "--mount", "--preserve-credentials", "--"]).arg(program).args(container.args);
         // cloudflared collects its garbage as it would in a cluster.
         command.env_remove("GOGC").envs(container.env);
-        scope.spawn(&format!("{}-{name}", self.name), &mut command)
+        Ok(command)
     }
 
     fn log(&self, container: &str) -> String {

@@ -18,6 +18,7 @@ pub mod echo;
 mod kubelet;
 mod origins;
 pub mod registry;
+mod ssh;
 mod visitor;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -30,12 +31,14 @@ use flaregate_shared::runtime::install_crypto_provider;
 use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::bare::BareConnector;
 pub use self::connector::{Connector, check_namespaces};
 use self::origins::Origins;
+pub use self::ssh::Ssh;
 pub use self::visitor::{Conversation, Visitor};
 use crate::cloudflare::{Account, Zone};
 use crate::sandbox::{OrPanic, Output, Port, Process, Sandbox, Scope, edge_programs, until_ready};
@@ -109,6 +112,18 @@ impl Edge {
 
     pub fn visitor(&self) -> Visitor {
         self.0.visitor.clone()
+    }
+
+    /// A connection to a private address, as an enrolled device makes it.
+    pub async fn dial_private(&self, address: SocketAddr) -> Result<TcpStream> {
+        let mut stream = TcpStream::connect(self.0.control.address()).await?;
+        stream.write_all(format!("GET /flows/{address} HTTP/1.1\r\nHost: edge\r\n\r\n").as_bytes()).await?;
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            head.push(stream.read_u8().await?);
+        }
+        ensure!(head.starts_with(b"HTTP/1.1 101"), "{}", String::from_utf8_lossy(&head));
+        Ok(stream)
     }
 
     /// What Access gives a visitor whom the application with this `aud` has admitted. It is valid for a day.

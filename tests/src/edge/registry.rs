@@ -1,5 +1,6 @@
 //! What the edge asks of the stand-in's account, and tells it. Its client is `tests/edge/registry.go`.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -52,6 +53,7 @@ pub fn router(account: Account, zone: Zone) -> Router {
         .route("/applied", post(applied))
         .route("/leave", post(leave))
         .route("/resolve", post(resolve))
+        .route("/route", post(route))
         .with_state(account)
 }
 
@@ -85,6 +87,10 @@ async fn leave(State(account): State<Account>, Json(Departure { connector, unreg
     } else {
         account.lose_connector(&connector.tunnel, &connector.id);
     }
+}
+
+async fn route(State(account): State<Account>, Json(address): Json<SocketAddr>) -> Result<Json<String>, Refusal> {
+    account.tunnel_for_address(address.ip()).map(Json).ok_or_else(|| refuse(format!("{address} has no private route")))
 }
 
 /// The closest name that has records decides, as in DNS.

@@ -110,6 +110,19 @@ pub fn ingress_for(name: &str, hostname: &str) -> Manifest {
     with_spec(NETWORKING, "Ingress", name, json!({"ingressClassName": "cloudflare", "rules": [rule]}))
 }
 
+/// Gateway `tcp` on the tunnel `t`. Its one listener, on port 5432, admits TCPRoutes from every namespace.
+pub fn tcp_gateway() -> Manifest {
+    gateway()
+        .name("tcp")
+        .spec("{listeners: [{name: tcp, protocol: TCP, port: 5432, allowedRoutes: {namespaces: {from: All}}}]}")
+}
+
+/// A TCPRoute on [`tcp_gateway`] to the Service `web` of the route's own namespace.
+pub fn tcp_route(name: &str, hostname: &str) -> Manifest {
+    let route = route_for(name, hostname).set("/kind", "TCPRoute").set("/spec/parentRefs/0/name", "tcp");
+    route.spec("{hostnames: null}").annotation("cfgate.io/hostname", hostname)
+}
+
 /// CloudflareAccessPolicy `staff`, which allows the addresses of example.com.
 pub fn access_policy() -> Manifest {
     let spec = json!({
@@ -166,7 +179,7 @@ pub fn grant(from: (&str, &str), to: (&str, &str)) -> Manifest {
     let group = |kind: &str| match kind {
         "Ingress" => "networking.k8s.io",
         "Secret" | "Service" => "",
-        "Gateway" | "HTTPRoute" => "gateway.networking.k8s.io",
+        "Gateway" | "HTTPRoute" | "TCPRoute" => "gateway.networking.k8s.io",
         _ => "cfgate.io",
     };
     let spec = json!({

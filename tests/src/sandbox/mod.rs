@@ -58,6 +58,7 @@ pub use self::process::{Process, Scope};
 pub use self::relay::Relay;
 pub(crate) use self::release::{items, text};
 pub(crate) use self::seed::gateway_api_crds;
+pub(crate) use self::tools::openssh;
 pub use self::tools::{Tools, binary, edge_programs, repository};
 pub(crate) use self::wait::until_ready;
 pub use self::wait::{consistently, eventually, eventually_within};

@@ -34,7 +34,7 @@ fn resource(kind: &str) -> ApiResource {
         "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
         "ClusterRole" | "ClusterRoleBinding" | "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => ("admissionregistration.k8s.io", "v1"),
-        "Gateway" | "GatewayClass" | "HTTPRoute" | "ReferenceGrant" | "GRPCRoute" | "ListenerSet"
+        "Gateway" | "GatewayClass" | "HTTPRoute" | "ReferenceGrant" | "GRPCRoute" | "TCPRoute" | "ListenerSet"
         | "BackendTLSPolicy" => ("gateway.networking.k8s.io", "v1"),
         "CloudflareTunnel" | "CloudflareDNS" | "CloudflareAccessPolicy" | "CloudflareAccessApplication" => {
             ("cfgate.io", "v1alpha1")

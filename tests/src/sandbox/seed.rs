@@ -50,6 +50,7 @@ pub(crate) fn gateway_api_crds() -> Result<String> {
         ListenerSet::crd(),
         HttpRoute::crd(),
         GrpcRoute::crd(),
+        flaregate_shared::model::tcp::crd().context("deriving the CRD of TCPRoute")?,
         BackendTlsPolicy::crd(),
         ReferenceGrant::crd(),
     ] {

@@ -80,6 +80,15 @@ pub async fn edge_programs() -> Result<PathBuf> {
     .await
 }
 
+/// The folder with `ssh`, `sshd` and `ssh-keygen`: that of the `PATH`'s if it has all three, or else conda-forge's.
+pub(crate) async fn openssh() -> Result<PathBuf> {
+    let folder = on_path("sshd").and_then(|sshd| Some(sshd.parent()?.to_owned()));
+    match folder.filter(|folder| ["ssh", "ssh-keygen"].iter().all(|name| folder.join(name).is_file())) {
+        Some(folder) => Ok(folder),
+        None => install("openssh", &["openssh"], "put a folder with ssh, sshd and ssh-keygen on the PATH").await,
+    }
+}
+
 /// Installs conda-forge's packages on first use, and returns the folder with their programs.
 async fn install(name: &str, packages: &[&str], alternative: &str) -> Result<PathBuf> {
     let prefix = cached(name, async |prefix| {

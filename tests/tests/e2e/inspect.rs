@@ -140,3 +140,14 @@ async fn explain_follows_a_request_or_says_where_it_stops() {
     }
     insta::assert_snapshot!("explain", transcript);
 }
+
+#[tokio::test]
+async fn explain_follows_an_ssh_url_to_its_tcp_route() {
+    let sandbox = Sandbox::builder().without_webhook().start().await;
+    let route = fixture::tcp_route("shell", "ssh.example.com").annotation("cfgate.io/origin-protocol", "ssh");
+    sandbox.apply([fixture::platform(), vec![fixture::service(), fixture::tcp_gateway(), route]].concat()).await.ok();
+    serves(&sandbox, "ssh.example.com/", &WEB.replace("http", "ssh")).await;
+    sandbox.wait_for("CloudflareDNS", "d", |dns| dns["status"]["syncedRecords"] == 1).await;
+    let output = run(&sandbox, &["explain", "ssh://me@ssh.example.com"], "").await;
+    assert!(["TCPRoute default/shell", "Service default/web"].iter().all(|it| output.stdout.contains(it)), "{output}");
+}

@@ -7,6 +7,7 @@ mod deletion;
 mod dns;
 mod pipeline;
 mod planes;
+mod private_networks;
 mod tunnel;
 mod upgrade;
 

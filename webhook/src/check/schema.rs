@@ -63,6 +63,7 @@ fn gateway_api_crd(kind: Kind) -> Option<CustomResourceDefinition> {
         Kind::ListenerSet => ListenerSet::crd(),
         Kind::HttpRoute => HttpRoute::crd(),
         Kind::GrpcRoute => GrpcRoute::crd(),
+        Kind::TcpRoute => flaregate_shared::model::tcp::crd()?,
         Kind::BackendTlsPolicy => BackendTlsPolicy::crd(),
         Kind::ReferenceGrant => ReferenceGrant::crd(),
         Kind::Tunnel | Kind::Dns | Kind::AccessPolicy | Kind::AccessApplication => return None,

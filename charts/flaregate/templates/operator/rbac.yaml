@@ -56,6 +56,7 @@
     - listenersets/status
     - httproutes/status
     - grpcroutes/status
+    - tcproutes/status
     - backendtlspolicies/status
   verbs: [patch]
 - apiGroups: [networking.k8s.io]

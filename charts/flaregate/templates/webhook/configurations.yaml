@@ -89,7 +89,7 @@ webhooks:
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
-        resources: [gateways, listenersets, httproutes, grpcroutes, backendtlspolicies]
+        resources: [gateways, listenersets, httproutes, grpcroutes, tcproutes, backendtlspolicies]
         scope: Namespaced
     {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
   - name: ingress.flaregate.cfgate.io
@@ -129,7 +129,7 @@ webhooks:
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: [v1]
         operations: [DELETE]
-        resources: [gateways, listenersets, httproutes, grpcroutes]
+        resources: [gateways, listenersets, httproutes, grpcroutes, tcproutes]
         scope: Namespaced
     {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
       - name: serves-routes-or-is-protected

@@ -83,7 +83,7 @@ pub fn desired(
     let one_for = |target: &Target| {
         let domain = target.domain();
         let mut body = json!({
-            "type": SELF_HOSTED,
+            "type": if target.is_public { SELF_HOSTED } else { settings.application_type.as_str() },
             "name": if is_several || target.is_public { format!("{stem}-{}", slug(&domain)) } else { stem.to_owned() },
             "domain": domain,
             "destinations": [{"type": "public", "uri": domain}],

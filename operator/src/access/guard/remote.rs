@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use flaregate_shared::api::SELF_HOSTED;
+use flaregate_shared::api::{BROWSER_SSH, SELF_HOSTED};
 use flaregate_shared::finding::quoted;
 
 use crate::access::application::desired::destinations;
@@ -72,7 +72,7 @@ impl<'a> Coverage<'a> {
     ) -> Result<Inspection<'a>, String> {
         let own = self.by_id.get(id).ok_or_else(|| format!("Access application {id} does not exist at Cloudflare"))?;
         let at_cloudflare = |fault: &str| format!("at Cloudflare, {} {fault}", named(own));
-        if own.fields.text("type") != SELF_HOSTED || own.fields.text("aud").is_empty() {
+        if ![SELF_HOSTED, BROWSER_SSH].contains(&own.fields.text("type")) || own.fields.text("aud").is_empty() {
             return Err(at_cloudflare("is no self-hosted application"));
         }
         for policy in own.fields.list("policies").iter().map(Fields::of) {

@@ -4,6 +4,7 @@
 //! read has changed, a cheap pass only keeps the document current, which is all that a change of routes needs.
 
 mod identity;
+mod private_networks;
 mod removal;
 mod rotation;
 
@@ -15,6 +16,8 @@ use flaregate_shared::model::annotations::ADOPT_FROM;
 use flaregate_shared::model::gateway::tunnel_domain;
 use flaregate_shared::{Object, Rule, rules};
 pub use identity::locally_managed;
+pub use private_networks::LastLook;
+use private_networks::Occasion;
 use tokio::time::Instant;
 
 use super::Owners;
@@ -50,6 +53,7 @@ pub struct Plan {
     check: Check,
     /// None if there is no tunnel that is known to be ours.
     pipeline: Option<pipeline::Plan>,
+    private: private_networks::Plan,
     rotates: bool,
 }
 
@@ -95,22 +99,31 @@ impl Managed for CloudflareTunnel {
                 (Check::Full(identity), id)
             }
         };
+        let occasion = match &check {
+            Check::Cheap(_) => Occasion::Cheap,
+            Check::Full(Ok(identity::Plan::Adopt(..))) => Occasion::Adoption,
+            Check::Full(_) => Occasion::Full,
+        };
+        let private = match &id {
+            Some(id) => Box::pin(private_networks::plan(pass, &session.tunnel(id), occasion)).await,
+            None => private_networks::Plan::Unused,
+        };
         let pipeline = match id {
             Some(id) => Some(pass.memory.plan(pass, session.tunnel(&id), connectors, Some(&pass.object)).await),
             None => None,
         };
-        let (check, pipeline) = match pipeline.as_ref().and_then(|plan| obstacle(&check, plan)) {
+        let (check, pipeline, private) = match pipeline.as_ref().and_then(|plan| obstacle(&check, plan)) {
             Some(failure) => {
                 pass.memory.documents.distrust(pass, &pass.status.tunnel_id.clone().unwrap_or_default());
-                (Check::Full(pass.record(CONFIGURATION_SYNCED, Err(failure))), None)
+                (Check::Full(pass.record(CONFIGURATION_SYNCED, Err(failure))), None, private_networks::Plan::Unused)
             }
-            None => (check, pipeline),
+            None => (check, pipeline, private),
         };
-        Ok(Plan { name: pass.object.spec.tunnel.locator().1.to_owned(), session, check, pipeline, rotates })
+        Ok(Plan { name: pass.object.spec.tunnel.locator().1.to_owned(), session, check, pipeline, private, rotates })
     }
 
     async fn apply(pass: &mut TunnelPass, plan: Plan) -> Result<Next, Failure> {
-        let Plan { session, check, mut pipeline, rotates, .. } = plan;
+        let Plan { session, check, mut pipeline, private, rotates, .. } = plan;
         let is_full = matches!(check, Check::Full(_));
         let (held, step) = match check {
             Check::Cheap(deployed) => (Ok(()), PodStep::Skip(deployed)),
@@ -146,6 +159,7 @@ impl Managed for CloudflareTunnel {
             pass.status.adopted_from = Holder::of(pass, &pass.object)?.request;
         }
         let pods = pods.and(rotated);
+        let routed = Box::pin(private_networks::apply(pass, &session.tunnel(&id), private)).await;
 
         if is_full {
             note_full_pass(pass, &id, dependency_hash(pass, &session, &connectors), &pods);
@@ -162,7 +176,7 @@ impl Managed for CloudflareTunnel {
             rollout.completion
         });
         let running = pass.record(DEPLOYED, pods.and(completion));
-        synced.and(switch).and(running).map(|()| Next::Resync)
+        synced.and(switch).and(running).and(routed).map(|()| Next::Resync)
     }
 
     fn project(pass: &mut TunnelPass, plan: &Plan) {
@@ -183,6 +197,7 @@ impl Managed for CloudflareTunnel {
     fn forget(owners: &Owners, pass: &Pass) {
         owners.forget(pass);
         owners.connector_faults.lock().remove(&pass.key);
+        owners.private_networks.lock().remove(&pass.key);
     }
 
     fn distrust(owners: &Owners) {
@@ -191,7 +206,7 @@ impl Managed for CloudflareTunnel {
 }
 
 impl From<Plan> for Summary {
-    fn from(Plan { name, check, pipeline, rotates, .. }: Plan) -> Self {
+    fn from(Plan { name, check, pipeline, private, rotates, .. }: Plan) -> Self {
         let rotated = pipeline.as_ref().filter(|_| rotates);
         let rotation = rotated.map(|plan| Change::new(Action::Rotate, "tunnel", &name, Some(&plan.tunnel.id)));
         let own = match check {
@@ -202,10 +217,11 @@ impl From<Plan> for Summary {
             Check::Full(identity) => identity.map_or_else(Self::from, |plan| plan.summary(&name)),
         };
         let document = pipeline.map(|plan| plan.summary(&name)).unwrap_or_default();
+        let private = Self::from(private);
         Self {
-            changes: [own.changes, Vec::from_iter(rotation), document.changes].concat(),
-            problems: [own.problems, document.problems].concat(),
-            error: own.error.or(document.error),
+            changes: [own.changes, Vec::from_iter(rotation), document.changes, private.changes].concat(),
+            problems: [own.problems, document.problems, private.problems].concat(),
+            error: own.error.or(document.error).or(private.error),
             ..Self::default()
         }
     }

@@ -8,7 +8,7 @@ use flaregate_shared::finding::quoted;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{TunnelPass, identity};
+use super::{TunnelPass, identity, private_networks};
 use crate::base::Failure;
 use crate::cloudflare::PrivateRoute;
 use crate::connectors::{existing_layout, running_pods, stop};
@@ -26,6 +26,8 @@ pub struct Plan {
     doomed: Option<(String, String)>,
     /// What Cloudflare would refuse the deletion for.
     obstacle: Option<Failure>,
+    /// Our private routes, which go while the connectors still run.
+    routes: Vec<PrivateRoute>,
     layout: Layout,
     /// Our Deployment, unless it is scaled to zero already.
     running: Option<Deployment>,
@@ -50,22 +52,24 @@ pub async fn plan(pass: &TunnelPass) -> Result<Option<Plan>, Failure> {
     let layout = existing_layout(pass, &Layout::of_tunnel(&pass.object.metadata)).await?;
     let own: Option<Deployment> = pass.read(&layout.deployment).await?.filter(|live| pass.controls(live));
     let running = own.filter(|live| live.spec.as_ref().is_some_and(|spec| spec.replicas != Some(0)));
-    let mut obstacle = None;
+    let (mut obstacle, mut routes) = (None, Vec::new());
     if let Some((id, _)) = &doomed
         && (running.is_some() || running_pods(pass, &layout).await?.is_empty())
     {
         if is_anothers(pass, &session, id).await? {
             doomed = None;
         } else {
-            obstacle = routed(id, &session.api.private_routes(&session.account_id, id).await?);
+            let mut listed = session.api.private_routes(&session.account_id, id).await?;
+            routes.extend(listed.extract_if(.., |route| private_networks::is_ours(route, id)));
+            obstacle = routed(id, &listed);
         }
     }
-    Ok(Some(Plan { session, doomed, obstacle, layout, running }))
+    Ok(Some(Plan { session, doomed, obstacle, routes, layout, running }))
 }
 
 pub async fn apply(
     pass: &mut TunnelPass,
-    Plan { session, doomed, obstacle, layout, running }: Plan,
+    Plan { session, doomed, obstacle, routes, layout, running }: Plan,
 ) -> Result<(), Failure> {
     let (api, account) = (&session.api, &session.account_id);
     if let Some(obstacle) = obstacle {
@@ -75,6 +79,9 @@ pub async fn apply(
     }
     if let Some((id, name)) = &doomed {
         identity::settle(pass, account, id, name).await?;
+    }
+    for route in &routes {
+        api.delete_private_route(account, route).await?;
     }
     if let Some(live) = &running {
         stop(pass, &layout, live).await?;
@@ -109,10 +116,11 @@ async fn is_anothers(pass: &TunnelPass, session: &Session, id: &str) -> Result<b
 }
 
 impl From<Plan> for Summary {
-    fn from(Plan { doomed, obstacle, .. }: Plan) -> Self {
+    fn from(Plan { doomed, obstacle, routes, .. }: Plan) -> Self {
         let doomed = doomed.filter(|_| obstacle.is_none());
         let deletion = doomed.map(|(id, name)| Change::new(Action::Delete, "tunnel", &name, Some(&id)));
-        Self::new(deletion, obstacle.map(|failure| failure.message))
+        let routes = routes.iter().filter(|_| deletion.is_some()).map(private_networks::deletion);
+        Self::new(routes.chain(deletion.clone()), obstacle.map(|failure| failure.message))
     }
 }
 

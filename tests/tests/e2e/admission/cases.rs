@@ -17,7 +17,7 @@ use kube::{Resource, client};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const TOPICS: [&str; 14] = [
+const TOPICS: &[&str] = &[
     "tunnel",
     "dns",
     "policy",
@@ -31,12 +31,14 @@ const TOPICS: [&str; 14] = [
     "external-backend",
     "listener-set",
     "grpc-route",
+    "tcp-route",
     "backend-tls",
 ];
 /// Confines the namespace `confined` alone.
 const OWNERSHIP: [&str; 2] = ["--hostname-ownership-enforce", "--hostname-ownership-namespace-selector=tier=tenant"];
 /// Low enough for one route to exceed.
 const RULE_LIMIT: &str = "--max-ingress-rules=20";
+const PRIVATE_NETWORKS: &str = "--allow-private-namespace=default";
 /// The UID that the files give the CloudflareDNS `d`. The API server assigns another.
 const UID_OF_D: &str = "dddddddd-dddd-dddd-dddd-dddddddddddd";
 
@@ -88,13 +90,13 @@ struct Finding {
 
 #[tokio::test]
 async fn every_rule_has_a_case_on_which_the_api_server_and_check_agree() {
-    let builder = Sandbox::builder().without_operator().webhook_flag(RULE_LIMIT);
+    let builder = Sandbox::builder().without_operator().webhook_flag(RULE_LIMIT).webhook_flag(PRIVATE_NETWORKS);
     let sandbox = builder.webhook_flag(OWNERSHIP[0]).webhook_flag(OWNERSHIP[1]).start().await;
     let (world, templates) = (read::<Value>("world"), read::<Value>("templates"));
     build(&sandbox, &world).await;
 
     let (mut rules_seen, mut failures, mut transcripts) = (BTreeSet::new(), Vec::new(), Vec::new());
-    for name in TOPICS {
+    for &name in TOPICS {
         let topic = read::<Topic>(name).remove(0);
         let mut transcript = String::new();
         for case in &topic.cases {
@@ -187,7 +189,7 @@ async fn submit(sandbox: &Sandbox, Manifest(manifest): &Manifest, update: Option
 
 async fn check(manifest: &Manifest) -> Vec<Finding> {
     let mut command = Command::new(binary("flaregate-webhook").unwrap());
-    command.args(["check", "-", "--output=json", RULE_LIMIT]).args(OWNERSHIP);
+    command.args(["check", "-", "--output=json", RULE_LIMIT, PRIVATE_NETWORKS]).args(OWNERSHIP);
     command.arg("--context").arg(file("world")).arg("--previous").arg(file("world"));
     let output = Output::of(command, &manifest.yaml()).await.unwrap();
     assert_eq!(output.stderr, "");

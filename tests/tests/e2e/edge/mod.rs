@@ -8,6 +8,8 @@ mod documents;
 mod grpc;
 mod ingress;
 mod moves;
+mod private_networks;
+mod tcp;
 mod traffic;
 mod uptime;
 

@@ -26,7 +26,7 @@ async fn gateways_and_routes_say_what_attached_and_why_not() {
           - {name: wide, protocol: HTTP, port: 80, hostname: "*.example.com"}
           - {name: narrow, protocol: HTTP, port: 8080, hostname: app.example.com}
           - {name: grpc, protocol: HTTP, port: 9090, allowedRoutes: {kinds: [{kind: GRPCRoute}]}}
-          - {name: raw, protocol: TCP, port: 22}
+          - {name: raw, protocol: UDP, port: 22}
         "#,
     );
     let route = |name: &str| fixture::route_for(name, "app.example.com");

@@ -12,6 +12,7 @@ mod ordering;
 mod overload;
 mod policies;
 mod takeover;
+mod tcp;
 mod tenants;
 mod uptime;
 

@@ -209,3 +209,7 @@ cases:
     expect: refused
     patch:
       spec: {targetRef: {kind: Ingress}}
+  - name: a terminal for an HTTPRoute
+    expect: refused
+    patch:
+      spec: {application: {type: ssh}}

@@ -42,7 +42,7 @@ cases:
     expect: warned
     patch:
       spec:
-        listeners: [{name: ssh, protocol: TCP, port: 22}]
+        listeners: [{name: dns, protocol: UDP, port: 53}]
   - name: a misspelt deletion policy
     expect: refused
     patch:

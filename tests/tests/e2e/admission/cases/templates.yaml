@@ -94,6 +94,16 @@ spec:
   rules: [{backendRefs: [{name: web, port: 80}]}]
 ---
 apiVersion: gateway.networking.k8s.io/v1
+kind: TCPRoute
+metadata:
+  name: x
+  namespace: default
+  annotations: {cfgate.io/hostname: x.example.com, cfgate.io/access-policies: staff}
+spec:
+  parentRefs: [{name: tcp}]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
+---
+apiVersion: gateway.networking.k8s.io/v1
 kind: BackendTLSPolicy
 metadata: {name: x, namespace: default}
 spec:

@@ -216,3 +216,28 @@ cases:
     expect: refused
     patch:
       metadata: {annotations: {cfgate.io/adopt-from: edge/main}}
+  - name: private networks in any spelling
+    expect: admitted
+    patch:
+      spec:
+        privateNetworks: [{cidr: 10.1.2.3/16, virtualNetwork: staging}, {cidr: "FD00::1"}, {hostname: "*.Shop.internal."}]
+  - name: private networks that cannot be routed
+    expect: refused
+    patch:
+      spec:
+        privateNetworks:
+          - {cidr: 10.0.0.0/33}
+          - {hostname: "db*.internal"}
+          - {cidr: 10.0.0.0/8, hostname: db.internal}
+          - {hostname: db.internal, virtualNetwork: staging}
+  - name: every address, and one route twice
+    expect: warned
+    patch:
+      spec:
+        privateNetworks: [{cidr: 0.0.0.0/0}, {hostname: db.internal}, {hostname: "*.db.internal"}]
+  - name: a private network in a namespace that may have none
+    expect: refused
+    patch:
+      metadata: {namespace: confined}
+      spec:
+        privateNetworks: [{cidr: 10.0.0.0/8}]

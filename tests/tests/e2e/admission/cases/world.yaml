@@ -72,6 +72,13 @@ spec:
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: Gateway
+metadata: {name: tcp, namespace: default, annotations: {cfgate.io/tunnel-ref: t}}
+spec:
+  gatewayClassName: cfgate
+  listeners: [{name: tcp, protocol: TCP, port: 22}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
 metadata: {name: foreign, namespace: default}
 spec:
   gatewayClassName: foreign
