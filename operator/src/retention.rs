@@ -14,14 +14,11 @@ use kube::api::ObjectMeta;
 
 use crate::base::Failure;
 use crate::cluster::has_finalizer;
-use crate::control::{Controller, Controllers, Next, Pass};
+use crate::control::pruned::{GRACE, PATIENCE};
+use crate::control::{Context, Controller, Controllers, Next, Pass};
 
 const FINALIZER: Option<&str> = Some("cfgate.io/credentials-in-use");
 const USERS: [Kind; 4] = [Kind::Tunnel, Kind::Dns, Kind::AccessPolicy, Kind::AccessApplication];
-/// How long a deleted Secret waits for the rest of a prune to arrive.
-const GRACE: Duration = Duration::from_secs(10);
-/// How long it waits for the cleanup of an object in another namespace, whose owner must not be able to hold it for ever.
-const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Retention;
 
@@ -33,9 +30,11 @@ impl Controller for Retention {
                 return Ok(Next::OnChange);
             }
             let Some(Secret { metadata, .. }) = pass.read(&pass.key).await? else { return Ok(Next::OnChange) };
-            let age = metadata.deletion_timestamp.as_ref().map(|since| pass.context.now().duration_since(since.0));
-            let age = age.map(|age| Duration::try_from(age).unwrap_or_default());
-            let is_needed = is_needed(&pass.key, age.unwrap_or_default(), &pass.context.cache.read());
+            let age = pass.context.since_deletion(&metadata);
+            let is_needed = is_needed(&pass.key, age.unwrap_or_default(), &pass.context);
+            if is_needed && pass.context.controllers.pruned.has_any_in(&pass.key.namespace) {
+                pass.look_again(GRACE);
+            }
             if !is_needed || age.is_none() {
                 pass.context.cluster.set_finalizer(Kind::Secret, &metadata, FINALIZER, is_needed).await?;
             }
@@ -61,15 +60,19 @@ fn users(snapshot: &Snapshot) -> impl Iterator<Item = &Object> {
     USERS.into_iter().flat_map(|kind| snapshot.all(kind)).map(|(_, object)| object)
 }
 
-/// `age` is the time since the Secret was deleted.
-fn is_needed(secret: &Key, age: Duration, snapshot: &Snapshot) -> bool {
+/// `age` is the time since the Secret was deleted. The owner of another namespace must not be able to hold it for ever.
+fn is_needed(secret: &Key, age: Duration, context: &Context) -> bool {
+    let snapshot = context.cache.read();
     let is_deleted = |metadata: &ObjectMeta| metadata.deletion_timestamp.is_some();
-    users(snapshot).any(|user| {
+    users(&snapshot).any(|user| {
         let (metadata, namespace) = (user.metadata(), user.key().namespace);
         let is_done = is_deleted(metadata) && !has_finalizer(metadata, user.kind().finalizer());
         let is_leaving = is_deleted(metadata) || snapshot.namespace(&namespace).is_some_and(is_deleted);
         let may_hold = age < GRACE || is_leaving && (namespace == secret.namespace || age < PATIENCE);
-        let uses = |it: &Credentials| it.secret == *secret && it.authorize(snapshot).is_ok();
-        may_hold && !is_done && orphans(metadata) != Ok(true) && Credentials::named_by(user).iter().any(uses)
+        let excused = |it| {
+            context.controllers.pruned.excuse(it, user.kind(), context.since_deletion(metadata).unwrap_or_default())
+        };
+        let uses = |it: Credentials| it.secret == *secret && excused(it).authorize(&snapshot).is_ok();
+        may_hold && !is_done && orphans(metadata) != Ok(true) && Credentials::named_by(user).into_iter().any(uses)
     })
 }

@@ -62,6 +62,7 @@ fn managed<K: Managed>(memory: Arc<K::Memory>) -> Registration {
 
 /// Wakes what a change affects. `snapshot` already holds the change.
 pub fn notice(controllers: &Controllers, change: &Change, snapshot: &Snapshot) {
+    controllers.pruned.notice(change);
     // The first passes cover all earlier changes, but for objects that the snapshot could not take.
     if !controllers.is_active() && change.undecodable.is_none() {
         return;

@@ -4,12 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flaregate_shared::api::{CloudflareDns, DnsRecordStatus, RecordState};
-use flaregate_shared::dns::tunnel_reference;
+use flaregate_shared::dns::{reported_fault, tunnel_reference};
 use flaregate_shared::routing::tunnels_left;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{Hostname, Kind, Object, Snapshot};
 
 use super::triggers::Woken;
+use crate::dns::TARGET_UNRESOLVED;
 use crate::gateway::PUBLISHED;
 
 pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
@@ -20,10 +21,20 @@ pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
     let [old, new] =
         [&change.old, &change.new].map(|it| if let Some(Object::Dns(dns)) = it { Some(&**dns) } else { None });
     let is_edited = change.old.as_ref().zip(change.new.as_ref()).is_none_or(|(old, new)| !new.has_intent_of(old));
-    for dns in old.into_iter().chain(new).filter(|dns| is_edited && dns.spec.discovery().is_some()) {
+    // A lost grant to the tunnel shows as a lost target.
+    let health = |dns: &CloudflareDns| {
+        let mut conditions = dns.status.iter().flat_map(|status| &status.conditions);
+        (reported_fault(dns), conditions.any(|condition| condition.reason == TARGET_UNRESOLVED))
+    };
+    let is_news = is_edited || old.map(health) != new.map(health);
+    for dns in old.into_iter().chain(new).filter(|_| is_news) {
         let routes: Vec<_> = match tunnel_reference(dns) {
             Some(tunnel) => snapshot.routes_through(&tunnel.target).collect(),
-            None => snapshot.all_routes().collect(),
+            None if dns.spec.discovery().is_some() => snapshot.all_routes().collect(),
+            None => {
+                let listed = dns.spec.explicit().iter().filter_map(|entry| entry.hostname.parse::<Hostname>().ok());
+                listed.flat_map(|hostname| snapshot.routes_for(&hostname, false)).collect()
+            }
         };
         woken.extend(routes.into_iter().map(|route| (route.kind, route.key.clone())));
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use flaregate_shared::watch::Cache;
 use flaregate_shared::{Key, Kind};
 use jiff::Timestamp;
+use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use url::Url;
@@ -78,6 +79,11 @@ impl Context {
 
     pub fn now(&self) -> Timestamp {
         (self.clock)()
+    }
+
+    /// None unless the object is being deleted.
+    pub fn since_deletion(&self, metadata: &ObjectMeta) -> Option<Duration> {
+        Some(self.now().duration_since(metadata.deletion_timestamp.as_ref()?.0).try_into().unwrap_or_default())
     }
 
     /// The time until the next beat. Objects that resync on the beat do so together, and so share their reads.

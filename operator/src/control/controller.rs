@@ -7,6 +7,7 @@ use std::time::Duration;
 use flaregate_shared::{Key, Kind, Snapshot};
 use futures::future::BoxFuture;
 
+use super::pruned::PrunedGrants;
 use super::queue::Queue;
 use super::{Pass, Summary};
 use crate::base::Failure;
@@ -69,12 +70,14 @@ impl Registration {
 
 pub struct Controllers {
     pub all: Vec<Arc<Registration>>,
+    pub pruned: PrunedGrants,
     is_active: AtomicBool,
 }
 
 impl Controllers {
     pub fn new(all: impl IntoIterator<Item = Registration>) -> Self {
-        Self { all: all.into_iter().map(Arc::new).collect(), is_active: AtomicBool::new(false) }
+        let all = all.into_iter().map(Arc::new).collect();
+        Self { all, pruned: PrunedGrants::default(), is_active: AtomicBool::new(false) }
     }
 
     pub fn of(&self, kind: Kind) -> impl Iterator<Item = &Arc<Registration>> {

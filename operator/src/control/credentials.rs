@@ -76,7 +76,11 @@ impl Pass {
         account_id: Option<&str>,
     ) -> Result<Session, Failure> {
         let mut failures = Vec::new();
-        for candidate in candidates {
+        let age = self.subject.as_ref().and_then(|subject| self.context.since_deletion(subject.metadata()));
+        for mut candidate in candidates {
+            if let Some(age) = age {
+                candidate = self.context.controllers.pruned.excuse(candidate, self.kind, age);
+            }
             let account = account_id.map(|id| Account::Id(id.to_owned())).or(candidate.account.clone());
             match self.connect(&Credentials { account, ..candidate }).await {
                 Ok(session) => return Ok(Session { api: session.api.with_priority(Priority::Withdrawal), ..session }),

@@ -9,6 +9,7 @@ mod lifecycle;
 pub mod owned;
 mod pass;
 pub mod pause;
+pub mod pruned;
 mod queue;
 pub mod secrets;
 mod summary;

@@ -13,7 +13,7 @@ use flaregate_shared::{Key, Kind, Rule, Snapshot};
 use super::ownership::Owner;
 use crate::base::Failure;
 
-const TARGET_UNRESOLVED: &str = "TargetResolutionFailed";
+pub const TARGET_UNRESOLVED: &str = "TargetResolutionFailed";
 pub const INVALID_SPEC: &str = "InvalidSpec";
 /// The tunnel's id wakes the object when it comes, so this is only a safety net.
 const TUNNEL_POLL: Duration = Duration::from_secs(30);

@@ -21,6 +21,7 @@ use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
 use flaregate_shared::dns::{Zone, adopts_from, deep_subdomain};
 use tokio::time::Instant;
 
+pub use self::desired::TARGET_UNRESOLVED;
 use self::desired::{Desired, INVALID_SPEC};
 use self::memory::Freshness;
 pub use self::memory::Memory;

@@ -15,7 +15,7 @@ pub use discovery::discovers;
 pub(crate) use discovery::{routes_of, split_filter};
 pub use publication::{Publication, Record, Wanted, Zone, txt_prefix, zone_of, zones};
 pub(crate) use unpublished::outside_zones;
-pub use unpublished::{Unpublished, unpublished};
+pub use unpublished::{Unpublished, reported_fault, unpublished};
 
 use crate::api::{CloudflareDns, DnsRecordStatus};
 use crate::model::annotations::{ADOPT_FROM, ALLOW_DEEP_SUBDOMAINS};
@@ -47,6 +47,10 @@ pub fn hostnames(dns: &CloudflareDns, snapshot: &Snapshot) -> BTreeSet<Hostname>
 /// Whether the object has an explicit entry for the hostname.
 pub(crate) fn lists(dns: &CloudflareDns, hostname: &Hostname) -> bool {
     dns.spec.explicit().iter().any(|entry| entry.hostname.parse().as_ref() == Ok(hostname))
+}
+
+fn has_zone(dns: &CloudflareDns, hostname: &Hostname) -> bool {
+    zone_of(&zones(&dns.spec, &mut Vec::new()), hostname).is_some()
 }
 
 fn status_of<'a>(dns: &'a CloudflareDns, hostname: &'a Hostname) -> impl Iterator<Item = &'a DnsRecordStatus> {

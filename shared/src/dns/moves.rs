@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Content, Publication, discovers, lists, status_of, tunnel_reference};
+use super::{Content, Publication, discovers, has_zone, lists, status_of, tunnel_reference};
 use crate::api::{CloudflareDns, CloudflareTunnel, DnsPolicy, DnsRecordStatus, RecordState, RecordType};
 use crate::model::annotations::PAUSED;
 use crate::routing::{Binding, Entry, PlaneId};
@@ -31,13 +31,16 @@ pub fn progress(
     }
     let heirs = Vec::from_iter(all().filter(|dns| {
         tunnel_reference(dns).is_some_and(|named| tunnels.contains(&named.target))
+            && may_publish(dns, snapshot)
+            && has_zone(dns, hostname)
             && (discovers(dns, binding.route, snapshot) || lists(dns, hostname))
     }));
-    let mut behind = all().flat_map(held).filter(|entry| Some(&*entry.target) == from.tunnel_domain());
+    // Something else may keep the record at the old tunnel for good, and that must not keep the route there.
+    let is_behind = !heirs.is_empty() && all().flat_map(held).any(|entry| Some(&*entry.target) == from.tunnel_domain());
     // Once a write is announced, the status no longer shows what the record pointed at.
     let mut announced = heirs.iter().flat_map(|dns| &dns.status).flat_map(|status| &status.pending_writes);
-    let is_waiting = behind.any(|entry| entry.status != RecordState::Skipped || !heirs.is_empty())
-        || announced.any(|write| write.hostname == hostname.as_str() && write.previous_record_id.is_some());
+    let is_waiting =
+        is_behind || announced.any(|write| write.hostname == hostname.as_str() && write.previous_record_id.is_some());
     is_waiting.then_some(Progress::Waiting)
 }
 
@@ -86,8 +89,11 @@ pub fn successors<'a>(
 }
 
 fn can_succeed(dns: &CloudflareDns, snapshot: &Snapshot) -> bool {
+    dns.spec.policy != DnsPolicy::CreateOnly && may_publish(dns, snapshot)
+}
+
+fn may_publish(dns: &CloudflareDns, snapshot: &Snapshot) -> bool {
     dns.metadata.deletion_timestamp.is_none()
-        && dns.spec.policy != DnsPolicy::CreateOnly
         && tunnel_reference(dns).is_some_and(|named| named.authorize(snapshot).is_ok())
 }
 

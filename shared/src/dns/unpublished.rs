@@ -1,7 +1,8 @@
 //! Why a hostname that a tunnel serves has no record that leads there, in words for the route's owner.
 
-use super::{Publication, discovers, lists, status_of, tunnel_reference, zone_of, zones};
+use super::{Publication, discovers, has_zone, lists, status_of, tunnel_reference, zone_of};
 use crate::api::{CloudflareDns, RecordState};
+use crate::model::annotations::PAUSED;
 use crate::routing::Binding;
 use crate::{Finding, Hostname, Key, Rule, Snapshot};
 
@@ -60,15 +61,26 @@ fn obstacle(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> 
         return None;
     }
 
-    let has_zone = |dns: &CloudflareDns| zone_of(&zones(&dns.spec, &mut Vec::new()), hostname).is_some();
     let (publishers, others): (Vec<_>, Vec<_>) = concerned(binding, hostname, snapshot)
-        .filter(|(_, dns)| has_zone(dns))
+        .filter(|(_, dns)| has_zone(dns, hostname))
         .partition(|(_, dns)| discovers(dns, binding.route, snapshot) || lists(dns, hostname));
     if !publishers.is_empty() {
-        return publishers.iter().find_map(|(key, dns)| {
+        let refusal = publishers.iter().find_map(|(key, dns)| {
             let (entry, error) = status_of(dns, hostname).find_map(|entry| Some((entry, entry.error.as_ref()?)))?;
             let reason = if entry.conflict == Some(true) { "DNSConflict" } else { "DNSFailed" };
             Some(Unpublished { reason, message: format!("CloudflareDNS {key} cannot publish {hostname}: {error}") })
+        });
+        return refusal.or_else(|| {
+            let stalls = publishers.iter().map(|(key, dns)| {
+                let has_record = status_of(dns, hostname).any(|entry| entry.record_id.is_some());
+                let cause = standstill(dns, snapshot).filter(|_| !has_record)?;
+                let message = format!(
+                    "CloudflareDNS {key} publishes nothing, so {hostname} gets no record: {cause}. Fix: tell the owner \
+                     of that object"
+                );
+                Some(Unpublished { reason: "DNSUnavailable", message })
+            });
+            stalls.collect::<Option<Vec<_>>>()?.into_iter().next()
         });
     }
     let (key, _) = others.iter().find(|(_, dns)| dns.spec.tunnel_ref.is_some() && dns.spec.discovery().is_some())?;
@@ -79,5 +91,28 @@ fn obstacle(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> 
             "the filters of CloudflareDNS {key} leave this route out, so {hostname} gets no record. Fix: match its \
              annotationFilter and namespaceSelector, unless the record is made elsewhere"
         ),
+    })
+}
+
+/// Why the object makes no new record at all. Its own messages name Secrets and other tenants' hosts, and stay with it.
+fn standstill(dns: &CloudflareDns, snapshot: &Snapshot) -> Option<&'static str> {
+    if PAUSED.holds_back(&dns.metadata) {
+        Some("it is paused")
+    } else if tunnel_reference(dns).is_some_and(|named| named.authorize(snapshot).is_err()) {
+        Some("no ReferenceGrant lets it use its tunnel")
+    } else if Publication::new(dns, None).is_err() {
+        Some("its spec is invalid")
+    } else {
+        reported_fault(dns)
+    }
+}
+
+/// What stops the object as a whole, and only its own pass can find out.
+pub fn reported_fault(dns: &CloudflareDns) -> Option<&'static str> {
+    let mut failed = dns.status.iter().flat_map(|status| &status.conditions).filter(|it| it.status == "False");
+    failed.find_map(|condition| match (&*condition.type_, &*condition.reason) {
+        ("CredentialsValid", _) => Some("its credentials do not work"),
+        ("Ready", "OwnershipFailed") => Some("its status is that of another owner"),
+        _ => None,
     })
 }

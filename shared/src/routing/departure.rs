@@ -4,13 +4,14 @@
 //! former tunnel. Nothing else is remembered. The route is judged on the old tunnel as if it had never left, so a
 //! listener, a grant or a login that would withdraw it there still does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::attach::{admit, common_hostnames};
 use super::{Attachment, Binding, ListenerOwner, Plane};
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::Gateway;
 use crate::model::route::{Parent, Route};
+use crate::snapshot::Mention;
 use crate::{ApiGroup, Key, Kind, Reference, Snapshot};
 
 impl<'a> Binding<'a> {
@@ -47,8 +48,10 @@ impl<'a> Binding<'a> {
     /// The departures of each route that `tunnel` still serves.
     pub fn leaving(tunnel: &Key, snapshot: &'a Snapshot) -> Vec<Self> {
         let repointed = snapshot.gateways().filter(|(_, it)| former_tunnels(it, snapshot).any(|key| key == tunnel));
-        let of_repointed = snapshot.routes_on(repointed.map(|(key, _)| key)).filter(|it| it.former_parents.is_empty());
-        let routes = snapshot.all_routes().filter(|route| !route.former_parents.is_empty()).chain(of_repointed);
+        let repointed = Vec::from_iter(repointed.map(|(key, _)| key));
+        let gateways = snapshot.gateways_naming(tunnel).map(|gateway| &gateway.key).chain(repointed.iter().copied());
+        let routes = snapshot.routes_naming(gateways, |kind, key| Mention::FormerParent(kind, key)).chain(snapshot.routes_on(repointed));
+        let routes = BTreeMap::from_iter(routes.map(|route| ((route.kind, &route.key), route))).into_values();
         routes.map(|route| Self::departures(route, snapshot)).filter(|it| it.tunnels().contains(tunnel)).collect()
     }
 }

@@ -15,6 +15,8 @@ pub enum Mention<'a> {
     Object(Kind, &'a Key),
     /// A Gateway or ListenerSet, as routes of one kind name it.
     ParentOf(Kind, (Kind, &'a Key)),
+    /// A Gateway or ListenerSet that only the route's status still names.
+    FormerParent(Kind, &'a Key),
     /// A hostname as the route declares it, before any listener narrows it.
     Hostname(Option<&'a Hostname>),
     /// Such a hostname, of a route that requires Access.
@@ -68,9 +70,11 @@ fn mentions(route: &Route) -> impl Iterator<Item = Mention<'_>> {
     let application = route.required_application().map(|key| (Kind::AccessApplication, key));
     let objects = route.parent_keys().chain(route.backend_keys()).chain(application);
     let parents = route.parent_keys().map(|parent| Mention::ParentOf(route.kind, parent));
+    let former = route.former_parents.iter().flat_map(|parent| &parent.target);
     objects
         .map(|(kind, key)| Mention::Object(kind, key))
         .chain(parents)
+        .chain(former.map(|(kind, key)| Mention::FormerParent(*kind, key)))
         .chain(matches)
         .chain(route.hostnames.iter().filter(|_| route.protocol.is_tcp()).map(Mention::TcpHostname))
         .chain(route.catch_alls().next().map(|_| Mention::CatchAll))

@@ -80,7 +80,12 @@ impl Snapshot {
         if !old.as_ref().is_some_and(|old| object.is(old) || object.has_intent_of(old)) {
             self.update_derived(old.as_ref(), Some(&object));
         } else if let Object::Route(route) = &object {
-            Arc::make_mut(&mut self.route_index).insert(route);
+            let index = Arc::make_mut(&mut self.route_index);
+            let earlier = old.as_ref().and_then(Object::as_route);
+            if let Some(earlier) = earlier.filter(|it| it.former_parents != route.former_parents) {
+                index.remove(earlier);
+            }
+            index.insert(route);
         }
         old
     }
@@ -240,12 +245,20 @@ impl Snapshot {
 
     /// The routes that ask to attach to one of these Gateways or to their ListenerSets, each once.
     pub fn routes_on<'a>(&'a self, gateways: impl IntoIterator<Item = &'a Key>) -> std::vec::IntoIter<&'a Arc<Route>> {
+        self.routes_naming(gateways, |kind, key| Mention::Object(kind, key))
+    }
+
+    /// The routes that have one of these Gateways or of their ListenerSets as a `mention`, each once.
+    pub(crate) fn routes_naming<'a>(
+        &'a self,
+        gateways: impl IntoIterator<Item = &'a Key>,
+        mention: fn(Kind, &Key) -> Mention<'_>,
+    ) -> std::vec::IntoIter<&'a Arc<Route>> {
         let parents = gateways.into_iter().flat_map(|gateway| {
             let sets = self.sets_naming(gateway).map(|set| (Kind::ListenerSet, set.key.clone()));
             sets.chain(self.ways_to(Kind::Gateway, gateway))
         });
-        let mut routes =
-            Vec::from_iter(parents.flat_map(|(kind, key)| self.routes_about(&Mention::Object(kind, &key))));
+        let mut routes = Vec::from_iter(parents.flat_map(|(kind, key)| self.routes_about(&mention(kind, &key))));
         routes.sort_by_key(|route| (route.kind, &route.key));
         routes.dedup_by(|a, b| Arc::ptr_eq(a, b));
         routes.into_iter()

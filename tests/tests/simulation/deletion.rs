@@ -23,6 +23,29 @@ async fn install(simulation: &mut Simulation) -> Vec<(String, String)> {
     all.extend([login.namespace("team"), fixture::grant(("HTTPRoute", "team"), ("CloudflareAccessPolicy", "default"))]);
     apply(simulation, all.iter().cloned().chain([fixture::namespace("team")])).await;
     assert_eq!((simulation.zone.record_count(), simulation.account.apps().len()), (4, 2));
+    addresses(&all)
+}
+
+/// A tunnel, a CloudflareDNS and a policy that reach their Secret, and each other, only through grants.
+async fn install_apart(simulation: &mut Simulation) -> Vec<(String, String)> {
+    let all = [
+        fixture::secret().namespace("vault"),
+        fixture::tunnel().spec("cloudflare: {secretRef: {namespace: vault}}"),
+        fixture::access_policy().spec("cloudflareRef: {namespace: vault}"),
+        fixture::dns()
+            .namespace("ops")
+            .spec("{tunnelRef: {namespace: default}, source: {explicit: [{hostname: app.example.com}]}}"),
+        fixture::grant(("CloudflareTunnel", "default"), ("Secret", "vault")),
+        fixture::grant(("CloudflareAccessPolicy", "default"), ("Secret", "vault")),
+        fixture::grant(("CloudflareDNS", "ops"), ("Secret", "vault")),
+        fixture::grant(("CloudflareDNS", "ops"), ("CloudflareTunnel", "default")),
+    ];
+    apply(simulation, ["vault", "ops"].map(fixture::namespace).into_iter().chain(all.clone())).await;
+    assert_eq!((simulation.zone.record_count(), simulation.account.policies().len()), (2, 1));
+    addresses(&all)
+}
+
+fn addresses(all: &[Manifest]) -> Vec<(String, String)> {
     let address = |Manifest(object): &Manifest| {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let metadata = &object["metadata"];
@@ -84,6 +107,47 @@ fn a_prune_may_take_the_secret_too() {
         assert_nothing_is_left(&simulation);
         assert_eq!(simulation.cluster.list("Secret"), Vec::<Value>::new());
     });
+}
+
+#[test]
+fn a_prune_may_take_the_grants_too() {
+    for_each_seed(0..20, async |mut simulation| {
+        let mut objects = install_apart(&mut simulation).await;
+        objects.shuffle(&mut simulation.rng);
+        for (kind, name) in objects {
+            simulation.cluster.delete(&kind, &name);
+            simulation.run_for(SECOND / 2).await;
+        }
+        simulation.settle().await;
+        assert_nothing_is_left(&simulation);
+        assert_eq!(simulation.cluster.list("Secret"), Vec::<Value>::new());
+    });
+}
+
+#[test]
+fn a_grant_that_was_deleted_earlier_or_edited_serves_no_cleanup() {
+    for is_edited in [false, true] {
+        simulate(async |mut simulation| {
+            let objects = install_apart(&mut simulation).await;
+            for (kind, name) in objects.iter().filter(|(kind, _)| kind == "ReferenceGrant") {
+                if is_edited {
+                    simulation.cluster.patch(kind, name, json!({"spec": {"to": [{"group": "", "kind": "Service"}]}}));
+                } else {
+                    simulation.cluster.delete(kind, name);
+                }
+            }
+            simulation.run_for(if is_edited { SECOND } else { 12 * SECOND }).await;
+            assert_eq!(finalizers(&simulation, "vault/cloudflare"), 0);
+            simulation.cloudflare.clear_calls();
+            for (kind, name) in objects.iter().filter(|(kind, _)| kind.starts_with("Cloudflare")) {
+                simulation.cluster.delete(kind, name);
+            }
+            simulation.settle().await;
+            assert_eq!(simulation.cloudflare.count_writes(""), 0);
+            let tunnel = simulation.cluster.get("CloudflareTunnel", "t");
+            assert!(condition(&tunnel, "Ready").unwrap().to_string().contains("ReferenceGrant"), "{tunnel}");
+        });
+    }
 }
 
 #[test]

@@ -54,7 +54,7 @@ pub async fn predecessor(
 }
 
 /// The owner of the foreign applications at the wanted domains, if all were generated for a route of the same name
-/// and link the same policies.
+/// and admit the same people.
 fn same_login(stem: &str, desired: &[Desired], owner: &Owner, remote: &[Arc<RemoteApplication>]) -> Option<String> {
     let mut owners = BTreeSet::new();
     for found in remote.iter().filter(|it| owner.of_application(it) == Ownership::Foreign) {
@@ -62,11 +62,22 @@ fn same_login(stem: &str, desired: &[Desired], owner: &Owner, remote: &[Arc<Remo
         let Some(wanted) = desired.iter().find(|wanted| same_domain(&wanted.domain) == domain) else { continue };
         let body = Fields::of(&wanted.body);
         let links: BTreeSet<&str> = body.list("policies").iter().filter_map(|link| link.get("id")?.as_str()).collect();
-        if !found.fields.text("name").starts_with(stem) || !(wanted.is_public || links == found.policy_ids().collect())
-        {
+        let is_same = if wanted.is_public { is_open(found) } else { links == found.policy_ids().collect() };
+        if !found.fields.text("name").starts_with(stem) || !is_same {
             return None;
         }
         owners.extend(owner.owners_of(found));
     }
     owners.pop_first().filter(|_| owners.is_empty()).map(str::to_owned)
+}
+
+/// Whether it lets everyone through already, so that a public path in its place takes no login away.
+fn is_open(application: &RemoteApplication) -> bool {
+    let is_bypass = |policy: Fields| {
+        policy.text("decision") == "bypass"
+            && policy.list("include").iter().any(|rule| rule.get("everyone").is_some())
+            && policy.list("require").is_empty()
+            && policy.list("exclude").is_empty()
+    };
+    matches!(application.fields.list("policies"), [only] if is_bypass(Fields::of(only)))
 }

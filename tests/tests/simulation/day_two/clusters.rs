@@ -252,6 +252,21 @@ fn only_the_named_owner_gives_way_and_a_routes_own_application_only_to_the_same_
 }
 
 #[test]
+fn a_public_path_does_not_take_over_an_application_that_has_a_login() {
+    simulate(async |mut old| {
+        let mut new = blue_and_green(&mut old, 2).await;
+        let hooks = old.account.app_covering(PROTECTED[1], "/hooks").unwrap().id;
+        let staff = old.cluster.get(POLICY, "staff")["status"]["policyId"].take();
+        old.account.edit_app(&hooks, json!({"policies": [{"id": staff, "precedence": 1}]}));
+        let before = old.account.app(&hooks).unwrap().tags;
+        succeed(&new, &old);
+        new.run_for(60 * SECOND).await;
+        assert_eq!(new.account.app(&hooks).unwrap().tags, before);
+        assert_eq!(condition(&new.cluster.get(APPLICATION, "app"), "Ready").unwrap()["status"], "True");
+    });
+}
+
+#[test]
 fn within_one_cluster_an_orphan_is_taken_over_and_a_living_owner_is_not() {
     simulate(async |mut simulation| {
         let objects = || [fixture::tunnel(), fixture::access_policy()];

@@ -278,6 +278,35 @@ fn with_no_record_to_follow_the_old_rule_goes_at_once() {
 }
 
 #[test]
+fn a_record_that_stays_behind_does_not_keep_a_route_on_the_tunnel_that_it_left() {
+    let sibling = fixture::route_for("docs", APP)
+        .set("/spec/rules/0/matches", json!([{"path": {"type": "PathPrefix", "value": "/docs"}}]));
+    let ungranted = new_dns().namespace("ops").spec("tunnelRef: {namespace: default}");
+    for (index, more) in [
+        vec![sibling.clone()],
+        vec![fixture::dns().annotation("cfgate.io/paused", "true")],
+        vec![fixture::dns().spec(&format!("source: {{explicit: [{{hostname: {APP}}}]}}"))],
+        vec![sibling.clone(), new_dns().spec("zones: [{name: example.org}]")],
+        vec![sibling, fixture::namespace("ops"), ungranted],
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        simulate(async |mut simulation| {
+            two_tunnels(&mut simulation, []).await;
+            apply(&mut simulation, more).await;
+            simulation.cluster.apply([on(fixture::route(), &["gw2"])]);
+            simulation.run_for(3 * SECOND).await;
+            assert_eq!(
+                (&*points_at(&simulation), &*service(&simulation.account, "t", "/")),
+                ("t", NOT_FOUND),
+                "{index}"
+            );
+        });
+    }
+}
+
+#[test]
 fn what_must_be_withdrawn_is_withdrawn_from_the_old_tunnel_in_the_middle_of_a_move() {
     fn route() -> Manifest {
         let route = fixture::route().namespace("team").set("/spec/rules/0/backendRefs/0/namespace", "default");

@@ -33,6 +33,36 @@ fn a_conflict_is_on_the_route_for_as_long_as_it_lasts() {
 }
 
 #[test]
+fn so_is_a_cloudflare_dns_that_publishes_nothing() {
+    let grant = |kind| fixture::grant((DNS, "ops"), (kind, "default"));
+    let dns = fixture::dns().namespace("ops").spec("tunnelRef: {namespace: default}");
+    let invalid = dns.clone().spec("ownership: {txtRecord: {prefix: 'no prefix'}}");
+    for (broken, repair, cause) in [
+        (vec![dns.clone(), grant("CloudflareTunnel")], grant("Secret"), "its credentials do not work"),
+        (vec![dns.clone(), grant("Secret")], grant("CloudflareTunnel"), "no ReferenceGrant lets it"),
+        (vec![invalid, grant("Secret"), grant("CloudflareTunnel")], dns.clone(), "its spec is invalid"),
+        (
+            vec![dns.clone().annotation("cfgate.io/paused", "true"), grant("Secret"), grant("CloudflareTunnel")],
+            dns.clone().annotation("cfgate.io/paused", "false"),
+            "it is paused",
+        ),
+    ] {
+        simulate(async |mut simulation| {
+            let others = fixture::standard().into_iter().filter(|it| it.0["kind"] != DNS);
+            apply(&mut simulation, others.chain([fixture::namespace("ops")])).await;
+            apply(&mut simulation, broken).await;
+            assert_says(&simulation, PUBLISHED, "DNSUnavailable", cause);
+            apply(&mut simulation, [repair]).await;
+            assert_eq!((route_verdict(&simulation, "web", PUBLISHED), simulation.zone.record_count()), (None, 2));
+
+            // A record that exists goes on working.
+            delete(&mut simulation, "Secret", "cloudflare").await;
+            assert_eq!(route_verdict(&simulation, "web", PUBLISHED), None);
+        });
+    }
+}
+
+#[test]
 fn so_is_a_hostname_that_the_zones_or_filters_leave_out() {
     simulate(async |mut simulation| {
         simulation.account.add_zone("example.org", flaregate_tests::cloudflare::Plan::Free);
