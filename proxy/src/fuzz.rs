@@ -9,8 +9,7 @@ use crate::metrics::Metrics;
 use crate::routes::{MatchInput, Routes};
 
 /// Compiles a table, and looks a request up on each of its hosts.
-pub fn table(json: &str) {
-    let Ok(table) = serde_json::from_str::<Table>(json) else { return };
+pub fn table(table: Table) {
     install_crypto_provider();
     let hostnames = Vec::from_iter(table.hosts.iter().map(|host| host.hostname.clone().unwrap_or_default()));
     let (routes, _) = Routes::compile(table, None, &Metrics::default());

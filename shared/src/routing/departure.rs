@@ -50,7 +50,9 @@ impl<'a> Binding<'a> {
         let repointed = snapshot.gateways().filter(|(_, it)| former_tunnels(it, snapshot).any(|key| key == tunnel));
         let repointed = Vec::from_iter(repointed.map(|(key, _)| key));
         let gateways = snapshot.gateways_naming(tunnel).map(|gateway| &gateway.key).chain(repointed.iter().copied());
-        let routes = snapshot.routes_naming(gateways, |kind, key| Mention::FormerParent(kind, key)).chain(snapshot.routes_on(repointed));
+        let routes = snapshot
+            .routes_naming(gateways, |kind, key| Mention::FormerParent(kind, key))
+            .chain(snapshot.routes_on(repointed));
         let routes = BTreeMap::from_iter(routes.map(|route| ((route.kind, &route.key), route))).into_values();
         routes.map(|route| Self::departures(route, snapshot)).filter(|it| it.tunnels().contains(tunnel)).collect()
     }
