@@ -127,7 +127,7 @@ fn required_hosts(object: &Key, disruption: &Disruption, snapshot: &Snapshot) ->
             .any(|(reference, _)| reference.target == *object && reference.authorize(snapshot).is_ok()),
         _ => key == object,
     };
-    let mut hosts = BTreeMap::<Key, BTreeSet<String>>::new();
+    let mut hosts = frozen_hosts(object, disruption, snapshot);
     for (key, application) in snapshot.applications().filter(|(key, application)| is_affected(key, application)) {
         let routes = snapshot.routes_about(&Mention::Object(Kind::AccessApplication, key));
         let routes = routes.filter(|route| are_paired(route, (key, application), snapshot));
@@ -147,6 +147,16 @@ fn required_hosts(object: &Key, disruption: &Disruption, snapshot: &Snapshot) ->
         }
     }
     hosts
+}
+
+/// The hosts that are to lose their login, for each paused tunnel of the account. Its document may serve routes that
+/// the cluster no longer has.
+fn frozen_hosts(object: &Key, disruption: &Disruption, snapshot: &Snapshot) -> BTreeMap<Key, BTreeSet<String>> {
+    let Disruption::Removal(domains) = disruption else { return BTreeMap::new() };
+    let account = snapshot.application(object).and_then(|it| it.status.as_ref()?.account_id.as_deref());
+    let paused = snapshot.tunnels().filter(|(_, tunnel)| is_paused(&tunnel.metadata) && !tunnel.is_proxy_in_use());
+    let whole_hosts = || domains.iter().filter(|domain| !domain.contains('/')).cloned().collect();
+    paused.filter(|(_, tunnel)| tunnel.account_id() == account).map(|(key, _)| (key.clone(), whole_hosts())).collect()
 }
 
 /// Whether route and application name each other, and may. Otherwise any tenant could hold up a stranger's cleanup.
@@ -201,10 +211,13 @@ async fn require_release<K: AccessKind>(
     }
     let document = api.tunnel_document(account, id).await?;
     dependence.hosts.iter().find(|host| disruption.is_blocked_by(&document, host)).map_or(Ok(()), |host| {
-        Err(Failure::new(format!(
-            "it still forwards requests for {host}, which rely on this protection. Fix: remove the other routes or the \
-             fallbackTarget that serve that host, or make them Access-required too"
-        )))
+        let fix = match is_paused(&tunnel.metadata) {
+            true => "end its pause",
+            false => {
+                "remove the other routes or the fallbackTarget that serve that host, or make them Access-required too"
+            }
+        };
+        Err(Failure::new(format!("it still forwards requests for {host}, which rely on this protection. Fix: {fix}")))
     })
 }
 

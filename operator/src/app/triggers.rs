@@ -155,6 +155,7 @@ impl Spread<'_> {
             (Object::Route(old), Object::Route(new)) if old.former_parents != new.former_parents => {
                 self.wake_tunnels_left(old);
                 self.wake(new.kind, &key);
+                self.wake_tcp_contenders(new);
             }
             (Object::Gateway(old), Object::Gateway(new)) if held_state(old) != held_state(new) => {
                 self.woken.extend(former_tunnels(old, self.snapshot).map(|tunnel| (Kind::Tunnel, tunnel.clone())));
@@ -208,6 +209,14 @@ impl Spread<'_> {
         }
     }
 
+    fn wake_tcp_contenders(&mut self, route: &Route) {
+        for other in tcp::affected_by(route, self.snapshot) {
+            self.wake(other.kind, &other.key);
+            self.routes.insert(other.key.clone());
+            other.parent_keys().for_each(|(kind, key)| self.wake(kind, key));
+        }
+    }
+
     fn touch_route(&mut self, route: &Route) {
         let snapshot = self.snapshot;
         self.wake(route.kind, &route.key);
@@ -229,11 +238,7 @@ impl Spread<'_> {
                 }
             }
         }
-        for other in tcp::affected_by(route, snapshot) {
-            self.wake(other.kind, &other.key);
-            self.routes.insert(other.key.clone());
-            other.parent_keys().for_each(|(kind, key)| self.wake(kind, key));
-        }
+        self.wake_tcp_contenders(route);
         route.hostnames.iter().for_each(|hostname| self.touch_neighbours(route, hostname));
         for (_, service) in route.backend_keys() {
             let policies = snapshot.tls_policies_in(&service.namespace);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use flaregate_shared::Key;
+pub use flaregate_shared::model::object::FIELD_MANAGER;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::HeaderValue;
@@ -14,7 +15,6 @@ use kube::api::{
 use kube::core::Request;
 use serde_json::Value;
 
-pub const FIELD_MANAGER: &str = "flaregate";
 /// kube's client has no read timeout of its own.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const JSON_PATCH: HeaderValue = HeaderValue::from_static("application/json-patch+json");

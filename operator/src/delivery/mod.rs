@@ -27,6 +27,7 @@ use self::push::{Answer, Pusher, Recipient};
 use self::table::{Compiled, Inputs};
 use crate::base::{Failure, sha256_hex};
 use crate::control::conditions::Verdict;
+use crate::control::pause::is_paused;
 use crate::control::secrets::key_pair;
 use crate::control::{Controller, Next, Pass};
 use crate::plane::{AUTH_DIGEST, Layout, Omissions, Options, ROUTES_LEFT_OUT, all_mount_ca_pool, describe_left_out};
@@ -203,7 +204,9 @@ fn locate(plane: &PlaneId, options: &Options, snapshot: &Snapshot) -> Option<(La
         PlaneId::Local => return None,
     };
     let together = tunnel_id.map(|id| planes_on(id, snapshot)).filter(|planes| planes.contains(plane));
-    layout.owner.1.deletion_timestamp.is_none().then(|| (layout, together.unwrap_or_else(|| vec![plane.clone()])))
+    // A pause holds the deletion up, and the pods go on serving.
+    let is_running = layout.owner.1.deletion_timestamp.is_none() || is_paused(&layout.owner.1);
+    is_running.then(|| (layout, together.unwrap_or_else(|| vec![plane.clone()])))
 }
 
 /// The client certificate of each Gateway that names a usable one.

@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use flaregate_shared::finding::quoted;
 use tokio::time::Instant;
 
 use super::observe::Destination;
@@ -62,9 +61,9 @@ async fn report_adoptions(pass: &DnsPass, plan: &Plan) {
     for item in plan.changes().filter(|item| item.intents.iter().any(|intent| intent.previous_owned == Some(false))) {
         for old in item.edits().iter().filter_map(Edit::before).filter(|record| record.name == item.hostname) {
             let DnsRecord { kind, name, content, proxied, ttl, .. } = old;
-            let comment = quoted(old.comment.as_deref().unwrap_or_default());
+            let comment = old.comment.as_deref().unwrap_or_default();
             let line = format!(
-                "taking over {name}, which was {kind} {content} (proxied: {proxied}, TTL: {ttl}, comment: {comment})"
+                "taking over {name}, which was {kind} {content} (proxied: {proxied}, TTL: {ttl}, comment: {comment:?})"
             );
             match notes.last_mut().filter(|note| note.len() + "; ".len() + line.len() <= LONGEST_NOTE) {
                 Some(note) => note.extend(["; ", &line]),

@@ -8,7 +8,7 @@ use flaregate_shared::routing::Binding;
 use flaregate_shared::{Rule, Snapshot, rules};
 use serde_json::{Value, json};
 
-use super::route::{ACCESS_PROTECTED, PARTIALLY_INVALID};
+use super::route::{ACCESS_PROTECTED, PARTIALLY_INVALID, TUNNEL_PAUSED};
 use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, changed};
 use crate::cluster::EventType;
 use crate::control::conditions::Verdict;
@@ -20,7 +20,7 @@ type Event = (EventType, &'static str, String);
 pub(super) fn status(binding: &Binding<'_>, parents: &[ParentStatus<'_>], snapshot: &Snapshot) -> Option<Value> {
     let route = binding.route;
     let is_ours = snapshot.class_of(route).is_some();
-    if !is_ours && !route.status_mentions(TUNNEL_DOMAIN_SUFFIX) {
+    if !is_ours && !route.has_our_status {
         return None;
     }
     let stored = route.status();
@@ -51,10 +51,11 @@ fn is_closed(route: &Route) -> bool {
     matches!(route.access_required, Some(Err(_)))
 }
 
+/// Another installation writes under the same name, and has Gateways of other classes.
 fn is_our_address(entry: &Value, snapshot: &Snapshot) -> bool {
     let id = entry.get("hostname").and_then(Value::as_str).and_then(|name| name.strip_suffix(TUNNEL_DOMAIN_SUFFIX));
-    let mut ours = snapshot.gateways().filter(|(_, gateway)| snapshot.api_of(gateway).is_some());
-    id.is_some() && ours.any(|(_, gateway)| gateway.held_tunnel() == id)
+    let mut foreign = snapshot.gateways().filter(|(_, gateway)| snapshot.api_of(gateway).is_none());
+    id.is_some() && foreign.all(|(_, gateway)| gateway.held_tunnel() != id)
 }
 
 /// What is to be said beyond `events`, which any route gets.
@@ -67,7 +68,10 @@ pub(super) fn add_events(
     let of_conditions = verdicts(parents).filter(|it| !it.message.is_empty()).filter_map(|verdict| {
         let reason = match (verdict.name, &verdict.reason) {
             (ACCEPTED, _) if verdict.holds => "HostnameNotServed",
-            (ACCEPTED | RESOLVED_REFS | PARTIALLY_INVALID | ACCESS_PROTECTED, Cow::Borrowed(reason)) => reason,
+            (
+                ACCEPTED | RESOLVED_REFS | PARTIALLY_INVALID | ACCESS_PROTECTED | TUNNEL_PAUSED,
+                Cow::Borrowed(reason),
+            ) => reason,
             _ => return None,
         };
         Some((reason, verdict.message.clone()))

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
+use crate::control::pause::is_paused;
 use crate::document::{OVERLAPPED, Protection, Published, UNAVAILABLE};
 use crate::plane::LEFT_OUT;
 
@@ -26,6 +27,8 @@ pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 pub const SHADOWED: &str = "cf.k8s.lex.la/RouteShadowed";
 /// It is there only while it is false.
 pub const PUBLISHED: &str = "HostnamesPublished";
+/// It is there only while it is true.
+pub(super) const TUNNEL_PAUSED: &str = "TunnelPaused";
 pub(super) const ACCESS_PROTECTED: &str = "AccessProtected";
 
 pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, now: Timestamp) -> Report {
@@ -42,6 +45,7 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, no
             events.push((EventType::Warning, "RouteShadowed", message));
         }
         verdicts.extend(protection(route, attachment, published));
+        verdicts.extend(pause(attachment, snapshot));
         if let Some(why) = left_out(route, attachment, statuses).filter(|_| binding.accepted(attachment).is_ok()) {
             for verdict in verdicts.iter_mut().filter(|it| [ACCEPTED, ACCESS_PROTECTED].contains(&it.name)) {
                 *verdict = Verdict::fails(verdict.name, LEFT_OUT, &why);
@@ -74,6 +78,14 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, no
     entries.extend(former);
     let status = with_entries(&stored, ("parents", "parentRef"), entries, version, snapshot);
     Report { status, events, look_again: delays.into_iter().min(), ..Report::default() }
+}
+
+/// Behind the proxy, routes come and go during a pause too.
+fn pause(attachment: &Attachment<'_>, snapshot: &Snapshot) -> Option<Verdict> {
+    let key = attachment.admitting_tunnel().filter(|_| !attachment.is_proxied(snapshot))?;
+    let message =
+        || format!("CloudflareTunnel {key} is paused, and serves the route as it was before the pause, if at all");
+    is_paused(&attachment.tunnel()?.metadata).then(|| Verdict::holds(TUNNEL_PAUSED, TUNNEL_PAUSED).saying(message()))
 }
 
 /// The hostnames that no visitor can reach although the route is accepted.

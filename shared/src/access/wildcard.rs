@@ -57,8 +57,15 @@ pub(crate) fn exposure(
     let listeners = admitted().flat_map(|(gateway, _)| &gateway.listeners);
     let domains = listeners.filter_map(|listener| listener.valid_hostname()).chain(&route.hostnames);
     let wildcards: Vec<&Hostname> = domains.filter(|domain| domain.is_wildcard()).collect();
-    let served = admitted().flat_map(|(_, admitted)| &admitted.hostnames);
-    let suspects: Vec<&Hostname> = served.filter(|name| wildcards.iter().any(|it| is_too_deep(name, it))).collect();
+    let served = binding.attachments.iter().flat_map(|attachment| {
+        let names = attachment.listeners.iter().flat_map(|admitted| &admitted.hostnames);
+        // The proxy keeps an Ingress's wildcard to one label, as Access does.
+        names.map(|name| (name, attachment.is_proxied(snapshot) && route.labels_of(name).is_some()))
+    });
+    let is_suspect = |name: &Hostname, is_bounded: bool| {
+        wildcards.iter().any(|wildcard| is_too_deep(name, wildcard) && !(is_bounded && *wildcard == name))
+    };
+    let suspects = Vec::from_iter(served.filter(|(name, is_bounded)| is_suspect(name, *is_bounded)).map(|it| it.0));
     if suspects.is_empty() {
         return None;
     }

@@ -28,6 +28,7 @@ const PROTECTABLE: &[Kind] = &[
     Kind::ClassConfig,
     Kind::GatewayConfig,
     Kind::ExternalBackend,
+    Kind::IngressClass,
     Kind::Ingress,
     Kind::Gateway,
     Kind::ListenerSet,

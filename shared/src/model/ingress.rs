@@ -60,8 +60,9 @@ impl IngressClass {
     }
 }
 
-pub(super) fn route(metadata: ObjectMeta, body: &Value) -> Route {
+pub(super) fn route(metadata: ObjectMeta, body: &Value, has_our_status: bool) -> Route {
     let mut route = Route::bare(Kind::Ingress, metadata, body.get("status").unwrap_or(&Value::Null));
+    route.has_our_status = has_our_status;
     route.parents = vec![parent(&route.metadata, body)];
     route.remarks = nginx::findings(&route.metadata);
     // Like a misspelt login, a restriction that we cannot enforce closes the route.
@@ -133,8 +134,14 @@ fn convert(route: &mut Route, spec: &IngressSpec) -> Result<(), Finding> {
     route.rules.reserve_exact(paths.len() + usize::from(spec.default_backend.is_some()));
     for ((index, position), scope, path) in paths {
         let field = format!("spec.rules[{index}].http.paths[{position}]");
-        route.remarks.extend(pattern_advice(&field, path));
-        route.rules.push(path_rule(&route.key, field, scope, path));
+        let advice = pattern_advice(&field, path);
+        let mut rule = path_rule(&route.key, field, scope, path);
+        // The denial of a closed Ingress has to cover whatever the pattern was meant to match.
+        if advice.is_some() && matches!(route.access_required, Some(Err(_))) {
+            rule.matches = vec![Match::CLOSURE];
+        }
+        route.remarks.extend(advice);
+        route.rules.push(rule);
     }
     if let Some(backend) = &spec.default_backend {
         let field = "spec.defaultBackend";

@@ -8,6 +8,7 @@ use crate::{Finding, Rule};
 /// The last is from before it had a prefix of its own.
 const PREFIXES: [&str; 2] = ["nginx.ingress.kubernetes.io", "ingress.kubernetes.io"];
 const LOGIN: &str = "remove it, and put a login in front with cfgate.io/access-policies";
+const SPLIT: &str = "use one HTTPRoute with weights or header matches, behind the proxy";
 
 /// By the start of their names. The first that fits counts.
 const RESTRICTIONS: [(&[&str], &str); 3] = [
@@ -33,7 +34,7 @@ const BEHAVIOURS: [(&[&str], &str); 15] = [
     (&["upstream-vhost"], "set cfgate.io/origin-http-host-header"),
     (&["ssl-passthrough"], "set cfgate.io/origin-protocol: https, since Cloudflare always ends TLS"),
     (&["server-alias"], "add a rule for each name"),
-    (&["canary", "mirror-"], "use one HTTPRoute with weights, header matches or a RequestMirror filter"),
+    (&["mirror-"], "use an HTTPRoute with a RequestMirror filter, behind the proxy"),
     (&["enable-cors"], "use an HTTPRoute with a CORS filter, behind the proxy"),
     (&["affinity", "upstream-hash-by"], "keep sessions outside the pods, since requests may reach any of them"),
     (
@@ -81,6 +82,10 @@ fn finding(key: &str, value: &str) -> Option<Finding> {
     if let Some(fix) = fix_in(&RESTRICTIONS) {
         return Some(refuse("restricts", fix));
     }
+    if name == "canary" {
+        let problem = "it would take all requests, and without the restrictions that it inherits in ingress-nginx";
+        return Some(Finding::new(Rule::NginxRestriction, field_of(key), problem, SPLIT));
+    }
     if is_snippet && !is_harmless(value) {
         return Some(refuse("may restrict", "remove it, and if it keeps anyone out, set cfgate.io/access-policies"));
     }
@@ -123,6 +128,8 @@ mod tests {
             ("configuration-snippet", "expires 1h; return 403;", refused),
             ("configuration-snippet", "expires 1h; # for now\ndeny all;", refused),
             ("configuration-snippet", "# caching\nmore_set_headers \"A: b\";\nexpires 1h;\n", warned),
+            ("canary", "true", refused),
+            ("canary", "false", None),
             ("rewrite-target", "/$2", warned),
             ("backend-protocol", "HTTPS", warned),
             ("backend-protocol", "HTTP", None),

@@ -22,6 +22,8 @@ use crate::api::{
 };
 use crate::{Grant, Key, Kind};
 
+/// The name under which the operator writes.
+pub const FIELD_MANAGER: &str = "flaregate";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 macro_rules! objects {
@@ -87,8 +89,10 @@ impl Object {
 
     /// Decodes an object whose metadata is already parsed. `body` holds its other fields.
     pub fn from_parts(kind: Kind, mut metadata: ObjectMeta, body: &Value) -> Result<Self, DecodeError> {
-        // These two are most of an object's size, and nothing reads them.
-        metadata.managed_fields = None;
+        // These two are most of an object's size, and are not kept.
+        let mut managers = metadata.managed_fields.take().into_iter().flatten();
+        let has_our_status =
+            managers.any(|it| it.manager.as_deref() == Some(FIELD_MANAGER) && it.subresource.is_some());
         metadata.annotations.take_if(|annotations| {
             annotations.remove(LAST_APPLIED);
             annotations.is_empty()
@@ -137,7 +141,7 @@ impl Object {
             Kind::TcpRoute => Self::Route(route(metadata, RouteProtocol::Tcp)?),
             Kind::ReferenceGrant => Self::Grant(Arc::new(Grant { metadata, spec: section(body, "spec")? })),
             Kind::IngressClass => Self::IngressClass(Arc::new(IngressClass::new(metadata, body))),
-            Kind::Ingress => Self::Route(Arc::new(ingress::route(metadata, body))),
+            Kind::Ingress => Self::Route(Arc::new(ingress::route(metadata, body, has_our_status))),
             Kind::Namespace => Self::Namespace(Arc::new(metadata)),
             Kind::Service => Self::Service(service(metadata)?),
             Kind::ServiceImport => Self::ServiceImport(service(metadata)?),

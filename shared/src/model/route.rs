@@ -49,6 +49,8 @@ pub struct Route {
     pub hostname_faults: Vec<Finding>,
     /// What its conversion has to say, apart from the faults of its hostnames and rules.
     pub(crate) remarks: Vec<Finding>,
+    /// Of an Ingress, whether the API server has the operator as a writer of its status.
+    pub has_our_status: bool,
     /// The status as JSON text, which is a fraction of the size of a parsed one.
     status: String,
     /// Why the proxy cannot hold the regular expressions of a rule, by its position.
@@ -202,6 +204,7 @@ impl Route {
             parents: written.into_iter().map(|reference| Parent::new(&key, reference)).collect(),
             former_parents,
             hostnames,
+            has_our_status: false,
             pattern_faults: pattern_faults(&rules),
             rules,
             origin: Origin::from_annotations(&metadata),
@@ -234,6 +237,11 @@ impl Route {
     /// What is wrong with the route behind the proxy.
     pub fn faults_in_proxy(&self) -> impl Iterator<Item = &Finding> {
         self.faults().chain(self.pattern_faults.iter().map(|(_, fault)| fault))
+    }
+
+    /// Whether cloudflared's own rules can express it.
+    pub(crate) fn fits_cloudflared(&self) -> bool {
+        self.faults().next().is_none() && self.proxy_features().is_empty()
     }
 
     /// Whether the proxy can hold the regular expressions of the rule at `index`. cloudflared has no such limit.

@@ -4,7 +4,7 @@
 //! other routes leave, so there it may only if the listeners let no other namespace have such a name. That rests on
 //! the listeners and not on today's routes: no host is caught while its route is away, and no route can switch it off.
 
-use super::{ListenerOwner, PlaneId};
+use super::{ListenerOwner, Plane, PlaneId};
 use crate::model::gateway::{AllowedNamespaces, Gateway, Listener};
 use crate::model::route::Route;
 use crate::{Finding, Hostname, Kind, Rule, Snapshot};
@@ -15,7 +15,8 @@ pub(crate) fn may_catch(route: &Route, hostname: &Hostname, gateway: &Gateway, s
     }
     let (plane, tunnel) = (PlaneId::asked_by(gateway, snapshot), gateway.held_tunnel());
     let is_beside = |other: &&Gateway| {
-        PlaneId::asked_by(other, snapshot) == plane || (tunnel.is_some() && other.held_tunnel() == tunnel)
+        let asks = PlaneId::asked_by(other, snapshot) == plane || (tunnel.is_some() && other.held_tunnel() == tunnel);
+        asks && (other.key == gateway.key || Plane::of(other, snapshot).is_ok())
     };
     let beside = snapshot.gateways().map(|(_, other)| &**other).filter(is_beside);
     beside.flat_map(|other| ListenerOwner::all(other, snapshot)).all(|holder| {

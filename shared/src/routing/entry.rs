@@ -61,7 +61,7 @@ impl<'a> Binding<'a> {
         let hosts = on_tunnel.flat_map(|attachment| self.hosts(attachment));
         let hosts: Vec<_> =
             hosts.filter(|(.., hostname)| !hostname.is_any() && seen.insert(hostname.clone())).collect();
-        let supported = route.faults().next().is_none() && route.proxy_features().is_empty();
+        let supported = route.fits_cloudflared();
         // A match that we cannot express is left out and never widened, unless it is widened into a denial.
         if hosts.is_empty() || (!supported && route.access_required.is_none()) {
             return Vec::new();

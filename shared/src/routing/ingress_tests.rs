@@ -141,6 +141,10 @@ fn without_a_host_it_serves_only_names_that_no_other_namespace_can_have() {
         format!("{{from: Selector, selector: {{matchExpressions: [{term}]}}}}")
     };
     let own = listener("*.a.com", "{from: Same}");
+    let neighbour = gateway("team", &listener("team.a.com", "{from: Same}"));
+    let grant = "{kind: ReferenceGrant, metadata: {namespace: edge, name: g}, spec: {\
+        from: [{group: gateway.networking.k8s.io, kind: Gateway, namespace: team}], \
+        to: [{group: cfgate.io, kind: CloudflareTunnel}]}}";
     for (listeners, other_gateway, is_served) in [
         (own.clone(), None, true),
         (listener("*.a.com", &only("edge")), None, true),
@@ -148,7 +152,8 @@ fn without_a_host_it_serves_only_names_that_no_other_namespace_can_have() {
         (listener("*.a.com", &only("edge, team")), None, false),
         (SHARED.to_owned(), None, false),
         (format!("{own}, {}", listener("team.a.com", &only("team"))), None, false),
-        (own.clone(), Some(gateway("team", &listener("team.a.com", "{from: Same}"))), false),
+        (own.clone(), Some(format!("{neighbour}\n---\n{grant}")), false),
+        (own.clone(), Some(neighbour.clone()), true),
     ] {
         let wildcard = format!("defaultBackend: {}, rules: [{}]", backend(0), rule("*.a.com", "Exact", "/x", 1));
         for spec in

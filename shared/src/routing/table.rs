@@ -149,7 +149,7 @@ impl<'a> Table<'a> {
                 _ => &Gate::default(),
             };
             if entry.route.protocol.is_tcp() {
-                rules.push(tcp_rule(entry, guard.as_ref()));
+                rules.push(tcp_rule(entry, guard.as_ref().or(hosts.get(&entry.hostname).copied())));
                 continue;
             }
             if let Some(Guard::Protected(first)) = unopened.remove(&entry.hostname) {
@@ -172,8 +172,8 @@ impl<'a> Table<'a> {
     fn proxied_document(&self, tunnel: &CloudflareTunnelSpec) -> Document {
         let (mut hosts, mut rules, defaults) = (self.access_hosts(), Vec::new(), OriginRequest::defaults_of(tunnel));
         for (entry, guard) in self.entries.iter().filter(|(entry, _)| entry.route.protocol.is_tcp()) {
+            let mut rule = tcp_rule(entry, guard.as_ref().or(hosts.get(&entry.hostname).copied()));
             hosts.remove(&entry.hostname);
-            let mut rule = tcp_rule(entry, guard.as_ref());
             if rule.forwards() {
                 rule.origin_request = with_dial_settings(rule.origin_request, &defaults);
             }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Binding;
 use super::tenancy::Protector;
+use super::{Binding, tunnels_left};
 use crate::model::annotations::ACCESS_POLICIES;
 use crate::model::object::by_seniority;
 use crate::model::route::Route;
@@ -29,10 +29,15 @@ pub fn affected_by<'a>(route: &Route, snapshot: &'a Snapshot) -> Vec<&'a Arc<Rou
     route.hostnames.iter().flat_map(|hostname| contenders(route, hostname, snapshot)).collect()
 }
 
-/// Why `route` may not have `hostname` on `tunnel`. A route that is kept from a protected hostname takes it from nobody.
+/// Why `route` may not have `hostname` on `tunnel`. A route that has no rule there takes it from nobody.
 pub(super) fn conflict(route: &Route, hostname: &Hostname, tunnel: &Key, snapshot: &Snapshot) -> Option<Finding> {
     let may_have_it = |other: &Route| {
-        Binding::by_listeners(other, snapshot).hostnames_on(tunnel).contains(hostname)
+        let binding = Binding::by_listeners(other, snapshot);
+        let is_leaving =
+            || tunnels_left(other, snapshot).contains(tunnel) && binding.served_hostnames().contains(hostname);
+        let is_proxied = !other.protocol.is_tcp() && snapshot.tunnel(tunnel).is_some_and(|it| it.spec.is_proxied());
+        (binding.hostnames_on(tunnel).contains(hostname) || is_leaving())
+            && (is_proxied || other.fits_cloudflared() || other.access_required.is_some())
             && Protector::of(hostname, snapshot).is_none_or(|it| it.admit(other, hostname, "", snapshot).is_ok())
     };
     let older = contenders(route, hostname, snapshot).into_iter().find(|other| {

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::model::annotations::DELETION_PROTECTION;
+use crate::model::gateway::Gateway;
 use crate::routing::{Attachment, Binding};
-use crate::{Finding, Hostname, Kind, Object, Rule, Snapshot};
+use crate::{Finding, Hostname, Key, Kind, Object, Rule, Snapshot};
 
 /// No manifest can break these.
 pub const DELETION_RULES: [Rule; 2] = [Rule::DeletionProtected, Rule::DeletionUnpublishes];
@@ -12,10 +13,23 @@ const MOST_NAMED: usize = 3;
 
 /// Judges the deletion of a stored object. One that is under way has been judged already.
 pub fn review_deletion(object: &Object, snapshot: &Snapshot) -> Vec<Finding> {
-    if !snapshot.is_ours(object) || object.metadata().deletion_timestamp.is_some() {
+    if !(snapshot.is_ours(object) || is_stranded(object, snapshot)) || object.metadata().deletion_timestamp.is_some() {
         return Vec::new();
     }
     protection(object).or_else(|| loss(object, snapshot)).into_iter().collect()
+}
+
+/// Whether what made it ours may have gone just before it, in the same prune.
+fn is_stranded(object: &Object, snapshot: &Snapshot) -> bool {
+    let has_lost_class = |it: &Gateway| snapshot.class(&it.class).is_none() && it.held_tunnel().is_some();
+    match object {
+        Object::Gateway(gateway) => has_lost_class(gateway),
+        Object::ListenerSet(set) => snapshot.parent_of(set).is_none_or(|gateway| has_lost_class(gateway)),
+        Object::Route(route) => route.parent_keys().any(|parent| {
+            parent.0 != Kind::IngressClass && snapshot.gateway_behind(parent).is_none_or(|it| has_lost_class(it))
+        }),
+        _ => false,
+    }
 }
 
 fn protection(object: &Object) -> Option<Finding> {
@@ -31,11 +45,15 @@ fn loss(object: &Object, snapshot: &Snapshot) -> Option<Finding> {
     let routes: Vec<_> = match kind {
         Kind::Tunnel => snapshot.routes_through(&key).collect(),
         Kind::Gateway => snapshot.routes_on([&key]).collect(),
+        Kind::IngressClass => {
+            let ingresses = snapshot.all(Kind::Ingress).filter_map(|(_, object)| object.as_route());
+            ingresses.filter(|it| snapshot.class_of(it).is_some_and(|class| Key::of(&class.metadata) == key)).collect()
+        }
         _ => return None,
     };
     let is_through_it = |attachment: &&Attachment<'_>| match kind {
         Kind::Tunnel => attachment.admitting_tunnel() == Some(&key),
-        _ => attachment.gateway.key == key && attachment.plane.is_ok(),
+        _ => (kind == Kind::IngressClass || attachment.gateway.key == key) && attachment.plane.is_ok(),
     };
     let (mut served, mut hostnames) = (0, BTreeSet::<Hostname>::new());
     for route in routes {

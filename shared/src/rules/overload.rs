@@ -1,12 +1,14 @@
 //! Changes that would take a tunnel's document over its limits, or past what its connectors have the memory for.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Rule;
 use crate::api::CloudflareTunnel;
 use crate::model::annotations::TUNNEL_REF;
 use crate::model::gateway::Gateway;
 use crate::model::route::Route;
-use crate::routing::{Document, Entry, Limit, Load, Plane};
-use crate::{Finding, Key, Kind, Object, Snapshot};
+use crate::routing::{Binding, Document, Entry, Limit, Load, Plane};
+use crate::{Finding, Hostname, Key, Kind, Object, Snapshot};
 
 /// Above this for each rule, it is a route's expressions that should shrink and not its number of rules.
 const LARGE_EXPRESSION_BYTES: usize = 64 << 10;
@@ -28,7 +30,10 @@ fn excess(tunnel: &CloudflareTunnel, routes: impl FnOnce() -> Load, snapshot: &S
 }
 
 pub(super) fn by_route(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], snapshot: &Snapshot) -> Option<Finding> {
-    let (Plane::Tunnel(key, tunnel), false) = (plane, plane.is_proxied() || entries.is_empty()) else { return None };
+    let (Plane::Tunnel(key, tunnel), false) = (plane, entries.is_empty()) else { return None };
+    if plane.is_proxied() {
+        return behind_the_proxy(route, key, snapshot);
+    }
     let own = Load::of(entries);
     let stored = snapshot.route_of(route.kind, &route.key).map(|old| Load::of_route(old, key, snapshot));
     let total = Load::on(key, snapshot).minus(stored.unwrap_or_default()).plus(own);
@@ -49,6 +54,34 @@ pub(super) fn by_route(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], s
     } else {
         finding
     })
+}
+
+/// There, only the hostnames that are protected or carry TCP have rules in the document, at least one each.
+fn behind_the_proxy(route: &Route, tunnel: &Key, snapshot: &Snapshot) -> Option<Finding> {
+    let hostnames = |route: &Route| -> Vec<Hostname> {
+        let binding =
+            (route.protocol.is_tcp() || route.access_required.is_some()).then(|| Binding::of(route, snapshot));
+        binding.iter().flat_map(|it| it.hostnames_on(tunnel)).filter(|it| !it.is_wildcard()).cloned().collect()
+    };
+    let own = Some(hostnames(route)).filter(|own| !own.is_empty())?;
+    let (mut owners, mut is_growing) = (BTreeMap::new(), false);
+    for other in snapshot.routes_through(tunnel) {
+        let is_stored = (other.kind, &other.key) == (route.kind, &route.key);
+        let names = hostnames(other);
+        is_growing |= is_stored && names.len() < own.len();
+        owners.extend(names.into_iter().filter(|_| !is_stored).map(|name| (name, &other.key.namespace)));
+    }
+    let others = owners.len();
+    owners.extend(own.into_iter().map(|name| (name, &route.key.namespace)));
+    let excess = Load { rules: owners.len() + 1, ..Load::default() }.excess(snapshot.settings())?;
+    let problem = format!("CloudflareTunnel {tunnel} would have at least {excess}");
+    let fix = "move the route to another tunnel, or have the limit raised";
+    let finding = Finding::new(Rule::TunnelOverload, route.hostnames_field(), problem, fix);
+    let share = snapshot.settings().max_ingress_rules / BTreeSet::from_iter(owners.values()).len();
+    let is_spared =
+        snapshot.settings().sheds() && owners.values().filter(|it| ***it == route.key.namespace).count() < share;
+    let is_new = snapshot.route_of(route.kind, &route.key).is_none();
+    Some(if owners.len() > others && (is_new || is_growing) && !is_spared { finding } else { finding.into_warning() })
 }
 
 /// Whether the operator would bring routes that come to `total` within every limit, and leave `namespace` whole. It
@@ -232,6 +265,32 @@ mod tests {
             let findings = review(&Object::decode(Kind::HttpRoute, &route).unwrap(), None, &full);
             let overloads = findings.iter().filter(|finding| finding.rule == Rule::TunnelOverload);
             assert_eq!(Vec::from_iter(overloads.map(Finding::refuses)), verdicts, "{overload:?} {hosts}");
+        }
+    }
+
+    #[test]
+    fn behind_the_proxy_protected_hostnames_count_and_public_ones_do_not() {
+        let route = |namespace: &str, name: &str, hosts: usize, is_protected: bool| {
+            let annotations = is_protected.then(|| json!({"cfgate.io/access-policies": "staff"}));
+            let route = json!({"metadata": {"namespace": namespace, "name": name, "annotations": annotations}, "spec": {
+                "parentRefs": [{"namespace": "a", "name": "g"}],
+                "hostnames": Vec::from_iter((0..hosts).map(|n| format!("{name}{n}.example.com"))),
+            }});
+            Object::decode(Kind::HttpRoute, &route).unwrap()
+        };
+        let mut full = Snapshot::new(Settings { max_ingress_rules: 10, ..Settings::default() });
+        let other = world("proxy: {}", 16, 1, "$");
+        Kind::WATCHED.iter().flat_map(|kind| other.all(*kind)).for_each(|(_, it)| _ = full.insert(it.clone()));
+        full.insert(route("a", "first", 8, true));
+        for (new, verdict) in [
+            (route("a", "next", 16, false), None),
+            (route("a", "next", 1, true), None),
+            (route("a", "next", 2, true), Some(true)),
+            (route("a", "first", 10, true), Some(true)),
+            (route("b", "next", 2, true), Some(false)),
+        ] {
+            let findings = review(&new, None, &full);
+            assert_eq!(findings.iter().find(|it| it.rule == Rule::TunnelOverload).map(Finding::refuses), verdict);
         }
     }
 

@@ -13,7 +13,7 @@ use crate::model::tuning::Tuning;
 use crate::model::{duration, extra_args, pod_extras, quantity};
 use crate::proxy::{ACCESS_PORT, ADMIN_PORT, TRAFFIC_PORT};
 use crate::routing::{Binding, Fallback, private_networks, rule_backend};
-use crate::{Finding, Key, Snapshot};
+use crate::{Finding, Key, Kind, Snapshot};
 
 pub(super) fn check(tunnel: &CloudflareTunnel, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let key = Key::of(&tunnel.metadata);
@@ -202,6 +202,15 @@ fn namesake(key: &Key, tunnel: &CloudflareTunnel, credentials: &Credentials, sna
     let (field, wanted) = tunnel.spec.tunnel.locator();
     let is_same =
         |other: &CloudflareTunnel| other.spec.tunnel.locator().1 == wanted || other.tunnel_id() == Some(wanted);
+    let of_class = snapshot.class_configs().find(|(_, config)| config.spec.tunnel_id.eq_ignore_ascii_case(wanted));
+    let mut dedicated = snapshot.gateways().filter(|(_, it)| it.parameters.is_some() && it.named_tunnel().is_none());
+    let of_gateway = dedicated.find(|(_, gateway)| gateway.held_tunnel() == Some(wanted));
+    let plane = of_class.map(|(key, _)| (Kind::ClassConfig, key));
+    if let Some((kind, key)) = plane.or(of_gateway.map(|(key, _)| (Kind::Gateway, key))) {
+        let problem = format!("{kind} {key} runs a plane on this tunnel, which adopting it takes down");
+        return Some(Finding::new(Rule::SharedTunnel, field, problem, "choose another tunnel"))
+            .filter(|_| tunnel.tunnel_id().is_none());
+    }
     let (other, _) = others.find(|(_, other)| is_same(other) && same_account(other))?;
     tunnel.tunnel_id().is_none().then(|| {
         let problem =

@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flaregate_operator::cluster::{StoreError, Verb};
 use flaregate_shared::Key;
+use flaregate_shared::model::object::FIELD_MANAGER;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -92,7 +93,7 @@ impl Cluster {
     #[track_caller]
     pub fn patch_status(&self, kind: &str, name: &str, status: Value) {
         let mut object = self.get(kind, name);
-        json_patch::merge(&mut object["status"], &status);
+        json_patch::merge(&mut object, &json!({"status": status, "metadata": {"managedFields": null}}));
         self.0.lock().store(&address(kind, name), object);
     }
 
@@ -138,6 +139,9 @@ impl Cluster {
             (Verb::SetStatus { uid, version, status }, Some(mut stored)) => {
                 require(&stored, Some(&uid), version.as_deref())?;
                 stored["status"] = status;
+                if address.0 == "Ingress" {
+                    stored["metadata"]["managedFields"] = json!([{"manager": FIELD_MANAGER, "subresource": "status"}]);
+                }
                 Ok(state.store(address, stored))
             }
             (Verb::Delete { uid, version }, Some(stored)) => {
@@ -185,7 +189,8 @@ impl State {
             return Ok(created);
         };
         require(&old, object["metadata"]["uid"].as_str(), object["metadata"]["resourceVersion"].as_str())?;
-        for field in ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp"] {
+        for field in ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "managedFields"]
+        {
             if let Some(value) = old["metadata"].get(field) {
                 object["metadata"][field] = value.clone();
             }

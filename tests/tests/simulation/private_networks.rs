@@ -132,6 +132,38 @@ fn an_entry_that_cannot_work_harms_nothing_else() {
 }
 
 #[test]
+fn a_refused_list_holds_up_no_other_type_and_no_adoption() {
+    simulate(async |mut simulation| {
+        publish(&mut simulation, BOTH).await;
+        simulation.cloudflare.when(Method::GET, LISTS[1]).always(Fault::Status(403));
+        apply(&mut simulation, [tunnel("[{cidr: 10.2.0.0/16}]")]).await;
+        assert_eq!(routes(&simulation), ["10.2.0.0/16", "db.internal"]);
+        assert!(trouble(&simulation).unwrap().contains("403"));
+
+        simulation.account.add_tunnel("old");
+        apply(&mut simulation, [fixture::tunnel_named("old").annotation("cfgate.io/adopt-existing", "true")]).await;
+        let adopter = simulation.cluster.get(TUNNEL, "old");
+        assert!(adopter["status"]["tunnelId"].is_string() && condition(&adopter, "PrivateNetworksSynced").is_none());
+    });
+}
+
+#[test]
+fn refused_creations_leave_the_request_budget_to_others() {
+    for (status, most) in [(400, 200), (403, 12)] {
+        simulate(async |mut simulation| {
+            simulation.cloudflare.when(Method::POST, LISTS[0]).always(Fault::Status(status));
+            let entries = Vec::from_iter((0..100).map(|index| format!("{{cidr: 10.{index}.0.0/16}}")));
+            publish(&mut simulation, &format!("[{}]", entries.join(", "))).await;
+            simulation.cloudflare.clear_calls();
+            simulation.run_for(2 * RESYNC).await;
+            let calls = simulation.cloudflare.calls_to(LISTS[0]);
+            let creations = calls.iter().filter(|call| call.method == Method::POST).count();
+            assert!((1..=2 * most).contains(&creations), "{status}: {creations}");
+        });
+    }
+}
+
+#[test]
 fn narrower_bounds_withdraw_what_is_outside_them() {
     simulate(async |mut simulation| {
         publish(&mut simulation, "[{cidr: 10.1.0.0/16}, {cidr: 0.0.0.0/0}, {hostname: db.internal}]").await;
@@ -192,6 +224,19 @@ fn after_a_move_the_old_cluster_leaves_the_routes_alone() {
         delete(&mut old, TUNNEL, "t").await;
         assert!(old.cluster.find(TUNNEL, "t").is_none());
         assert_eq!((routes(&new), route_writes(&new)), (vec!["10.1.0.0/16".to_owned()], 1));
+    });
+}
+
+#[test]
+fn a_move_back_removes_what_the_other_cluster_has_added() {
+    simulate(async |mut old| {
+        let owner = |it: &Simulation| it.cluster.get(TUNNEL, "t")["status"]["ownerId"].as_str().unwrap().to_owned();
+        apply(&mut old, [fixture::secret(), tunnel("[]")]).await;
+        let mut new = old.another_installation(2);
+        apply(&mut new, [fixture::secret(), tunnel(BOTH).annotation("cfgate.io/adopt-from", &owner(&old))]).await;
+        assert_eq!(routes(&new).len(), 2);
+        apply(&mut old, [tunnel("[]").annotation("cfgate.io/adopt-from", &owner(&new))]).await;
+        assert_eq!(routes(&old), NONE);
     });
 }
 

@@ -124,8 +124,8 @@ webhooks:
       - apiGroups: [networking.k8s.io]
         apiVersions: [v1]
         operations: [DELETE]
-        resources: [ingresses]
-        scope: Namespaced
+        resources: [ingresses, ingressclasses]
+        scope: "*"
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: [v1]
         operations: [DELETE]
@@ -134,6 +134,6 @@ webhooks:
     {{- include "flaregate.webhook.common" (dict "root" . "path" "/validate") | nindent 4 }}
       - name: serves-routes-or-is-protected
         expression: >-
-          request.kind.kind in ['Gateway', 'CloudflareTunnel'] ||
+          request.kind.kind in ['Gateway', 'IngressClass', 'CloudflareTunnel'] ||
           has(oldObject.metadata.annotations) && 'cfgate.io/deletion-protection' in oldObject.metadata.annotations
 {{- end }}

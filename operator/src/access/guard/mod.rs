@@ -124,6 +124,8 @@ impl Candidate {
         let policy_ids: Vec<&str> = receipt.policies.iter().filter_map(|policy| given(&policy.policy_id)).collect();
         let is_checked = keeps_serving && team.is_some();
         unready.clone().filter(|_| !is_checked).map_or(Ok(()), Err)?;
+        // Any path leads to the whole of a TCP backend, so a bypass there is never intended.
+        let public_paths = if self.host.route.0 == Kind::TcpRoute { &[][..] } else { public_paths };
         let Inspection { audience, drift, overlap, opaque } =
             coverage.inspect(self.host.hostname.as_str(), application_id, &policy_ids, public_paths)?;
         let unverified = drift.clone().or(opaque).filter(|_| checked_team.is_none());

@@ -159,12 +159,14 @@ mod tests {
 
     #[test]
     fn each_hole_in_the_application_denies() {
-        for sound in [json!({}), policy("non_identity", "service_token"), policy("deny", "everyone")] {
+        for sound in
+            [json!({}), json!({"type": "ssh"}), policy("non_identity", "service_token"), policy("deny", "everyone")]
+        {
             assert_eq!(verdict(&sound, &json!({})), Ok("audience".into()), "{sound}");
         }
         for edit in [
             json!({"id": "replaced"}),
-            json!({"type": "ssh"}),
+            json!({"type": "saas"}),
             json!({"domain": "a.example.com/admin"}),
             json!({"destinations": [{"type": "public", "uri": HOST, "overrides": [{"behavior": "public"}]}]}),
             json!({"options_preflight_bypass": true}),

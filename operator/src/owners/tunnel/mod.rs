@@ -82,6 +82,7 @@ impl Managed for CloudflareTunnel {
         let recorded = pass.status.tunnel_id.clone().unwrap_or_default();
         let rotates = rotation::is_due(pass);
         let holder = Holder::of(pass, &pass.object)?;
+        let is_arriving = holder.predecessor().is_some();
         (pass.status.owner_id, pass.status.names_owner) = (Some(holder.id), holder.is_named.then_some(true));
         pass.status.adopted_from.take_if(|done| Some(&*done) != holder.request.as_ref());
         let last = last_check(pass, &recorded, &dependency_hash(pass, &session, &connectors));
@@ -102,6 +103,7 @@ impl Managed for CloudflareTunnel {
         let occasion = match &check {
             Check::Cheap(_) => Occasion::Cheap,
             Check::Full(Ok(identity::Plan::Adopt(..))) => Occasion::Adoption,
+            Check::Full(_) if is_arriving => Occasion::Adoption,
             Check::Full(_) => Occasion::Full,
         };
         let private = match &id {

@@ -3,6 +3,8 @@
 //! The pods follow as they do any new token, in a rolling restart. A crash before the value is recorded only costs a
 //! second rotation, since no pod has been given the first one's token by then.
 
+use std::time::Duration;
+
 use flaregate_shared::api::CloudflareTunnel;
 use flaregate_shared::model::annotations::ROTATE_TOKEN;
 
@@ -13,6 +15,8 @@ use crate::cloudflare::TunnelApi;
 
 /// Enough for a time or a ticket, and an annotation may be far longer.
 const LONGEST_REQUEST: usize = 253;
+const FAILED: &str = "RotationFailed";
+const POLL: Duration = Duration::from_secs(1);
 
 pub fn request(tunnel: &CloudflareTunnel) -> Option<&str> {
     ROTATE_TOKEN.get(&tunnel.metadata).and_then(|value| value.get(..value.floor_char_boundary(LONGEST_REQUEST)))
@@ -29,8 +33,14 @@ pub fn is_due(pass: &mut TunnelPass) -> bool {
 }
 
 pub async fn rotate(pass: &mut TunnelPass, TunnelApi { api, account, id }: &TunnelApi) -> Result<(), Failure> {
+    let fault = pass.memory.connector_faults.lock().get(&pass.key).map(|(failure, ..)| failure.reason);
+    if fault.is_some_and(|reason| reason != Some(FAILED)) {
+        return Err(
+            Failure::waiting("the token is rotated once the connectors can be written", POLL).with_reason(FAILED)
+        );
+    }
     let written = api.set_tunnel_secret(account, id, &new_secret()).await;
-    written.map_err(|error| Failure::from(error).during("rotating the token").with_reason("RotationFailed"))?;
+    written.map_err(|error| Failure::from(error).during("rotating the token").with_reason(FAILED))?;
     pass.status.token_rotation = request(&pass.object).map(str::to_owned);
     pass.checkpoint().await?;
     pass.inform("TokenRotated", &format!("gave tunnel {id} a new token at {}", pass.time().0)).await;

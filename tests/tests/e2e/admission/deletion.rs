@@ -19,6 +19,13 @@ async fn deleting_what_serves_warns_and_protection_refuses_only_while_the_webhoo
         let parts = [&format!("{kind} default/{name} stops serving 3 hostnames"), "[deletion-unpublishes]"];
         try_deleting(&sandbox, kind, name).await.warned_with(&parts);
     }
+    sandbox.apply([fixture::ingress_class(), fixture::ingress()]).await.ok();
+    eventually("the class's warning", async || {
+        let warnings = try_deleting(&sandbox, "IngressClass", "cloudflare").await.warnings;
+        ensure!(warnings.concat().contains("stops serving 1 hostname"), "{warnings:?}");
+        Ok(())
+    })
+    .await;
     for name in ["idle", "foreign"] {
         assert_eq!(try_deleting(&sandbox, "Gateway", name).await.ok().warnings, [] as [String; 0]);
     }
@@ -29,6 +36,8 @@ async fn deleting_what_serves_warns_and_protection_refuses_only_while_the_webhoo
         try_deleting(&sandbox, kind, name).await.refused_with(&["remove the annotation", "[deletion-protected]"]);
     }
     sandbox.kubectl(&["delete", "cft", "--all"]).await.refused_with(&["[deletion-protected]"]);
+    sandbox.apply(protected(fixture::route().name("stranded").set("/spec/parentRefs/0/name", "gone"))).await.ok();
+    try_deleting(&sandbox, "HTTPRoute", "stranded").await.refused_with(&["[deletion-protected]"]);
     sandbox.apply(fixture::dns()).await.ok();
     try_deleting(&sandbox, "CloudflareDNS", "d").await.ok();
 

@@ -55,6 +55,36 @@ async fn a_rotation_and_its_rolling_restart_lose_no_request() {
 }
 
 #[tokio::test]
+async fn a_rotation_waits_while_the_api_server_refuses_the_connectors() {
+    let sandbox = Sandbox::builder().without_webhook().start().await;
+    sandbox.apply(fixture::published()).await.ok();
+    sandbox.wait_for("Deployment", CONNECTORS, |_| true).await;
+    let token = || sandbox.account.tunnel_named("t").unwrap().token();
+    let (before, refused) = (token(), fixture::tunnel().spec("{cloudflared: {priorityClassName: No Name}}"));
+    sandbox.apply(refused.clone()).await.ok();
+    sandbox.wait_for("CloudflareTunnel", "t", |it| it["status"].to_string().contains("cannot write Deployment")).await;
+    sandbox.apply(refused.annotation("cfgate.io/rotate-token", "1").spec("{cloudflared: {replicas: 3}}")).await.ok();
+    let is_seen = |it: &serde_json::Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+    sandbox.wait_for("CloudflareTunnel", "t", is_seen).await;
+    assert_eq!(token(), before);
+    sandbox.apply(fixture::tunnel().annotation("cfgate.io/rotate-token", "1")).await.ok();
+    sandbox.wait_for("CloudflareTunnel", "t", |it| it["status"]["tokenRotation"] == "1").await;
+    assert_ne!(token(), before);
+}
+
+#[tokio::test]
+async fn the_proxy_follows_routes_while_a_pause_holds_its_tunnels_deletion_up() {
+    let RunningTunnel { sandbox, visitor, .. } = &RunningTunnel::start(Mode::Proxied).await;
+    sandbox.kubectl(&["annotate", "cft", "t", "cfgate.io/paused=true"]).await.ok();
+    sandbox.kubectl(&["annotate", "cloudflaredns", "d", "cfgate.io/paused=true"]).await.ok();
+    sandbox.delete("CloudflareTunnel", "t").await;
+    sandbox.wait_for("CloudflareTunnel", "t", |it| it["status"].to_string().contains("the deletion waits")).await;
+    answers(visitor, APP, 200).await;
+    sandbox.delete("HTTPRoute", "web").await;
+    answers(visitor, APP, 404).await;
+}
+
+#[tokio::test]
 async fn pod_settings_pass_as_restricted_and_cloudflared_takes_every_origin_option() {
     let tunnel = fixture::tunnel().spec(
         "{cloudflared: {extraEnv: [{name: TUNNEL_LOGLEVEL, value: debug}, {name: GOMEMLIMIT, value: 100MiB}], \

@@ -96,6 +96,34 @@ fn another_classs_ingress_is_not_touched() {
 }
 
 #[test]
+fn an_address_is_taken_back_only_if_we_wrote_it() {
+    simulate(async |mut simulation| {
+        publish(
+            &mut simulation,
+            [fixture::ingress(), fixture::ingress().name("nginx").spec("{ingressClassName: nginx}")],
+        )
+        .await;
+        let ours = json!([{"hostname": tunnel_name(&simulation)}]);
+        simulation.cluster.patch_status(INGRESS, "nginx", json!({"loadBalancer": {"ingress": ours}}));
+        simulation.settle().await;
+        simulation.crash();
+        simulation.cluster.delete("IngressClass", "cloudflare");
+        delete(&mut simulation, "Gateway", "gw").await;
+        assert_eq!(["web", "nginx"].map(|name| addresses(&simulation, name)), [Value::Null, ours]);
+    });
+}
+
+#[test]
+fn a_closed_ingress_keeps_what_its_pattern_means_from_a_public_rule() {
+    simulate(async |mut simulation| {
+        let admin = fixture::ingress().name("admin").set("/spec/rules/0/http/paths/0/path", "/admin(/|$)(.*)");
+        let admin = admin.annotation("nginx.ingress.kubernetes.io/auth-url", "https://a.example");
+        publish(&mut simulation, [fixture::ingress(), admin]).await;
+        assert_eq!(service(&simulation, HOST, "/admin/users"), DENIED);
+    });
+}
+
+#[test]
 fn faults_go_into_events_and_only_those_that_stop_it_take_its_address() {
     simulate(async |mut simulation| {
         let rewriting = fixture::ingress().annotation("nginx.ingress.kubernetes.io/rewrite-target", "/");

@@ -89,8 +89,11 @@ fn an_applications_public_paths_open_nothing_and_its_deletion_closes_the_route()
         apply(&mut simulation, [application, database().annotation(REQUIRED, "default/db")]).await;
         assert_eq!(service(&simulation, DB, "/hooks"), BACKEND);
         assert!(ingress(&simulation).route(DB, "/hooks").access.is_some() && simulation.account.apps().len() == 1);
+        simulation.account.add_app("old", &format!("{DB}/hooks"));
+        resync(&mut simulation).await;
+        assert_condition(&simulation, (TCP, "db"), "AccessProtected", "ProtectedWithOverlap", &[]);
         delete(&mut simulation, APPLICATION, "db").await;
-        assert_eq!((service(&simulation, DB, "/").as_str(), simulation.account.apps().len()), (DENIED, 0));
+        assert_eq!((service(&simulation, DB, "/").as_str(), simulation.account.apps().len()), (DENIED, 1));
     });
 }
 
@@ -112,6 +115,36 @@ fn the_older_route_keeps_a_hostname_whole() {
             assert_eq!(is_tcp(&simulation), [second_kind == TCP; 2]);
         });
     }
+}
+
+#[test]
+fn a_route_that_has_no_rule_keeps_no_hostname() {
+    in_both_modes(async |mut simulation, is_proxied| {
+        let by_header = json!([{"headers": [{"name": "a", "value": "b"}]}]);
+        apply(&mut simulation, [fixture::route_for("db", DB).set("/spec/rules/0/matches", by_header)]).await;
+        apply(&mut simulation, [database()]).await;
+        assert_eq!(service(&simulation, DB, "/") == BACKEND, !is_proxied);
+    });
+}
+
+#[test]
+fn a_route_that_is_moving_away_keeps_its_hostname_until_its_record_has_followed() {
+    simulate(async |mut simulation| {
+        simulation.cluster.apply(platform().into_iter().chain([fixture::tcp_gateway(), fixture::dns()]));
+        let gateway = fixture::gateway().name("gw2").annotation("cfgate.io/tunnel-ref", "t2");
+        let dns = fixture::dns().name("d2").spec("tunnelRef: {name: t2}");
+        let route = at_path(fixture::route_for("db", DB), "/api");
+        apply(&mut simulation, [fixture::tunnel_named("t2"), gateway, dns, route.clone()]).await;
+        apply(&mut simulation, [database()]).await;
+        let account = simulation.account.clone();
+        simulation.after_each_call(move |_, _| {
+            let ingress = account.tunnel_named("t").unwrap().ingress().unwrap();
+            assert!(!(ingress.route(DB, "/").service == BACKEND && ingress.route(DB, "/api").service == WEB));
+        });
+        apply(&mut simulation, [route.set("/spec/parentRefs/0/name", "gw2")]).await;
+        assert_condition(&simulation, (TCP, "db"), "Accepted", "Accepted", &[]);
+        assert_eq!(service(&simulation, DB, "/api"), BACKEND);
+    });
 }
 
 #[test]

@@ -60,6 +60,26 @@ fn edits_by_hand_outlast_resyncs_and_restarts_and_are_undone_on_resuming() {
 }
 
 #[test]
+fn a_host_that_a_paused_tunnel_still_serves_keeps_its_login_and_the_route_is_told() {
+    simulate(async |mut simulation| {
+        let access = [fixture::access_policy(), fixture::access_application()];
+        apply(&mut simulation, fixture::standard().into_iter().chain(access)).await;
+        annotate(&simulation, (TUNNEL, "t"), "paused", "true");
+        simulation.settle().await;
+        assert_condition(&simulation, ("HTTPRoute", "web"), ["TunnelPaused", "TunnelPaused", "default/t"]);
+        apply(&mut simulation, [fixture::route_for("web", "new.example.com")]).await;
+        assert_eq!(service(&tunnel(&simulation), HOST), WEB);
+        assert!(simulation.account.app_covering(HOST, "/").is_some());
+        assert!(simulation.account.app_covering("new.example.com", "/").is_some());
+
+        annotate(&simulation, (TUNNEL, "t"), "paused", Value::Null);
+        simulation.run_for(HOUR).await;
+        assert!(simulation.account.app_covering(HOST, "/").is_none());
+        assert_eq!(condition(&simulation.cluster.get("HTTPRoute", "web"), "TunnelPaused"), None);
+    });
+}
+
+#[test]
 fn a_short_pause_leaves_nothing_remembered() {
     simulate(async |mut simulation| {
         simulation.intervals.resync = None;

@@ -4,7 +4,7 @@
 
 mod plan;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use flaregate_shared::Finding;
@@ -23,6 +23,8 @@ use crate::document::holder::Holder;
 const SYNCED: ConditionType = ConditionType::new("PrivateNetworksSynced", "PrivateNetworkError");
 /// The longest that the tunnel's document waits for these lists.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// The wait after each creation that Cloudflare refuses, so that a full account does not use up the request budget.
+const REFUSAL_DELAY: Duration = Duration::from_secs(5);
 
 /// How the last look went.
 #[derive(Clone)]
@@ -59,7 +61,7 @@ pub async fn plan(pass: &mut TunnelPass, tunnel: &TunnelApi, occasion: Occasion)
     if let Some(last) = last.as_ref().filter(|last| last.due.is_none_or(|due| Instant::now() < due)) {
         return Plan::Recent(last.clone());
     }
-    let (entries, findings) = wanted(&pass.object, pass.context.cache.read().settings());
+    let (mut entries, findings) = wanted(&pass.object, pass.context.cache.read().settings());
     let asked = BTreeSet::from_iter(entries.iter().map(|entry| entry.destination.route_type()));
     let types = match occasion {
         Occasion::Adoption => [PrivateRouteType::Cidr, PrivateRouteType::Hostname].into(),
@@ -69,15 +71,26 @@ pub async fn plan(pass: &mut TunnelPass, tunnel: &TunnelApi, occasion: Occasion)
     let known = last.filter(|last| last.outcome.is_ok()).map(|last| last.networks);
     let late = |_| Err(Error::NotSent(format!("Cloudflare did not list the private routes within {PATIENCE:?}")));
     let observed = timeout(PATIENCE, observe(tunnel, &types, &entries, known)).await.unwrap_or_else(late);
-    Plan::Looked(observed.map_err(Failure::from).map(|(routes, networks)| {
+    Plan::Looked(observed.map_err(Failure::from).map(|Observed { routes, networks, mut refused }| {
+        // A token may lack a type that the tunnel has never used.
+        refused.retain(|route_type, _| asked.contains(route_type) || noted.contains(route_type));
+        entries.retain(|entry| !refused.contains_key(&entry.destination.route_type()));
         let held = routes.iter().filter(|route| is_ours(route, &tunnel.id)).map(PrivateRoute::route_type);
         // A creation that got no answer may still land, so the pass that an edit brings forgets no type.
-        let in_doubt = noted.into_iter().filter(|_| occasion != Occasion::Cheap);
+        let in_doubt = noted.into_iter().filter(|it| occasion != Occasion::Cheap || refused.contains_key(it));
         pass.status.private_route_types = BTreeSet::from_iter(held.chain(asked).chain(in_doubt)).into_iter().collect();
         let mut plan = plan::plan(&entries, &tunnel.id, &routes, &networks);
         plan.problems.extend(findings.into_iter().filter(Finding::refuses).map(|fault| fault.to_string()));
+        plan.problems.extend(refused.values().map(Error::to_string));
         (plan, networks)
     }))
+}
+
+struct Observed {
+    routes: Vec<PrivateRoute>,
+    networks: Vec<VirtualNetwork>,
+    /// The types that Cloudflare would not list. The others go on without them.
+    refused: BTreeMap<PrivateRouteType, Error>,
 }
 
 async fn observe(
@@ -85,15 +98,19 @@ async fn observe(
     types: &BTreeSet<PrivateRouteType>,
     entries: &[Network],
     known: Option<Vec<VirtualNetwork>>,
-) -> Result<(Vec<PrivateRoute>, Vec<VirtualNetwork>), Error> {
-    let mut routes = Vec::new();
+) -> Result<Observed, Error> {
+    let (mut routes, mut refused) = (Vec::new(), BTreeMap::new());
     for route_type in types {
-        routes.extend(api.all_private_routes(account, *route_type).await?);
+        match api.all_private_routes(account, *route_type).await {
+            Err(refusal @ Error::Refused { .. }) => _ = refused.insert(*route_type, refusal),
+            listed => routes.extend(listed?),
+        }
     }
-    let has_ranges = entries.iter().any(|entry| entry.destination.route_type() == PrivateRouteType::Cidr);
+    let has_ranges = !refused.contains_key(&PrivateRouteType::Cidr)
+        && entries.iter().any(|entry| entry.destination.route_type() == PrivateRouteType::Cidr);
     let networks =
         if has_ranges && known.is_none() { api.virtual_networks(account).await? } else { known.unwrap_or_default() };
-    Ok((routes, networks))
+    Ok(Observed { routes, networks, refused })
 }
 
 pub async fn apply(pass: &mut TunnelPass, tunnel: &TunnelApi, plan: Plan) -> Result<(), Failure> {
@@ -134,6 +151,7 @@ async fn write(pass: &mut TunnelPass, tunnel: &TunnelApi, plan: plan::Plan) -> R
             return Err(Failure::new("another cluster has the tunnel, so its private routes are left alone"));
         }
     }
+    let mut delay = Duration::ZERO;
     let created = async {
         if !create.is_empty() {
             pass.checkpoint().await?;
@@ -141,7 +159,10 @@ async fn write(pass: &mut TunnelPass, tunnel: &TunnelApi, plan: plan::Plan) -> R
         for (entry, network) in &create {
             let route = (entry, network.as_ref().map(|network| network.id.as_str()));
             match api.create_private_route(account, id, route, &plan::marker(id)).await {
-                Err(refusal @ Error::Refused { .. }) => problems.push(format!("{}: {refusal}", entry.field)),
+                Err(refusal @ Error::Refused { .. }) if !refusal.is_denied() => {
+                    problems.push(format!("{}: {refusal}", entry.field));
+                    delay += REFUSAL_DELAY;
+                }
                 created => created?,
             }
         }
@@ -155,7 +176,8 @@ async fn write(pass: &mut TunnelPass, tunnel: &TunnelApi, plan: plan::Plan) -> R
         }
     }
     created?;
-    if problems.is_empty() { Ok(()) } else { Err(Failure::new(problems.join("; "))) }
+    let retry_after = Some(delay.max(LONGEST_FLIGHT));
+    if problems.is_empty() { Ok(()) } else { Err(Failure { retry_after, ..Failure::new(problems.join("; ")) }) }
 }
 
 impl From<Plan> for Summary {
