@@ -40,6 +40,7 @@ const RESOLVED_REFS: &str = "ResolvedRefs";
 const OCCASIONAL_CONDITIONS: &[&str] = &[
     route::ACCESS_POLICY_RESOLVED,
     route::PARTIALLY_INVALID,
+    route::TUNNEL_PAUSED,
     PUBLISHED,
     moves::MOVED,
     SHADOWED,

@@ -69,7 +69,7 @@ async fn a_copy_that_does_not_fit_is_removed_and_reported_while_pushes_go_on() {
 async fn routes_that_would_burst_the_table_are_left_out_and_the_others_are_served() {
     let sandbox = builder().start().await;
     install_class(&sandbox).await;
-    sandbox.apply(vec![shared_gateway(), origin().await]).await.ok();
+    sandbox.apply(vec![shared_gateway(), origin().await, route_to_origin("app", "old.example.com")]).await.ok();
     let pod = ProxyPod::start(&sandbox, SHARED_PLANE, "only").await;
     let repeated = |(name, matches): (&str, usize)| {
         let hostnames = Vec::from_iter((0..16).map(|index| format!("{name}{index}.example.com")));
@@ -88,7 +88,7 @@ async fn routes_that_would_burst_the_table_are_left_out_and_the_others_are_serve
         r#"flaregate_routes_left_out{resource_namespace="",name="main",kind="GatewayClassConfig",from="table"} 1"#,
     )
     .await;
-    sandbox.apply(route_to_origin("web", "app.example.com")).await.ok();
+    sandbox.apply(route_to_origin("app", "app.example.com")).await.ok();
     pod.answers("app.example.com/a", "/base/a").await;
 }
 

@@ -32,11 +32,15 @@ async fn planned(sandbox: &Sandbox) -> Vec<Value> {
     all("changes")
 }
 
-/// Every Secret and claim, with its version.
+/// Every Secret and claim, with its version. The API token's has its content instead, since it gains a finalizer.
 async fn secrets_and_claims(sandbox: &Sandbox) -> Vec<Value> {
     let mut all = [sandbox.list("Secret").await, sandbox.list("ConfigMap").await].concat();
     all.retain(|object| object["metadata"]["namespace"] != "kube-system");
-    all.iter().map(|object| json!([object["metadata"]["name"], object["metadata"]["resourceVersion"]])).collect()
+    let state = |object: &Value| match &object["metadata"]["name"] {
+        name if name == "cloudflare" => json!([name, object["data"]]),
+        name => json!([name, object["metadata"]["resourceVersion"]]),
+    };
+    all.iter().map(state).collect()
 }
 
 #[tokio::test]

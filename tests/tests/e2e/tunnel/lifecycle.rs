@@ -64,11 +64,11 @@ async fn a_tunnel_is_created_claimed_left_alone_and_deleted_after_its_connectors
     assert!(sandbox.cloudflare.count_calls("configurations") > 0);
     assert_eq!((sandbox.cloudflare.count_writes(""), versions().await), (0, before));
 
-    // Between full passes, a change of routes costs one call.
+    // Between full passes, a change of routes costs one write, after a read of whose document it is.
     sandbox.cloudflare.clear_calls();
     sandbox.apply(fixture::route_for("second", "second.example.com")).await.ok();
     serves(&sandbox, "second.example.com/", WEB).await;
-    assert_eq!(sandbox.cloudflare.calls().len(), 1);
+    assert_eq!((sandbox.cloudflare.calls().len(), sandbox.cloudflare.count_writes("configurations")), (2, 1));
 
     let labels = &sandbox.get("Deployment", CONNECTORS).await["spec"]["template"]["metadata"]["labels"];
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: connector}, spec: {containers: [{name: c, image: c}]}}";

@@ -54,8 +54,9 @@ fn two_hundred_applications_fit_the_rate_limit_and_an_unchanged_pass_costs_a_few
 }
 
 #[test]
-fn more_dependencies_than_the_status_can_hold_give_the_single_503_where_changes_withdraw() {
+fn more_dependencies_than_the_status_can_hold_give_the_single_503_where_overload_closes() {
     simulate(async |mut simulation| {
+        simulation.settings.overload = flaregate_shared::snapshot::Overload::Close;
         withdrawing(&mut simulation);
         simulation.workers = 8;
         simulation.cluster.apply(platform());
