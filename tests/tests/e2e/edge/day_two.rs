@@ -60,7 +60,22 @@ async fn a_rotation_waits_while_the_api_server_refuses_the_connectors() {
     sandbox.apply(fixture::published()).await.ok();
     sandbox.wait_for("Deployment", CONNECTORS, |_| true).await;
     let token = || sandbox.account.tunnel_named("t").unwrap().token();
-    let (before, refused) = (token(), fixture::tunnel().spec("{cloudflared: {priorityClassName: No Name}}"));
+    let policy =
+        "apiVersion: admissionregistration.k8s.io/v1\nmetadata: {name: small}\nkind: ValidatingAdmissionPolicy";
+    let rule = "{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}";
+    let limit = "validations: [{expression: object.spec.replicas < 3}]";
+    let binding = "spec: {policyName: small, validationActions: [Deny]}";
+    let policy = format!(
+        "{policy}\nspec: {{matchConstraints: {{resourceRules: [{rule}]}}, {limit}}}\n---\n{policy}Binding\n{binding}"
+    );
+    sandbox.apply(policy).await.ok();
+    eventually("the policy to be in force", async || {
+        let patch = ["patch", "deployment", CONNECTORS, "--dry-run=server", "-p", r#"{"spec": {"replicas": 3}}"#];
+        ensure!(!sandbox.kubectl(&patch).await.success);
+        Ok(())
+    })
+    .await;
+    let (before, refused) = (token(), fixture::tunnel().spec("{cloudflared: {replicas: 4}}"));
     sandbox.apply(refused.clone()).await.ok();
     sandbox.wait_for("CloudflareTunnel", "t", |it| it["status"].to_string().contains("cannot write Deployment")).await;
     sandbox.apply(refused.annotation("cfgate.io/rotate-token", "1").spec("{cloudflared: {replicas: 3}}")).await.ok();

@@ -175,6 +175,7 @@ async fn the_example_is_served_explained_and_takes_a_login() {
     wait_for_address(sandbox, "blog/blog").await;
     let url = "https://blog.example.com/posts";
     answers(visitor, url, 200).await;
+    sandbox.wait_until_ready("CloudflareTunnel", "t").await;
     let explained = crate::inspect::run(sandbox, &["explain", url], "").await;
     assert!(explained.ok().stdout.contains("Ingress blog/blog spec.rules[0].http.paths[0]"), "{explained}");
 
