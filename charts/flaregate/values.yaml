@@ -8,6 +8,9 @@ namespaceOverride: ""
 # Installs and upgrades the CRDs. An uninstall keeps them, and so every object of their kinds.
 installCRDs: true
 
+# Refuses to install on a cluster without Gateway API or cert-manager. Turn it off if the same release brings them.
+checkPrerequisites: true
+
 # Leaves one API, cfgate.io or cf.k8s.lex.la, to another controller: none of its CRDs, roles, webhook rules or
 # controllers are installed.
 disabledApiGroup: ""

@@ -22,7 +22,7 @@ pub mod watch;
 
 pub use model::catalog::Rule;
 pub use model::finding::{self, Finding, Severity};
-pub use model::grant::{Grant, Reference};
+pub use model::grant::{Grant, Reference, WantedGrant};
 pub use model::hostname::Hostname;
 pub use model::key::Key;
 pub use model::kind::Kind;

@@ -120,6 +120,10 @@ impl Cli {
 
         let client =
             flaregate_shared::watch::client().await.context("no cluster to serve: set KUBECONFIG, or run in a Pod")?;
+        match leaving.run_until_cancelled(flaregate_shared::watch::require_apis(&client, &self.settings)).await {
+            Some(served) => served?,
+            None => return Ok(()),
+        }
         let kinds: Vec<Kind> = self.settings.kinds().into_iter().filter(|kind| kind.is_read_by_rules()).collect();
         let cache = Cache::start(client.clone(), &kinds, self.settings, |_, _| {});
         // Half a cache would pass our own routes as foreign, so the port stays closed until it is whole.

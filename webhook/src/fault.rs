@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flaregate_shared::{DecodeError, Finding, Reference, Severity};
+use flaregate_shared::{DecodeError, Finding, Severity, WantedGrant};
 use serde::{Serialize, Serializer};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -16,14 +16,14 @@ pub(crate) struct Fault {
     /// Empty if the problem says it all.
     pub fix: String,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_manifest")]
-    pub grant: Option<Box<Reference>>,
+    pub grant: Option<Box<WantedGrant>>,
     /// See [`Finding::is_dependent`].
     #[serde(skip)]
     pub is_dependent: bool,
 }
 
-fn as_manifest<S: Serializer>(grant: &Option<Box<Reference>>, serializer: S) -> Result<S::Ok, S::Error> {
-    grant.as_ref().map(|reference| reference.grant_yaml()).serialize(serializer)
+fn as_manifest<S: Serializer>(grant: &Option<Box<WantedGrant>>, serializer: S) -> Result<S::Ok, S::Error> {
+    grant.as_ref().map(|grant| grant.yaml()).serialize(serializer)
 }
 
 impl Fault {
@@ -39,7 +39,7 @@ impl Fault {
     /// With the grant in flow style, as the API server drops a warning that has a line break.
     pub(crate) fn one_line(&self) -> String {
         match &self.grant {
-            Some(reference) => format!("{self}: {}", reference.grant_flow_yaml()),
+            Some(grant) => format!("{self}: {}", grant.flow_yaml()),
             None => self.to_string(),
         }
     }

@@ -129,4 +129,19 @@ subjects:
 - apiGroups: [multicluster.x-k8s.io]
   resources: [serviceimports]
   verbs: [get, list, watch]
+# An object that goes with its CRD is told from one that somebody deleted.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames:
+    {{- range list "gatewayclasses" "gateways" "listenersets" "httproutes" "grpcroutes" "tcproutes" "backendtlspolicies" "referencegrants" }}
+    - {{ . }}.gateway.networking.k8s.io
+    {{- end }}
+    {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
+    {{- $name := base $path | trimSuffix ".yaml" | splitList "_" }}
+    {{- if ne (first $name) $.Values.disabledApiGroup }}
+    - {{ last $name }}.{{ first $name }}
+    {{- end }}
+    {{- end }}
+    - serviceimports.multicluster.x-k8s.io
+  verbs: [get]
 {{- end }}

@@ -1,10 +1,6 @@
-{{- /* Templates, because Helm never upgrades a chart's crds/ folder. definitions/ links to the repository's crds/. */}}
+{{- /* Templates, because Helm never upgrades a chart's crds/ folder. `make crds` writes definitions/ as a copy of the repository's. */}}
 {{- if .Values.installCRDs }}
-{{- $files := .Files.Glob "definitions/*.yaml" }}
-{{- if not $files }}
-{{- fail "the chart's definitions/ folder is empty: it must link to crds/, so check out the repository with symbolic links" }}
-{{- end }}
-{{- range $path, $_ := $files }}
+{{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- if ne $crd.spec.group $.Values.disabledApiGroup }}
 {{- $_ := set $crd.metadata "labels" (include "flaregate.labels" $ | fromYaml) }}

@@ -77,7 +77,7 @@ fn plan(pass: &Pass) -> Option<Step> {
     let mut wanted = login.application(route.kind, &route.key)?;
     // It does not block the route's deletion, for which the operator would need more rights on routes.
     let owner = json!({
-        "apiVersion": pass.kind.resource().api_version,
+        "apiVersion": snapshot.resource(pass.kind).api_version,
         "kind": pass.kind.name(),
         "name": route.key.name,
         "uid": route.metadata.uid,

@@ -24,10 +24,10 @@ use tracing::info;
 use super::{Cli, controllers, notice};
 use crate::base::Fence;
 use crate::cloudflare::HttpTransport;
-use crate::cluster::{Cluster, Typed, preflight};
+use crate::cluster::{AsServed, Cluster, Typed};
 use crate::control::leader::Election;
 use crate::control::{Context, Wiring, workers};
-use crate::plane::{MANAGED_BY, PLANE_LABEL};
+use crate::plane::{MANAGED_BY, Options, PLANE_LABEL};
 use crate::retention::notice_secret;
 
 /// How long running passes may go on after SIGTERM. One that is cut off is recovered by the next leader.
@@ -105,18 +105,19 @@ pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
         "set POD_NAMESPACE or --installation-namespace: that namespace holds the claims, and its UID marks what is ours"
     );
     let client = Client::try_default().await.context("no Kubernetes credentials: set KUBECONFIG, or run in a pod")?;
-    preflight::check_apis(&client, &cli.settings()).await?;
+    watch::require_apis(&client, &cli.settings()).await?;
 
-    let controllers = controllers(&cli.planes);
+    let assigns_user_ids = watch::assigns_user_ids(&client).await?;
+    let controllers = controllers(&Options { assigns_user_ids, ..cli.planes.clone() });
     let watcher = watch::client().await?;
     let cache = Cache::start(watcher.clone(), &cli.settings().kinds(), cli.settings(), {
         let controllers = controllers.clone();
         move |snapshot, change| notice(&controllers, change, snapshot)
     });
     let wiring = Wiring {
+        store: Arc::new(AsServed(client, cache.clone())),
         cache,
         controllers,
-        store: Arc::new(client),
         transport: Arc::new(HttpTransport::new().context("cannot set up TLS; are CA certificates installed?")?),
         api_url: cli.cloudflare_api_url.clone(),
         request_timeout: cli.cloudflare_request_timeout,

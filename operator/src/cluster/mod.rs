@@ -2,18 +2,18 @@
 
 pub mod claims;
 mod events;
-pub mod preflight;
 mod store;
 
 use std::sync::Arc;
 
 pub use events::{EventType, Events, LONGEST_NOTE};
 use flaregate_shared::{Key, Kind};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-pub use store::{FIELD_MANAGER, Store, StoreError, Verb};
+pub use store::{AsServed, FIELD_MANAGER, Store, StoreError, Verb};
 
 use crate::base::{Failure, Fence};
 
@@ -103,6 +103,11 @@ impl Cluster {
         let metadata = object.meta();
         let verb = Verb::Delete { uid: metadata.uid.clone(), version: metadata.resource_version.clone() };
         optional(self.call(&K::resource(), &Key::of(metadata), verb).await).map(drop)
+    }
+
+    /// None if the kind's CRD cannot be read, which roles that were written by hand may forbid.
+    pub async fn definition(&self, kind: Kind) -> Option<Value> {
+        self.call(&CustomResourceDefinition::resource(), &Key::cluster(&kind.crd_name()?), Verb::Get).await.ok()
     }
 
     /// Adds or removes a finalizer, unless this version of the object is already as wanted.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use flaregate_shared::Key;
 pub use flaregate_shared::model::object::FIELD_MANAGER;
+use flaregate_shared::watch::Cache;
+use flaregate_shared::{Key, Kind};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::HeaderValue;
@@ -103,6 +104,24 @@ impl Store for kube::Client {
                 Ok(Err(error)) => Err(StoreError::Other(error.to_string())),
                 Err(_) => Err(StoreError::Other(format!("the API server did not answer within {REQUEST_TIMEOUT:?}"))),
             }
+        }
+        .boxed()
+    }
+}
+
+/// Asks for each kind at the version that the cache has found to be served.
+pub struct AsServed(pub kube::Client, pub Cache);
+
+impl Store for AsServed {
+    fn call<'a>(
+        &'a self,
+        resource: &'a ApiResource,
+        key: &'a Key,
+        verb: Verb,
+    ) -> BoxFuture<'a, Result<Value, StoreError>> {
+        async move {
+            let served = Kind::from_group_kind(&resource.group, &resource.kind).map(|it| self.1.read().resource(it));
+            self.0.call(served.as_ref().unwrap_or(resource), key, verb).await
         }
         .boxed()
     }

@@ -44,7 +44,7 @@ pub fn template(pods: &Pods, options: &Options, revisions: Labels) -> Value {
             pull_secrets.push(name);
         }
     }
-    let user = (!layout.is_cfgate()).then_some(PLANE_USER);
+    let user = (!layout.is_cfgate() && !options.assigns_user_ids).then_some(PLANE_USER);
     let context = json!({"runAsNonRoot": true, "runAsUser": user, "seccompProfile": {"type": "RuntimeDefault"}});
     let volumes = ca_volume.into_iter().chain(proxy.as_ref().map(|_| table_volume));
     json!({

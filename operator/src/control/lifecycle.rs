@@ -202,7 +202,15 @@ fn require_admissible(pass: &Pass, object: &Object) -> Result<(), Failure> {
 }
 
 async fn plan_removal<K: Managed>(pass: &ManagedPass<K>) -> Result<Option<K::Removal>, Failure> {
-    if annotations::orphans(pass.object.meta())? { Ok(None) } else { Box::pin(K::plan_removal(pass)).await }
+    if annotations::orphans(pass.object.meta())? {
+        return Ok(None);
+    }
+    let definition = pass.context.cluster.definition(K::KIND).await;
+    if definition.is_some_and(|it| it.pointer("/metadata/deletionTimestamp").is_some()) {
+        warn!("the object goes with its CRD, so what it has at Cloudflare is left there");
+        return Ok(None);
+    }
+    Box::pin(K::plan_removal(pass)).await
 }
 
 async fn clean_up<K: Managed>(pass: &mut ManagedPass<K>) -> Result<(), Failure> {

@@ -7,13 +7,14 @@ use flaregate_shared::{ApiGroup, Snapshot};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::facts::Facts;
 use super::{ACCEPTED, Report, changed, merged_conditions};
 use crate::base::Failure;
 use crate::control::Pass;
 use crate::control::conditions::Verdict;
 
 const IN_USE_FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
-const SUPPORTED_RELEASES: [&str; 2] = ["v1.5", "v1.6"];
+const SUPPORTED_RELEASES: [&str; 5] = ["v1.2", "v1.3", "v1.4", "v1.5", "v1.6"];
 
 /// In alphabetical order, as Gateway API requires. `HTTPRoute` stands for its core features, which include header
 /// matches, filters and weights, so it is not among them.
@@ -60,21 +61,16 @@ const PROXIED_FEATURES: &[&str] = &[
     "ReferenceGrant",
 ];
 
-pub(super) fn report(
-    class: &GatewayClass,
-    bundle_version: Option<&str>,
-    snapshot: &Snapshot,
-    now: Timestamp,
-) -> Report {
+pub(super) fn report(class: &GatewayClass, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
     let takes_parameters = snapshot.settings().api_of(class) == Some(ApiGroup::TunnelGateway);
     let accepted = match class_config(class, snapshot).err().filter(|_| takes_parameters) {
         Some(fault) => Verdict::fails(ACCEPTED, "InvalidParameters", fault.to_string()),
         None => Verdict::holds(ACCEPTED, ACCEPTED).saying("flaregate serves Gateways of this class"),
     };
-    let verdicts = [accepted].into_iter().chain(bundle_version.map(version_verdict)).collect();
+    let verdicts = [accepted].into_iter().chain(facts.bundle_version.as_deref().map(version_verdict)).collect();
     let conditions = merged_conditions(&class.status, verdicts, class.metadata.generation, now);
     let features = if takes_parameters { PROXIED_FEATURES } else { &SUPPORTED_FEATURES };
-    let features: Vec<_> = features.iter().map(|name| json!({"name": name})).collect();
+    let features = (!facts.lacks_features).then(|| Vec::from_iter(features.iter().map(|name| json!({"name": name}))));
     Report {
         status: changed(&class.status, json!({"conditions": conditions, "supportedFeatures": features})),
         ..Report::default()
@@ -87,7 +83,7 @@ fn version_verdict(found: &str) -> Verdict {
     if SUPPORTED_RELEASES.iter().any(|release| found.strip_prefix(release).is_some_and(|rest| rest.starts_with('.'))) {
         return Verdict::holds(NAME, NAME);
     }
-    let known = SUPPORTED_RELEASES.join(" and ");
+    let known = SUPPORTED_RELEASES.join(", ");
     Verdict::fails(
         NAME,
         "UnsupportedVersion",

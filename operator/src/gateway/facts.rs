@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use flaregate_shared::model::kind::GATEWAY_GROUP;
 use flaregate_shared::routing::{ListenerOwner, Plane, PlaneId, client_certificate};
 use flaregate_shared::{ApiGroup, Key, Kind, Object, Snapshot};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
 use crate::base::Failure;
-use crate::cluster::{Typed, Verb};
+use crate::control::Pass;
 use crate::control::conditions::Verdict;
 use crate::control::secrets::key_pair;
-use crate::control::{Context, Pass};
 use crate::delivery::Deliveries;
 use crate::plane::DedicatedStatus;
+
+const BUNDLE_VERSION: &str = "/metadata/annotations/gateway.networking.k8s.io~1bundle-version";
+const CLASS_STATUS: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties";
 
 #[derive(Default)]
 pub(super) struct Facts {
@@ -26,6 +26,8 @@ pub(super) struct Facts {
     pub bad_certificates: BTreeSet<Key>,
     /// For a class that takes parameters, the release of Gateway API's CRDs. It is empty if they name none.
     pub bundle_version: Option<String>,
+    /// The CRD is from before a class had `status.supportedFeatures`.
+    pub lacks_features: bool,
 }
 
 impl Facts {
@@ -36,10 +38,15 @@ impl Facts {
             let plane = PlaneId::asked_by(gateway, &context.cache.read());
             facts.delivery = plane.map(|plane| deliveries.verdicts(&plane)).unwrap_or_default();
         }
+        // A CRD that cannot be read must not keep a class from being accepted.
         if let Object::GatewayClass(class) = object
-            && context.cache.read().settings().api_of(class) == Some(ApiGroup::TunnelGateway)
+            && let Some(api) = { context.cache.read().settings().api_of(class) }
+            && let Some(definition) = context.cluster.definition(Kind::GatewayClass).await
         {
-            facts.bundle_version = bundle_version(context).await;
+            let version = definition.pointer(BUNDLE_VERSION).and_then(Value::as_str).unwrap_or_default();
+            facts.bundle_version = (api == ApiGroup::TunnelGateway).then(|| version.to_owned());
+            facts.lacks_features =
+                definition.pointer(CLASS_STATUS).is_some_and(|it| it.get("supportedFeatures").is_none());
         }
         let secrets = certificate_secrets(object, &context.cache.read());
         for secret in secrets {
@@ -49,14 +56,6 @@ impl Facts {
         }
         Ok(facts)
     }
-}
-
-/// None if the CRD cannot be read, which must not keep a class from being accepted.
-async fn bundle_version(context: &Context) -> Option<String> {
-    let key = Key::cluster(&format!("gatewayclasses.{GATEWAY_GROUP}"));
-    let definition = context.cluster.call(&CustomResourceDefinition::resource(), &key, Verb::Get).await.ok()?;
-    let version = definition.pointer("/metadata/annotations/gateway.networking.k8s.io~1bundle-version");
-    Some(version.and_then(Value::as_str).unwrap_or_default().to_owned())
 }
 
 /// Without the proxy, certificates are not looked at: cfgate's Gateways often name Secrets that never existed.

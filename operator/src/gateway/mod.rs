@@ -118,7 +118,7 @@ impl Statuses {
                 parents::classless_report(gateway, snapshot, now)
             }
             _ if !snapshot.is_ours(object) => Report::default(),
-            Object::GatewayClass(class) => class::report(class, facts.bundle_version.as_deref(), snapshot, now),
+            Object::GatewayClass(class) => class::report(class, facts, snapshot, now),
             Object::Gateway(gateway) => parents::gateway_report(gateway, facts, snapshot, now),
             Object::ListenerSet(set) => parents::set_report(set, facts, snapshot, now),
             _ => Report::default(),

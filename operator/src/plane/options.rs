@@ -49,6 +49,10 @@ pub struct Options {
     /// Where the operator's pods run, and with them the shared planes [default: the installation namespace]
     #[arg(long, global = true, value_name = "NAMESPACE", env = "POD_NAMESPACE")]
     pub operator_namespace: Option<String>,
+
+    /// The platform gives each pod its user id, as OpenShift does. It is discovered.
+    #[arg(skip)]
+    pub assigns_user_ids: bool,
 }
 
 impl Options {

@@ -91,7 +91,10 @@ mod tests {
             let yaml = serde_saphyr::to_string(&crd).unwrap();
             assert_eq!(serde_saphyr::from_str::<CustomResourceDefinition>(&yaml).unwrap(), crd);
             let text = format!("# Generated from the Rust types by `make crds`.\n{yaml}");
-            assert_generated(&format!("crds/{}_{}.yaml", crd.spec.group, crd.spec.names.plural), &text);
+            // The chart has copies, since Flux drops a link when it reads a chart from Git.
+            for folder in ["crds", "charts/flaregate/definitions"] {
+                assert_generated(&format!("{folder}/{}_{}.yaml", crd.spec.group, crd.spec.names.plural), &text);
+            }
         }
     }
 

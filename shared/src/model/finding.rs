@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Reference, Rule};
+use crate::{Rule, WantedGrant};
 
 /// Values are cut to this many characters in messages: an annotation may hold 256 KiB.
 const LONGEST_QUOTE: usize = 120;
@@ -27,7 +27,7 @@ pub struct Finding {
     pub problem: String,
     pub fix: String,
     /// The reference that lacks a ReferenceGrant, if that is the fault.
-    pub grant: Option<Box<Reference>>,
+    pub grant: Option<Box<WantedGrant>>,
     /// What tells this fault from others of its rule and field, where `problem` also holds counts or lists that vary.
     pub subject: Option<Box<str>>,
     /// Whether it rests on another stored object, which the same release may be about to change.
@@ -70,7 +70,7 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}. Fix: {}", self.field, self.problem, self.fix)?;
         match &self.grant {
-            Some(reference) => write!(f, ": {}", reference.grant_flow_yaml()),
+            Some(grant) => write!(f, ": {}", grant.flow_yaml()),
             None => Ok(()),
         }
     }

@@ -52,28 +52,37 @@ impl Reference {
             "create it, or correct the name",
         )
     }
+}
 
-    /// The grant that permits just this reference, as a YAML document.
-    pub fn grant_yaml(&self) -> String {
-        let [name, namespace, from, to] = self.grant_parts();
+/// The grant that permits just one reference.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WantedGrant {
+    pub reference: Reference,
+    /// One that the cluster serves.
+    pub api_version: String,
+}
+
+impl WantedGrant {
+    pub fn yaml(&self) -> String {
+        let ([name, namespace, from, to], api_version) = (self.parts(), &self.api_version);
         format!(
-            "apiVersion: gateway.networking.k8s.io/v1\nkind: ReferenceGrant\n\
+            "apiVersion: {api_version}\nkind: ReferenceGrant\n\
              metadata:\n  name: {name}\n  namespace: {namespace}\n\
              spec:\n  from:\n    - {from}\n  to:\n    - {to}\n"
         )
     }
 
     /// The same grant on one line.
-    pub fn grant_flow_yaml(&self) -> String {
-        let [name, namespace, from, to] = self.grant_parts();
+    pub fn flow_yaml(&self) -> String {
+        let ([name, namespace, from, to], api_version) = (self.parts(), &self.api_version);
         format!(
-            "{{apiVersion: gateway.networking.k8s.io/v1, kind: ReferenceGrant, \
+            "{{apiVersion: {api_version}, kind: ReferenceGrant, \
              metadata: {{name: {name}, namespace: {namespace}}}, spec: {{from: [{from}], to: [{to}]}}}}"
         )
     }
 
-    fn grant_parts(&self) -> [String; 4] {
-        let Self { from, from_namespace, to, target, .. } = self;
+    fn parts(&self) -> [String; 4] {
+        let Reference { from, from_namespace, to, target, .. } = &self.reference;
         // Every part of the reference is in the name, so that applying one suggested grant never replaces another.
         let mut name = format!("{from_namespace}-{from}-to-{to}-{}", target.name).to_lowercase();
         name.truncate(name.floor_char_boundary(253));

@@ -133,7 +133,27 @@ impl Kind {
 
     /// Whether a cluster may lack the kind's CRD, and then simply has no such objects.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::ServiceImport | Self::TcpRoute)
+        matches!(
+            self,
+            Self::ListenerSet | Self::GrpcRoute | Self::TcpRoute | Self::BackendTlsPolicy | Self::ServiceImport
+        )
+    }
+
+    /// The versions that we can read, the best first. The later ones are what older releases of Gateway API serve.
+    pub fn versions(self) -> impl Iterator<Item = &'static str> {
+        let older = match self {
+            Self::ReferenceGrant => Some("v1beta1"),
+            Self::TcpRoute => Some("v1alpha2"),
+            Self::BackendTlsPolicy => Some("v1alpha3"),
+            _ => None,
+        };
+        [self.names().1].into_iter().chain(older)
+    }
+
+    /// None for a kind that is built into Kubernetes.
+    pub fn crd_name(self) -> Option<String> {
+        let has_crd = self.is_custom() || self.group() == GATEWAY_GROUP || self == Self::ServiceImport;
+        has_crd.then(|| format!("{}.{}", self.resource().plural, self.group()))
     }
 
     /// Whether any rule reads the kind. The others only go into the proxy's table.
@@ -152,9 +172,13 @@ impl Kind {
         }
     }
 
+    /// At its best version. A snapshot knows the one that its cluster serves.
     pub fn resource(self) -> ApiResource {
-        let (group, version, name) = self.names();
-        ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, name))
+        self.resource_at(self.names().1)
+    }
+
+    pub(crate) fn resource_at(self, version: &str) -> ApiResource {
+        ApiResource::from_gvk(&GroupVersionKind::gvk(self.group(), version, self.name()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Snapshot;
 use crate::model::labels::{is_namespace_name, is_object_name};
-use crate::{Finding, Reference, Rule};
+use crate::{Finding, Kind, Reference, Rule, WantedGrant};
 
 impl Reference {
     /// Passes if the reference is well formed, and stays in its namespace or has a grant.
@@ -22,7 +22,8 @@ impl Reference {
         }
         let problem = format!("no ReferenceGrant lets any {from} in namespace {from_namespace} use {to} {target}");
         let finding = Finding::new(Rule::MissingGrant, field, problem, "apply this grant");
-        Err(Finding { grant: Some(Box::new(self.clone())), ..finding })
+        let api_version = snapshot.resource(Kind::ReferenceGrant).api_version;
+        Err(Finding { grant: Some(Box::new(WantedGrant { reference: self.clone(), api_version })), ..finding })
     }
 }
 
@@ -44,7 +45,8 @@ mod tests {
             };
             let wanted = reference(Kind::Tunnel, &name);
             prop_assert!(wanted.authorize(&snapshot("")).is_err());
-            for yaml in [wanted.grant_yaml(), wanted.grant_flow_yaml()] {
+            let grant = wanted.authorize(&Snapshot::default()).unwrap_err().grant.unwrap();
+            for yaml in [grant.yaml(), grant.flow_yaml()] {
                 let granted = snapshot(&yaml);
                 prop_assert_eq!(wanted.authorize(&granted), Ok(()));
                 prop_assert!(reference(Kind::Dns, &name).authorize(&granted).is_err());

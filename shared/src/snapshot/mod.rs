@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use index::Mention;
-use kube::api::ObjectMeta;
+use kube::api::{ApiResource, ObjectMeta};
 pub use load::{Limit, Load};
 pub use selector::parse as parse_selector;
 pub use settings::{AccessChanges, ApiGroup, Overload, Settings};
@@ -44,6 +44,8 @@ pub struct Snapshot {
     /// By the kind of the object that refers to another.
     referrers: BTreeMap<Kind, Arc<BTreeSet<Referrer>>>,
     loads: load::Totals,
+    /// The version at which the cluster serves each kind, as far as that is known.
+    pub(crate) versions: BTreeMap<Kind, &'static str>,
 }
 
 /// For each kind, by the names that are given: one object, all of them, and those in a namespace.
@@ -271,6 +273,10 @@ impl Snapshot {
 
     pub(crate) fn manages(&self, gateway: &Gateway) -> bool {
         self.settings.local || self.api_of(gateway).is_some()
+    }
+
+    pub fn resource(&self, kind: Kind) -> ApiResource {
+        self.versions.get(&kind).map_or_else(|| kind.resource(), |version| kind.resource_at(version))
     }
 
     /// Whether flaregate is known to be responsible for the object.

@@ -1,6 +1,7 @@
 //! Keeps a snapshot current from the API server's watches.
 
 mod config_maps;
+mod discovery;
 mod retry;
 
 use std::collections::{HashMap, HashSet};
@@ -15,11 +16,16 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::watch;
 use tracing::{debug, warn};
 
+pub use self::discovery::{assigns_user_ids, require_apis};
+use self::discovery::{is_uninstalled, served_version};
+use self::retry::{Backoff, status_of};
 pub use self::retry::{client, events};
 use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};
 
-/// How often to look whether an optional kind has been installed.
-const ABSENT_KIND_POLL: Duration = Duration::from_secs(30);
+/// How often to look whether a kind has been installed.
+const ABSENT_KIND_POLL: Duration = Duration::from_secs(15);
+/// The most events that share one look at their CRD.
+const BATCH: usize = 64;
 
 /// One object came, changed or went.
 #[derive(Debug)]
@@ -107,36 +113,66 @@ impl Cache {
         if kind == Kind::ConfigMap {
             return self.follow_config_maps(client, round, on_change).await;
         }
-        // Listing a kind that is not installed would put a warning of kube's into the log each time.
-        while kind.is_optional() && is_served(&client, kind).await.is_ok_and(|is_served| !is_served) {
+        loop {
+            self.discover(&client, kind, round).await;
+            self.watch_while_served(&client, kind, round, on_change).await;
             self.go_on_without(kind, round).await;
         }
-        let api = Api::<DynamicObject>::all_with(client.clone(), &kind.resource());
-        let start = || events(kind.to_string(), api.clone(), None);
-        let (mut events, mut listed) = (start(), None);
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => listed = Some(HashSet::new()),
-                Ok(Event::InitApply(object) | Event::Apply(object)) => {
-                    listed.iter_mut().for_each(|listed| _ = listed.insert(Key::of(&object.metadata)));
-                    self.store(kind, object, &client, on_change).await;
+    }
+
+    /// Returns once the cluster serves the kind.
+    async fn discover(&self, client: &Client, kind: Kind, round: u64) {
+        let mut backoff = Backoff::default();
+        while kind.crd_name().is_some() {
+            match served_version(client, kind).await {
+                Ok(Some(version)) => {
+                    self.write().versions.insert(kind, version);
+                    return;
                 }
-                Ok(Event::InitDone) => {
-                    // What was deleted while the watch was broken gets no event of its own.
-                    let listed = listed.take().unwrap_or_default();
-                    let stored: Vec<Key> = self.read().all(kind).map(|(key, _)| key.clone()).collect();
-                    for key in stored.into_iter().filter(|key| !listed.contains(key)) {
-                        self.remove(kind, key, on_change).await;
+                Ok(None) => self.go_on_without(kind, round).await,
+                Err(error) => backoff.wait(kind.name(), status_of(&error), &error).await,
+            }
+        }
+    }
+
+    /// Deleting a CRD deletes its objects, which nobody meant as a withdrawal. They stay as they were last seen.
+    async fn watch_while_served(&self, client: &Client, kind: Kind, round: u64, on_change: &OnChange) {
+        let api = Api::<DynamicObject>::all_with(client.clone(), &self.read().resource(kind));
+        let (mut batches, mut listed) = (events(kind.to_string(), api, None).ready_chunks(BATCH), None);
+        while let Some(batch) = batches.next().await {
+            let mut is_checked = false;
+            for event in batch {
+                let is_list_done = matches!(event, Ok(Event::InitDone));
+                let gone: Vec<Key> = match event {
+                    Ok(Event::Init) => {
+                        listed = Some(HashSet::new());
+                        continue;
                     }
+                    Ok(Event::InitApply(object) | Event::Apply(object)) => {
+                        listed.iter_mut().for_each(|listed| _ = listed.insert(Key::of(&object.metadata)));
+                        self.store(kind, object, client, on_change).await;
+                        continue;
+                    }
+                    // What was deleted while the watch was broken gets no event of its own.
+                    Ok(Event::InitDone) => {
+                        let listed = listed.take().unwrap_or_default();
+                        self.read().all(kind).map(|(key, _)| key).filter(|key| !listed.contains(key)).cloned().collect()
+                    }
+                    Ok(Event::Delete(object)) => vec![Key::of(&object.metadata)],
+                    Err(Some(404)) if kind.crd_name().is_some() => return,
+                    // Roles that were written by hand may leave it out, and nothing is deleted for want of one.
+                    Err(Some(403)) if kind == Kind::ServiceImport && listed.is_some() => return,
+                    Err(_) => continue,
+                };
+                if !gone.is_empty() && !std::mem::replace(&mut is_checked, true) && is_uninstalled(client, kind).await {
+                    return warn!(%kind, "the CRD has been deleted; its objects count as they were until it is back");
+                }
+                for key in gone {
+                    self.remove(kind, key, on_change).await;
+                }
+                if is_list_done {
                     self.listed(kind, round);
                 }
-                Ok(Event::Delete(object)) => self.remove(kind, Key::of(&object.metadata), on_change).await,
-                // Roles that were written by hand may leave an optional kind out.
-                Err(Some(403 | 404)) if kind.is_optional() && listed.is_some() => {
-                    self.go_on_without(kind, round).await;
-                    events = start();
-                }
-                Err(_) => {}
             }
         }
     }
@@ -147,7 +183,9 @@ impl Cache {
 
     async fn go_on_without(&self, kind: Kind, round: u64) {
         debug!(%kind, "the kind is not installed, or may not be listed");
-        self.listed(kind, round);
+        if kind.is_optional() {
+            self.listed(kind, round);
+        }
         tokio::time::sleep(ABSENT_KIND_POLL).await;
     }
 
@@ -189,13 +227,4 @@ impl Cache {
         on_change(&RwLockWriteGuard::downgrade(snapshot), &change);
         change.old
     }
-}
-
-async fn is_served(client: &Client, kind: Kind) -> kube::Result<bool> {
-    let (resource, groups) = (kind.resource(), client.list_api_groups().await?.groups);
-    if !groups.iter().flat_map(|group| &group.versions).any(|version| version.group_version == resource.api_version) {
-        return Ok(false);
-    }
-    let served = client.list_api_group_resources(&resource.api_version).await?.resources;
-    Ok(served.iter().any(|served| served.name == resource.plural))
 }

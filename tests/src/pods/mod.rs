@@ -184,6 +184,7 @@ async fn prepare(cluster: &Cluster, has_cert_manager: bool) -> Result<()> {
     // Gateway API's CRDs may be the cluster's own, and newer.
     if cluster.find("CustomResourceDefinition", "gateways.gateway.networking.k8s.io").await.is_none() {
         cluster.kubectl_with(&["create", "-f", "-"], gateway_api_crds()?).await.into_result()?;
+        cluster.until_discovered().await?;
     }
     cluster.apply((namespace(NAMESPACE), manifests::cloudflare())).await.into_result()?;
     if !has_cert_manager {

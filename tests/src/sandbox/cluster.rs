@@ -1,17 +1,19 @@
 //! A real etcd and API server on loopback, with kubectl and Helm pointed at them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use flaregate_shared::runtime::install_crypto_provider;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::api::PostParams;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ListParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
+use kube::{Api, Client, Config, ResourceExt};
 use parking_lot::Mutex;
 use rand::distr::{Alphanumeric, SampleString};
 use rustix::process::Signal;
@@ -74,7 +76,26 @@ impl Cluster {
 
     /// A cluster with Gateway API's CRDs and ours, and no release of the chart.
     pub async fn with_crds() -> Result<Self> {
-        Self::start_in_slot(Some(&seed::prepare().await?)).await
+        let cluster = Self::start_in_slot(Some(&seed::prepare().await?)).await?;
+        cluster.until_discovered().await?;
+        Ok(cluster)
+    }
+
+    /// Waits until discovery, which Helm asks, lists every CRD. It lags behind both `/readyz` and `Established`.
+    pub async fn until_discovered(&self) -> Result<()> {
+        let crds = Api::<CustomResourceDefinition>::all(self.client()).list_metadata(&ListParams::default()).await?;
+        poll("discovery to list every CRD", async || {
+            let mut missing = BTreeSet::from_iter(crds.iter().map(ResourceExt::name_any));
+            for group in self.client.list_api_groups_aggregated().await?.items {
+                let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+                for resource in group.versions.into_iter().flat_map(|version| version.resources) {
+                    missing.remove(&format!("{}.{name}", resource.resource.unwrap_or_default()));
+                }
+            }
+            ensure!(missing.is_empty(), "it lacks {missing:?}");
+            Ok(())
+        })
+        .await
     }
 
     async fn start_in_slot(seed: Option<&Path>) -> Result<Self> {

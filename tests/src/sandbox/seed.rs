@@ -30,6 +30,7 @@ pub(super) async fn prepare() -> Result<PathBuf> {
     if !seed.exists() {
         let cluster = Cluster::start(None).await?;
         cluster.kubectl_with(&["create", "--validate=false", "-f", "-"], &gateway_api).await.into_result()?;
+        cluster.until_discovered().await?;
         // An uninstall leaves the chart's CRDs and namespace, for the next install to adopt.
         cluster.helm_release("install", &[json!({"webhook": {"enabled": false}})]).await.into_result()?;
         cluster.helm(&["uninstall", RELEASE, "--namespace", NAMESPACE]).await.into_result()?;

@@ -54,7 +54,7 @@ fn any_shape_crd(group: &str, kind: &str) -> Value {
 
 async fn install_crds(cluster: &Cluster, crds: Vec<Value>) {
     cluster.apply(&crds).await.ok();
-    cluster.kubectl_with(&["wait", "--for=condition=Established", "-f", "-"], &crds).await.ok();
+    cluster.until_discovered().await.unwrap();
 }
 
 async fn may(cluster: &Cluster, component: &str, verb: &str, resource: &str, namespace: &str) -> bool {
@@ -126,7 +126,7 @@ async fn an_install_creates_the_crds_and_an_upgrade_updates_them() {
     let cluster = Cluster::empty().await;
     let older = cluster.folder().join("older");
     let mut copy = cluster.command("cp".as_ref());
-    copy.arg("-RL").arg(repository("charts/flaregate")).arg(&older);
+    copy.arg("-R").arg(repository("charts/flaregate")).arg(&older);
     Output::of(copy, "").await.unwrap().ok();
     let definition = older.join("definitions/cfgate.io_cloudflarednses.yaml");
     let crd = Manifest::parse(&std::fs::read_to_string(&definition).unwrap());
@@ -135,12 +135,12 @@ async fn an_install_creates_the_crds_and_an_upgrade_updates_them() {
         cluster.get("CustomResourceDefinition", "cloudflarednses.cfgate.io").await["spec"]["names"]["shortNames"].take()
     };
 
-    let chart = older.to_str().unwrap();
-    let install = ["install", RELEASE, chart, "-n", NAMESPACE, "--create-namespace", "--set=webhook.enabled=false"];
+    let (chart, values) = (older.to_str().unwrap(), "--set=webhook.enabled=false,checkPrerequisites=false");
+    let install = ["install", RELEASE, chart, "-n", NAMESPACE, "--create-namespace", values];
     cluster.helm(&install).await.ok();
     assert_eq!(short_names().await, json!(["older"]));
 
-    cluster.helm_release("upgrade", &[json!({"webhook": {"enabled": false}})]).await.ok();
+    cluster.helm_release("upgrade", &[json!({"webhook": {"enabled": false}, "checkPrerequisites": false})]).await.ok();
     assert_eq!(short_names().await, json!(["cfdns", "dns"]));
 }
 

@@ -4,6 +4,7 @@
 mod access;
 mod admission;
 mod chart;
+mod clusters;
 mod contract;
 mod dns;
 mod docs;

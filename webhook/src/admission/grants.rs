@@ -22,7 +22,7 @@ pub(crate) async fn settle(faults: &mut Vec<Fault>, object: &ObjectMeta, mode: M
     if is_applied_as_a_set(object) {
         faults.iter_mut().filter(|fault| fault.is_dependent).for_each(|fault| fault.severity = Severity::Warn);
     }
-    let references = faults.iter().filter_map(|fault| fault.grant.as_ref());
+    let references = faults.iter().filter_map(|fault| Some(&fault.grant.as_ref()?.reference));
     let homes: BTreeSet<_> = references.map(|reference| reference.target.namespace.clone()).collect();
     if homes.is_empty() {
         return;
@@ -32,7 +32,7 @@ pub(crate) async fn settle(faults: &mut Vec<Fault>, object: &ObjectMeta, mode: M
     let (grants, namespace) = join(grants, live.namespace(object.namespace.as_deref().unwrap_or_default())).await;
 
     faults.retain(|fault| {
-        let Some(reference) = &fault.grant else { return true };
+        let Some(reference) = fault.grant.as_ref().map(|grant| &grant.reference) else { return true };
         !grants.iter().flatten().any(|found| matches!(found, Object::Grant(grant) if grant.permits(reference)))
     });
     if mode == MissingGrant::Warn || is_applied_as_a_set(object) || [object, &namespace].into_iter().any(is_lenient) {

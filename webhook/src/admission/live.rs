@@ -26,7 +26,8 @@ impl LiveReader {
 
     /// Empty if the read fails, so that a failure never grants.
     pub(crate) async fn grants(&self, namespace: &str) -> Vec<Object> {
-        let api = Api::namespaced_with(self.client.clone(), namespace, &Kind::ReferenceGrant.resource());
+        let resource = self.cache.read().resource(Kind::ReferenceGrant);
+        let api = Api::namespaced_with(self.client.clone(), namespace, &resource);
         let decode = |grant: DynamicObject| Object::from_parts(Kind::ReferenceGrant, grant.metadata, &grant.data).ok();
         self.list(api, ListParams::default()).await.into_iter().filter_map(decode).collect()
     }

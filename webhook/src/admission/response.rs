@@ -83,7 +83,7 @@ fn refusal(faults: &[&Fault]) -> Option<String> {
         message.push_str(&format!("\n- {line}"));
     }
     let mut grants = Vec::new();
-    for grant in faults.iter().take(lines.len()).filter_map(|fault| Some(fault.grant.as_ref()?.grant_yaml())) {
+    for grant in faults.iter().take(lines.len()).filter_map(|fault| Some(fault.grant.as_ref()?.yaml())) {
         if !grants.contains(&grant) {
             message.push_str(&format!("\n---\n{}", grant.trim_end()));
             grants.push(grant);

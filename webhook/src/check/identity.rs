@@ -41,7 +41,9 @@ pub(crate) fn identify(manifest: &Value) -> Result<Option<Kind>, Box<Fault>> {
 }
 
 fn is_served(kind: Kind, version: &str) -> bool {
-    kind.is_optional() || version == kind.resource().version || (kind.group() == GATEWAY_GROUP && version == "v1beta1")
+    kind == Kind::ServiceImport
+        || kind.versions().any(|known| known == version)
+        || (kind.group() == GATEWAY_GROUP && version == "v1beta1")
 }
 
 /// The known name that `typed` is most likely a slip for.
@@ -61,6 +63,8 @@ mod tests {
     fn slips_in_our_names_are_faults_and_other_projects_kinds_are_not() {
         for (api_version, kind, expected) in [
             ("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", Ok(Some(Kind::ReferenceGrant))),
+            ("gateway.networking.k8s.io/v1alpha2", "TCPRoute", Ok(Some(Kind::TcpRoute))),
+            ("gateway.networking.k8s.io/v9", "TCPRoute", Err("use gateway.networking.k8s.io/v1")),
             ("networking.istio.io/v1", "Gateway", Ok(None)),
             ("serving.knative.dev/v1", "Service", Ok(None)),
             ("gateway.networking.k8s.io/v1", "TLSRoute", Ok(None)),

@@ -30,11 +30,6 @@
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gatewayclasses]
   verbs: [patch]
-# A class says whether it knows the installed release of Gateway API.
-- apiGroups: [apiextensions.k8s.io]
-  resources: [customresourcedefinitions]
-  resourceNames: [gatewayclasses.gateway.networking.k8s.io]
-  verbs: [get]
 # The objects of the shared and the dedicated planes.
 - apiGroups: [""]
   resources: [services]

@@ -87,7 +87,7 @@ webhooks:
     failurePolicy: {{ .Values.webhook.gatewayApiFailurePolicy }}
     rules:
       - apiGroups: [gateway.networking.k8s.io]
-        apiVersions: [v1]
+        apiVersions: [v1, v1alpha2, v1alpha3]
         operations: [CREATE, UPDATE]
         resources: [gateways, listenersets, httproutes, grpcroutes, tcproutes, backendtlspolicies]
         scope: Namespaced
@@ -127,7 +127,7 @@ webhooks:
         resources: [ingresses, ingressclasses]
         scope: "*"
       - apiGroups: [gateway.networking.k8s.io]
-        apiVersions: [v1]
+        apiVersions: [v1, v1alpha2, v1alpha3]
         operations: [DELETE]
         resources: [gateways, listenersets, httproutes, grpcroutes, tcproutes]
         scope: Namespaced

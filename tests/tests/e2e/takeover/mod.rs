@@ -144,7 +144,7 @@ async fn the_chart_takes_over_the_crds_that_cfgates_release_left() {
     helm(&["uninstall", "cfgate"]).await.ok();
 
     let chart = repository("charts/flaregate");
-    let install = ["install", RELEASE, chart.to_str().unwrap(), "--set=webhook.enabled=false"];
+    let install = ["install", RELEASE, chart.to_str().unwrap(), "--set=webhook.enabled=false,checkPrerequisites=false"];
     helm(&install).await.refused_with(&["invalid ownership metadata"]);
     helm(&[&install[..], &["--take-ownership", "--force-conflicts"]].concat()).await.ok();
 

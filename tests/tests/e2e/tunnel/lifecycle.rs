@@ -218,21 +218,3 @@ async fn t7_drift_is_repaired_and_a_deleted_tunnel_is_replaced_everywhere() {
     let [claim] = claims(&sandbox).await.try_into().unwrap();
     assert_eq!(claim["data"]["tunnelID"], second.id);
 }
-
-#[tokio::test]
-async fn start_up_says_what_is_missing_from_gateway_api() {
-    let sandbox = Sandbox::builder().without_webhook().without_operator().start().await;
-    for (plural, complaint) in [("referencegrants", "older than 1.5"), ("httproutes", "Gateway API is not installed")] {
-        sandbox.kubectl(&["delete", "crd", &format!("{plural}.gateway.networking.k8s.io")]).await.ok();
-        eventually("discovery to forget the kind", async || {
-            let served =
-                sandbox.kubectl(&["get", "--raw", "/apis/gateway.networking.k8s.io/v1"]).await.into_result()?;
-            ensure!(!served.contains(plural));
-            Ok(())
-        })
-        .await;
-        sandbox.operator().spawn();
-        assert_eq!(sandbox.operator().wait_for_exit().await.code(), Some(1));
-        assert!(sandbox.operator().log().contains(complaint), "{}", sandbox.operator().log());
-    }
-}
