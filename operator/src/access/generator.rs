@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use crate::base::Failure;
-use crate::cluster::{StoreError, Verb};
+use crate::cluster::Verb;
 use crate::control::{Controller, Next, Pass, Summary};
 
 /// For a snapshot that was behind.
@@ -108,6 +108,8 @@ fn application_type(application: &CloudflareAccessApplication) -> String {
 async fn apply(pass: &Pass, step: Step) -> Result<(), Failure> {
     let cluster = &pass.context.cluster;
     let (key, verb) = match step {
+        // The snapshot keeps a route that went with its CRD. Kubernetes would collect its application at once.
+        Step::Create(_) if cluster.uninstalled_since(pass.kind).await?.is_some() => return Ok(()),
         Step::Create(application) => (Key::of(&application.metadata), Verb::Create(to_compact_json(&application))),
         Step::Update(application) => (Key::of(&application.metadata), Verb::Replace(to_compact_json(&application))),
         Step::Delete(application) => {
@@ -115,7 +117,7 @@ async fn apply(pass: &Pass, step: Step) -> Result<(), Failure> {
         }
     };
     match cluster.call(&Kind::AccessApplication.resource(), &key, verb).await {
-        Err(error) if matches!(error.cause, StoreError::Conflict | StoreError::NotFound) => {
+        Err(error) if error.cause.is_about_the_object() => {
             pass.look_again(CATCH_UP);
             Ok(())
         }

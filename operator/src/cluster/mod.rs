@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 pub use events::{EventType, Events, LONGEST_NOTE};
 use flaregate_shared::{Key, Kind};
+use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};
@@ -28,7 +29,7 @@ pub struct Error {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let is_transient = matches!(error.cause, StoreError::Other(_)) && store::is_addressable(&error.key);
+        let is_transient = !error.cause.is_about_the_object() && store::is_addressable(&error.key);
         Self { is_transient, ..Self::new(error.to_string()) }
     }
 }
@@ -110,6 +111,20 @@ impl Cluster {
         self.call(&CustomResourceDefinition::resource(), &Key::cluster(&kind.crd_name()?), Verb::Get).await.ok()
     }
 
+    /// Since when the kind's CRD is being deleted, or is gone. None also if the roles forbid a look.
+    pub async fn uninstalled_since(&self, kind: Kind) -> Result<Option<Timestamp>, Error> {
+        let Some(key) = kind.crd_name().map(|name| Key::cluster(&name)) else { return Ok(None) };
+        match self.call(&CustomResourceDefinition::resource(), &key, Verb::GetMetadata).await {
+            Ok(mut answer) => {
+                let metadata = answer.get_mut("metadata").map(Value::take).unwrap_or_default();
+                Ok(decode::<CustomResourceDefinition, ObjectMeta>(&key, metadata)?.deletion_timestamp.map(|it| it.0))
+            }
+            Err(Error { cause: StoreError::NotFound, .. }) => Ok(Some(Timestamp::MIN)),
+            Err(Error { cause: StoreError::Forbidden(_), .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Adds or removes a finalizer, unless this version of the object is already as wanted.
     pub async fn set_finalizer(
         &self,
@@ -132,7 +147,7 @@ impl Cluster {
         let uid = metadata.uid.clone().unwrap_or_default();
         let verb = Verb::SetStatus { uid, version: metadata.resource_version.clone(), status };
         match self.call(&kind.resource(), &Key::of(metadata), verb).await {
-            Err(error) if matches!(error.cause, StoreError::Other(_)) => Err(error),
+            Err(error) if !error.cause.is_about_the_object() => Err(error),
             _ => Ok(()),
         }
     }

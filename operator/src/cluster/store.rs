@@ -25,6 +25,7 @@ const METADATA_ALONE: HeaderValue =
 #[derive(Clone, Debug)]
 pub enum Verb {
     Get,
+    GetMetadata,
     /// The objects in the key's namespace, or in all if that is empty, which match a label selector.
     List(String),
     Create(Value),
@@ -49,12 +50,12 @@ pub enum Verb {
 
 impl Verb {
     pub fn is_write(&self) -> bool {
-        !matches!(self, Self::Get | Self::List(_))
+        !matches!(self, Self::Get | Self::GetMetadata | Self::List(_))
     }
 
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Get => "read",
+            Self::Get | Self::GetMetadata => "read",
             Self::List(_) => "list",
             Self::Create(_) => "create",
             Self::Replace(_) | Self::Apply(_) | Self::Merge(_) => "write",
@@ -72,7 +73,16 @@ pub enum StoreError {
     #[error("it was changed by someone else")]
     Conflict,
     #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
     Other(String),
+}
+
+impl StoreError {
+    /// Whether the object has gone or changed, as against a call that failed.
+    pub fn is_about_the_object(&self) -> bool {
+        matches!(self, Self::NotFound | Self::Conflict)
+    }
 }
 
 /// Where objects live: the API server, or memory in a simulation.
@@ -97,6 +107,7 @@ impl Store for kube::Client {
             match tokio::time::timeout(REQUEST_TIMEOUT, self.request(request)).await {
                 Ok(Ok(answer)) => Ok(answer),
                 Ok(Err(kube::Error::Api(status))) => Err(match status.code {
+                    403 => StoreError::Forbidden(status.message),
                     404 => StoreError::NotFound,
                     409 => StoreError::Conflict,
                     _ => StoreError::Other(status.message),
@@ -140,6 +151,7 @@ fn request(resource: &ApiResource, key: &Key, verb: Verb) -> anyhow::Result<http
     let patch = PatchParams::apply(FIELD_MANAGER);
     Ok(match verb {
         Verb::Get => collection.get(&key.name, &GetParams::default()),
+        Verb::GetMetadata => collection.get_metadata(&key.name, &GetParams::default()),
         Verb::List(selector) => collection.list(&ListParams::default().labels(&selector)),
         Verb::Create(object) => collection.create(&post, serde_json::to_vec(&object)?),
         Verb::Replace(object) => collection.replace(&key.name, &post, serde_json::to_vec(&object)?),

@@ -205,12 +205,27 @@ async fn plan_removal<K: Managed>(pass: &ManagedPass<K>) -> Result<Option<K::Rem
     if annotations::orphans(pass.object.meta())? {
         return Ok(None);
     }
-    let definition = pass.context.cluster.definition(K::KIND).await;
-    if definition.is_some_and(|it| it.pointer("/metadata/deletionTimestamp").is_some()) {
-        warn!("the object goes with its CRD, so what it has at Cloudflare is left there");
+    if goes_with_a_crd(pass, pass.object.meta()).await? {
+        warn!("the object goes with its CRD or its owner's, so what it has at Cloudflare is left there");
         return Ok(None);
     }
     Box::pin(K::plan_removal(pass)).await
+}
+
+/// A deletion that began before the CRD's was meant, and is carried through.
+async fn goes_with_a_crd(pass: &Pass, metadata: &ObjectMeta) -> Result<bool, Failure> {
+    let owners = metadata
+        .owner_references
+        .iter()
+        .flatten()
+        .filter_map(|owner| Kind::from_group_kind(owner.api_version.split_once('/')?.0, &owner.kind));
+    let deleted = metadata.deletion_timestamp.as_ref().map(|time| time.0);
+    for kind in Vec::from_iter(owners.chain([pass.kind])) {
+        if pass.context.cluster.uninstalled_since(kind).await?.is_some_and(|since| Some(since) <= deleted) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 async fn clean_up<K: Managed>(pass: &mut ManagedPass<K>) -> Result<(), Failure> {

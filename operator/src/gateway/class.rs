@@ -1,9 +1,11 @@
 //! The status of a GatewayClass that names our controller.
 
+use std::time::Duration;
+
 use flaregate_shared::finding::quoted;
 use flaregate_shared::model::gateway::GatewayClass;
 use flaregate_shared::routing::plane::class_config;
-use flaregate_shared::{ApiGroup, Snapshot};
+use flaregate_shared::{ApiGroup, Kind, Snapshot};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -14,6 +16,7 @@ use crate::control::Pass;
 use crate::control::conditions::Verdict;
 
 const IN_USE_FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
+const UNINSTALL_POLL: Duration = Duration::from_secs(10);
 const SUPPORTED_RELEASES: [&str; 5] = ["v1.2", "v1.3", "v1.4", "v1.5", "v1.6"];
 
 /// In alphabetical order, as Gateway API requires. `HTTPRoute` stands for its core features, which include header
@@ -96,10 +99,16 @@ pub(super) async fn hold_while_in_use(pass: &Pass, class: &GatewayClass) -> Resu
     let (context, metadata) = (&pass.context, &class.metadata);
     let in_use = context.cache.read().gateways().any(|(_, gateway)| gateway.class == pass.key);
     let takes_parameters = context.cache.read().settings().api_of(class) == Some(ApiGroup::TunnelGateway);
-    if takes_parameters && !(in_use && metadata.deletion_timestamp.is_some()) {
-        context.cluster.set_finalizer(pass.kind, metadata, Some(IN_USE_FINALIZER), in_use).await?;
+    if !takes_parameters {
+        return Ok(());
     }
-    Ok(())
+    let is_deleted = metadata.deletion_timestamp.is_some();
+    // The snapshot keeps the Gateways that go with their CRD, so nothing would wake the class.
+    if in_use && is_deleted && context.cluster.uninstalled_since(Kind::Gateway).await?.is_none() {
+        pass.look_again(UNINSTALL_POLL);
+        return Ok(());
+    }
+    Ok(context.cluster.set_finalizer(pass.kind, metadata, Some(IN_USE_FINALIZER), in_use && !is_deleted).await?)
 }
 
 #[cfg(test)]

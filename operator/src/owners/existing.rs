@@ -97,6 +97,12 @@ impl Owners {
             pass.warn(reason, note).await;
         }
         let connectors = Connectors::observe(pass, request.pods).await;
+        // The snapshot keeps an owner that went with its CRD. Kubernetes would collect its new pods at once.
+        if connectors.rollout().is_ok_and(|rollout| rollout.generation.is_none())
+            && pass.context.cluster.uninstalled_since(pass.kind).await.is_ok_and(|since| since.is_some())
+        {
+            return Err(Failure::new(format!("the CRD of {} has been deleted", pass.kind)));
+        }
         let (connectors, uptake) = if request.is_paused {
             self.documents.distrust(pass, &request.tunnel.id);
             (connectors, None)

@@ -24,7 +24,7 @@ const OPENSHIFT_GROUP: &str = "security.openshift.io";
 pub async fn require_apis(client: &Client, settings: &Settings) -> anyhow::Result<()> {
     let mut missing = Vec::new();
     for kind in settings.kinds().into_iter().filter(|kind| kind.crd_name().is_some() && !kind.is_optional()) {
-        if patiently(async || served_version(client, kind).await).await?.is_none() {
+        if patiently(|| served_version(client, kind)).await?.is_none() {
             missing.push(kind);
         }
     }
@@ -46,12 +46,12 @@ pub async fn require_apis(client: &Client, settings: &Settings) -> anyhow::Resul
 }
 
 pub async fn assigns_user_ids(client: &Client) -> anyhow::Result<bool> {
-    let groups = patiently(async || client.list_api_groups().await).await?.groups;
+    let groups = patiently(|| client.list_api_groups()).await?.groups;
     Ok(groups.iter().any(|group| group.name == OPENSHIFT_GROUP))
 }
 
-async fn patiently<T>(ask: impl AsyncFn() -> kube::Result<T>) -> anyhow::Result<T> {
-    let attempt = async || anyhow::Ok(timeout(REQUEST_TIMEOUT, ask()).await??);
+async fn patiently<T, F: Future<Output = kube::Result<T>>>(ask: impl Fn() -> F) -> anyhow::Result<T> {
+    let attempt = || async { anyhow::Ok(timeout(REQUEST_TIMEOUT, ask()).await??) };
     for _ in 1..ATTEMPTS {
         match attempt().await {
             Ok(answer) => return Ok(answer),
@@ -89,12 +89,18 @@ fn declared_version(crd: &CustomResourceDefinition, kind: Kind) -> Option<&'stat
     kind.versions().find(is_served).filter(|_| is_established)
 }
 
-/// Whether the kind's CRD has been deleted. A read that fails says no, so that it holds no withdrawal up.
+/// Whether the kind's CRD has been deleted. A read that keeps failing says no, so that it holds no withdrawal up.
 pub(super) async fn is_uninstalled(client: &Client, kind: Kind) -> bool {
     let Some(name) = kind.crd_name() else { return false };
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
-    let answer = timeout(REQUEST_TIMEOUT, definitions.get_metadata_opt(&name)).await;
-    matches!(answer, Ok(Ok(found)) if found.as_ref().is_none_or(|it| it.metadata.deletion_timestamp.is_some()))
+    let look = || async {
+        match definitions.get_metadata_opt(&name).await {
+            Ok(found) => Ok(found.is_none_or(|it| it.metadata.deletion_timestamp.is_some())),
+            Err(error) if status_of(&error) == Some(403) => Ok(false),
+            Err(error) => Err(error),
+        }
+    };
+    patiently(look).await.unwrap_or(false)
 }
 
 #[cfg(test)]

@@ -24,6 +24,7 @@ use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};
 
 /// How often to look whether a kind has been installed.
 const ABSENT_KIND_POLL: Duration = Duration::from_secs(15);
+const REDISCOVERY_DELAY: Duration = Duration::from_secs(1);
 /// The most events that share one look at their CRD.
 const BATCH: usize = 64;
 
@@ -36,6 +37,13 @@ pub struct Change {
     pub new: Option<Object>,
     /// The object exists but cannot be decoded. It counts as absent, so that no earlier version stays in force.
     pub undecodable: Option<DecodeError>,
+}
+
+/// Why a watch ended.
+enum Interruption {
+    /// That may be a starting server's mistake, so only discovery can say that the kind is absent.
+    NotFound,
+    Unavailable,
 }
 
 type OnChange = dyn Fn(&Snapshot, &Change) + Send + Sync;
@@ -115,8 +123,10 @@ impl Cache {
         }
         loop {
             self.discover(&client, kind, round).await;
-            self.watch_while_served(&client, kind, round, on_change).await;
-            self.go_on_without(kind, round).await;
+            match self.watch_while_served(&client, kind, round, on_change).await {
+                Interruption::NotFound => tokio::time::sleep(REDISCOVERY_DELAY).await,
+                Interruption::Unavailable => self.go_on_without(kind, round).await,
+            }
         }
     }
 
@@ -136,7 +146,7 @@ impl Cache {
     }
 
     /// Deleting a CRD deletes its objects, which nobody meant as a withdrawal. They stay as they were last seen.
-    async fn watch_while_served(&self, client: &Client, kind: Kind, round: u64, on_change: &OnChange) {
+    async fn watch_while_served(&self, client: &Client, kind: Kind, round: u64, on_change: &OnChange) -> Interruption {
         let api = Api::<DynamicObject>::all_with(client.clone(), &self.read().resource(kind));
         let (mut batches, mut listed) = (events(kind.to_string(), api, None).ready_chunks(BATCH), None);
         while let Some(batch) = batches.next().await {
@@ -159,13 +169,16 @@ impl Cache {
                         self.read().all(kind).map(|(key, _)| key).filter(|key| !listed.contains(key)).cloned().collect()
                     }
                     Ok(Event::Delete(object)) => vec![Key::of(&object.metadata)],
-                    Err(Some(404)) if kind.crd_name().is_some() => return,
+                    Err(Some(404)) if kind.crd_name().is_some() => return Interruption::NotFound,
                     // Roles that were written by hand may leave it out, and nothing is deleted for want of one.
-                    Err(Some(403)) if kind == Kind::ServiceImport && listed.is_some() => return,
+                    Err(Some(403)) if kind == Kind::ServiceImport && listed.is_some() => {
+                        return Interruption::Unavailable;
+                    }
                     Err(_) => continue,
                 };
                 if !gone.is_empty() && !std::mem::replace(&mut is_checked, true) && is_uninstalled(client, kind).await {
-                    return warn!(%kind, "the CRD has been deleted; its objects count as they were until it is back");
+                    warn!(%kind, "the CRD has been deleted; its objects count as they were until it is back");
+                    return Interruption::Unavailable;
                 }
                 for key in gone {
                     self.remove(kind, key, on_change).await;
@@ -175,6 +188,7 @@ impl Cache {
                 }
             }
         }
+        Interruption::NotFound
     }
 
     fn listed(&self, kind: Kind, round: u64) {

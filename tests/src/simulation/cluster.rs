@@ -128,8 +128,9 @@ impl Cluster {
         match (verb, stored) {
             (Verb::List(selector), _) => Ok(json!({"items": state.list(&address.0, &address.1.namespace, &selector)})),
             (Verb::Create(object) | Verb::Apply(object), None) => state.write(address, object),
+            (Verb::GetMetadata, None) if address.0 == "CustomResourceDefinition" => Ok(json!({"metadata": {}})),
             (_, None) => Err(StoreError::NotFound),
-            (Verb::Get, Some(stored)) => Ok(stored),
+            (Verb::Get | Verb::GetMetadata, Some(stored)) => Ok(stored),
             (Verb::Create(_), Some(_)) => Err(StoreError::Conflict),
             (Verb::Replace(object), Some(_)) => state.write(address, object),
             (Verb::Apply(changes) | Verb::Merge(changes), Some(mut stored)) => {

@@ -210,7 +210,7 @@ impl Store for Link {
             let outage = self.network.weather.lock().outage;
             match outage {
                 Some(Outage::Refuses(kind)) if kind == resource.kind => {
-                    return Err(StoreError::Other("forbidden".into()));
+                    return Err(StoreError::Forbidden("forbidden".into()));
                 }
                 Some(Outage::NeverAnswers(kind)) if kind == resource.kind => std::future::pending().await,
                 _ => {}

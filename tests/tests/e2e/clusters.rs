@@ -138,6 +138,56 @@ async fn nothing_is_deleted_with_a_crd() {
     serves(&sandbox, "app.example.com/", WEB).await;
 }
 
+/// The sandbox has no garbage collector, so the test deletes what one would.
+#[tokio::test]
+async fn what_is_collected_after_a_crd_is_not_made_again_and_its_login_stays() {
+    let sandbox = Sandbox::builder().without_webhook().start().await;
+    let planes = fixture::plane_class(&sandbox.account.add_tunnel("shared").id);
+    let protected = fixture::route().annotation("cfgate.io/access-policies", "staff");
+    let more = [fixture::service(), fixture::access_policy(), protected, fixture::shared_gateway().name("shared")];
+    sandbox.apply([fixture::platform(), planes, more.into()].concat()).await.ok();
+    serves(&sandbox, "app.example.com/", WEB).await;
+    let plane = "flaregate-system/flaregate-proxy-main";
+    sandbox.wait_for("Deployment", plane, |_| true).await;
+    sandbox.wait_for("GatewayClass", "planes", |class| class["metadata"]["finalizers"].is_array()).await;
+
+    sandbox.cloudflare.clear_calls();
+    uninstall(&sandbox, "httproutes").await;
+    sandbox.kubectl(&["delete", "cloudflareaccessapplications", "--all", "--timeout=100s"]).await.ok();
+    sandbox.kubectl(&["delete", "crd", "gatewayclassconfigs.cf.k8s.lex.la", "--timeout=100s"]).await.ok();
+    sandbox.delete("Deployment", plane).await;
+    consistently(Duration::from_secs(3), "nothing to be made again, or deleted at Cloudflare", async || {
+        ensure!(sandbox.list("CloudflareAccessApplication").await.is_empty(), "there is an application");
+        ensure!(sandbox.find("Deployment", plane).await.is_none(), "there is a plane");
+        ensure!(sandbox.cloudflare.count_writes("access") == 0, "{:?}", sandbox.cloudflare.writes_to("access"));
+        Ok(())
+    })
+    .await;
+
+    // In the order of upstream's file, so the class is still in use when its deletion begins.
+    let classes = format!("gatewayclasses.{GROUP}");
+    sandbox.kubectl(&["delete", "crd", &classes, "--wait=false"]).await.ok();
+    sandbox.wait_for("GatewayClass", "planes", |class| class["metadata"]["deletionTimestamp"].is_string()).await;
+    uninstall(&sandbox, "gateways").await;
+    until_served(&sandbox, "gatewayclasses", false).await;
+}
+
+#[tokio::test]
+async fn a_deletion_that_began_before_the_crds_is_finished() {
+    let sandbox = Sandbox::builder().without_webhook().start().await;
+    sandbox.apply(fixture::standard()).await.ok();
+    eventually("the zone to have the host", async || (sandbox.zone.record_count() == 2).then_some(()).context("no"))
+        .await;
+    sandbox.operator().stop().await;
+    sandbox.kubectl(&["delete", "cloudflaredns", "d", "--wait=false"]).await.ok();
+    // Kubernetes gives these times in seconds.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    sandbox.kubectl(&["delete", "crd", "cloudflarednses.cfgate.io", "--wait=false"]).await.ok();
+    sandbox.operator().start().await;
+    eventually("the records to go", async || (sandbox.zone.record_count() == 0).then_some(()).context("they stay"))
+        .await;
+}
+
 #[tokio::test]
 async fn the_operator_the_webhook_and_the_chart_say_what_is_missing() {
     let sandbox = stopped().await;
