@@ -20,6 +20,13 @@ use crate::usage::mebibytes;
 
 /// Each has a Gateway of its name.
 const TUNNELS: [&str; 2] = ["direct", "proxied"];
+/// From the apply of a change until each of these, and whether that is when it is published. Without the proxy, the
+/// first answer also waits for cloudflared to build every rule of the tunnel again, whoever's they are.
+const WAITS: [(&str, bool); 3] = [
+    ("direct: the first answer", false),
+    ("proxied: the first answer", true),
+    ("direct: the write at Cloudflare", true),
+];
 const NOISY: &str = "noisy";
 const CHANGES: usize = 15;
 /// Longer than the least time between two writes of a document.
@@ -78,10 +85,14 @@ pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
             noisy = publish(sandbox, visitor, "noisy") => noisy?,
             failure = keep_changing(sandbox) => return failure,
         };
-        for ((name, quiet), noisy) in TUNNELS.into_iter().zip(quiet).zip(noisy) {
-            scorecard.note(&format!("{name}: from apply to the first answer, in quiet"), quiet * 1000.0, "ms");
-            scorecard.note(&format!("{name}: the same beside the noisy namespace"), noisy * 1000.0, "ms");
-            scorecard.at_most(&format!("{name}: the second against the first"), noisy / quiet, "times", 2.0);
+        for (((what, is_publication), quiet), noisy) in WAITS.into_iter().zip(quiet).zip(noisy) {
+            scorecard.note(&format!("{what}, in quiet"), quiet * 1000.0, "ms");
+            scorecard.note("the same beside the noisy namespace", noisy * 1000.0, "ms");
+            if is_publication {
+                scorecard.at_most("the second against the first", noisy / quiet, "times", 2.0);
+            } else {
+                scorecard.note("the second against the first", noisy / quiet, "times");
+            }
         }
         join_all((0..200).map(|index| large_review(sandbox, [200_000, 24_000, 1300][index % 3]))).await;
 
@@ -102,7 +113,7 @@ pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
     let [operator, webhook] = peaks.get();
     let proxy = mebibytes(connectors[1].proxy_pid().context("the pod has no proxy")?, "VmHWM")?;
     for (name, peak, deployment, container) in [
-        ("operator", operator, format!("{NAMESPACE}/{RELEASE}"), "containers"),
+        ("operator", operator, format!("{NAMESPACE}/{RELEASE}-operator"), "containers"),
         ("webhook", webhook, format!("{NAMESPACE}/{RELEASE}-webhook"), "containers"),
         ("proxy", proxy, "proxied-cloudflared".to_owned(), "initContainers"),
         ("cloudflared", mebibytes(connectors[0].pid(), "VmHWM")?, "direct-cloudflared".to_owned(), "containers"),
@@ -200,20 +211,26 @@ async fn large_review(sandbox: &Sandbox, rules: usize) -> Option<http::StatusCod
     Some(sandbox.post_to_webhook("/validate", body).await.ok()?.status())
 }
 
-/// For each tunnel, the median of the seconds from a change of a route until a visitor gets through on its new path.
-async fn publish(sandbox: &Sandbox, visitor: &Visitor, prefix: &str) -> Result<[f64; 2]> {
-    let mut waits = [Vec::new(), Vec::new()];
+/// The medians of the [`WAITS`], in seconds, over changes of a route's path.
+async fn publish(sandbox: &Sandbox, visitor: &Visitor, prefix: &str) -> Result<[f64; 3]> {
+    let (mut answers, mut writes) = ([Vec::new(), Vec::new()], Vec::new());
     for change in 1..=CHANGES {
-        for (tunnel, waits) in TUNNELS.into_iter().zip(&mut waits) {
-            let (path, began) = (format!("/{prefix}{change}"), Instant::now());
+        for (tunnel, answers) in TUNNELS.into_iter().zip(&mut answers) {
+            sandbox.cloudflare.clear_calls();
+            let (path, began) = (format!("/{prefix}{change}"), sandbox.cloudflare.now());
             let spec = own_route(tunnel, "changing", &path).0["spec"].take();
             sandbox.patch("HTTPRoute", &format!("{tunnel}-changing"), json!({"spec": spec})).await;
             until(visitor, tunnel, &path, 200).await?;
-            waits.push(began.elapsed().as_secs_f64());
+            answers.push(sandbox.cloudflare.now().duration_since(began).as_secs_f64());
+            let mut calls = sandbox.cloudflare.writes_to("configurations").into_iter();
+            let write = calls.find(|call| call.json().to_string().contains(&format!("{path}(")));
+            writes.extend(write.map(|call| call.at.duration_since(began).as_secs_f64()));
             sleep(PAUSE / 2).await;
         }
     }
-    Ok(waits.map(median))
+    ensure!(writes.len() == CHANGES, "{} documents hold a changed path", writes.len());
+    let [direct, proxied] = answers;
+    Ok([direct, proxied, writes].map(median))
 }
 
 async fn until(visitor: &Visitor, tunnel: &str, path: &str, wanted: u16) -> Result<()> {

@@ -3,6 +3,10 @@
 //! The two look alike and differ in the corners: Go's `\d`, `\w`, `\s` and `\b` are ASCII; it has `\Q…\E` and octal;
 //! `\<`, a stray `{`, and `[` or `&&` in a class are literals; and it refuses `a**`, `\u`, `(?x)` and counts over 1,000.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 
 const REPEAT_LIMIT: u64 = 1_000;
@@ -11,7 +15,23 @@ const POSIX_CLASSES: [&str; 14] = [
     "xdigit",
 ];
 
+/// Each version of a document repeats the patterns of the last. Compiling them again would slow what is benchmarked.
 pub(super) fn compile(pattern: &str) -> Result<Regex, String> {
+    const KEPT: usize = 4096;
+    static COMPILED: LazyLock<Mutex<HashMap<String, Regex>>> = LazyLock::new(Mutex::default);
+    if let Some(regex) = COMPILED.lock().get(pattern) {
+        return Ok(regex.clone());
+    }
+    let regex = build(pattern)?;
+    let mut compiled = COMPILED.lock();
+    if compiled.len() >= KEPT {
+        compiled.clear();
+    }
+    compiled.insert(pattern.to_owned(), regex.clone());
+    Ok(regex)
+}
+
+fn build(pattern: &str) -> Result<Regex, String> {
     let mut translator = Translator { rest: pattern, out: String::new() };
     translator.sequence()?;
     if !translator.rest.is_empty() {
