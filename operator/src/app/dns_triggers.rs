@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flaregate_shared::api::{CloudflareDns, DnsRecordStatus, RecordState};
 use flaregate_shared::dns::{reported_fault, tunnel_reference};
+use flaregate_shared::model::annotations::PAUSED;
 use flaregate_shared::routing::tunnels_left;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{Hostname, Kind, Object, Snapshot};
@@ -26,7 +27,7 @@ pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
         let mut conditions = dns.status.iter().flat_map(|status| &status.conditions);
         (reported_fault(dns), conditions.any(|condition| condition.reason == TARGET_UNRESOLVED))
     };
-    let is_news = is_edited || old.map(health) != new.map(health);
+    let is_news = old.map(read_by_routes) != new.map(read_by_routes) || old.map(health) != new.map(health);
     for dns in old.into_iter().chain(new).filter(|_| is_news) {
         let routes: Vec<_> = match tunnel_reference(dns) {
             Some(tunnel) => snapshot.routes_through(&tunnel.target).collect(),
@@ -78,6 +79,12 @@ pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
         }
     }
     woken
+}
+
+/// Of what users edit. Other annotations, which release tools change often, are not worth a pass over every route.
+fn read_by_routes(dns: &CloudflareDns) -> impl PartialEq {
+    let metadata = &dns.metadata;
+    (&metadata.uid, &dns.spec, metadata.deletion_timestamp.is_some(), PAUSED.holds_back(metadata))
 }
 
 fn by_hostname(dns: Option<&CloudflareDns>) -> BTreeMap<&str, Vec<&DnsRecordStatus>> {

@@ -1,6 +1,6 @@
 //! Why a hostname that a tunnel serves has no record that leads there, in words for the route's owner.
 
-use super::{Publication, discovers, has_zone, lists, status_of, tunnel_reference, zone_of};
+use super::{Publication, discovers, has_zone, lists, tunnel_reference, zone_of};
 use crate::api::{CloudflareDns, RecordState};
 use crate::model::annotations::PAUSED;
 use crate::routing::Binding;
@@ -56,7 +56,9 @@ fn obstacle(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> 
     let departures = Binding::departures(binding.route, snapshot);
     let serving = binding.tunnels_accepting(hostname).into_iter().chain(departures.tunnels());
     let domains = Vec::from_iter(serving.filter_map(|key| snapshot.tunnel(key)?.tunnel_domain()));
-    let mut held = snapshot.all_dns().flat_map(|(_, dns)| status_of(dns, hostname)).filter(|it| it.record_id.is_some());
+    let entries = snapshot.dns_entries(hostname);
+    let entries_of = |key: &Key| Vec::from_iter(entries.iter().filter(|it| it.0 == key).map(|it| it.1));
+    let mut held = entries.iter().map(|(_, entry)| entry).filter(|it| it.record_id.is_some());
     if held.any(|entry| entry.status != RecordState::Failed && domains.contains(&&*entry.target)) {
         return None;
     }
@@ -65,14 +67,14 @@ fn obstacle(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> 
         .filter(|(_, dns)| has_zone(dns, hostname))
         .partition(|(_, dns)| discovers(dns, binding.route, snapshot) || lists(dns, hostname));
     if !publishers.is_empty() {
-        let refusal = publishers.iter().find_map(|(key, dns)| {
-            let (entry, error) = status_of(dns, hostname).find_map(|entry| Some((entry, entry.error.as_ref()?)))?;
+        let refusal = publishers.iter().find_map(|(key, _)| {
+            let (entry, error) = entries_of(key).into_iter().find_map(|entry| Some((entry, entry.error.as_ref()?)))?;
             let reason = if entry.conflict == Some(true) { "DNSConflict" } else { "DNSFailed" };
             Some(Unpublished { reason, message: format!("CloudflareDNS {key} cannot publish {hostname}: {error}") })
         });
         return refusal.or_else(|| {
             let stalls = publishers.iter().map(|(key, dns)| {
-                let has_record = status_of(dns, hostname).any(|entry| entry.record_id.is_some());
+                let has_record = entries_of(key).iter().any(|entry| entry.record_id.is_some());
                 let cause = standstill(dns, snapshot).filter(|_| !has_record)?;
                 let message = format!(
                     "CloudflareDNS {key} publishes nothing, so {hostname} gets no record: {cause}. Fix: tell the owner \
@@ -84,7 +86,7 @@ fn obstacle(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> 
         });
     }
     let (key, _) = others.iter().find(|(_, dns)| dns.spec.tunnel_ref.is_some() && dns.spec.discovery().is_some())?;
-    let is_covered = |name: &Hostname| snapshot.all_dns().any(|(_, dns)| status_of(dns, name).next().is_some());
+    let is_covered = |name: &Hostname| !snapshot.dns_entries(name).is_empty();
     (!is_covered(hostname) && !hostname.wildcards().any(|name| is_covered(&name))).then(|| Unpublished {
         reason: "NotDiscovered",
         message: format!(

@@ -1,5 +1,6 @@
 //! The cluster as the rules see it, filled from watches or from files.
 
+mod dns_index;
 mod grants;
 mod index;
 mod ingress_classes;
@@ -41,6 +42,7 @@ pub struct Snapshot {
     settings: Settings,
     objects: BTreeMap<Kind, Arc<BTreeMap<Key, Object>>>,
     route_index: Arc<RouteIndex>,
+    dns_index: Arc<dns_index::DnsIndex>,
     /// By the kind of the object that refers to another.
     referrers: BTreeMap<Kind, Arc<BTreeSet<Referrer>>>,
     loads: load::Totals,
@@ -78,6 +80,9 @@ impl Snapshot {
 
     /// Stores an object, and returns the version that it replaces.
     pub fn insert(&mut self, object: Object) -> Option<Object> {
+        if let Object::Dns(dns) = &object {
+            Arc::make_mut(&mut self.dns_index).insert(object.key(), dns_index::positions(dns));
+        }
         let old = Arc::make_mut(self.objects.entry(object.kind()).or_default()).insert(object.key(), object.clone());
         if !old.as_ref().is_some_and(|old| object.is(old) || object.has_intent_of(old)) {
             self.update_derived(old.as_ref(), Some(&object));
@@ -94,6 +99,9 @@ impl Snapshot {
 
     pub fn remove(&mut self, kind: Kind, key: &Key) -> Option<Object> {
         let old = Arc::make_mut(self.objects.get_mut(&kind)?).remove(key)?;
+        if kind == Kind::Dns {
+            Arc::make_mut(&mut self.dns_index).remove(key);
+        }
         self.update_derived(Some(&old), None);
         Some(old)
     }
