@@ -17,7 +17,7 @@ pub use publication::{Publication, Record, Wanted, Zone, txt_prefix, zone_of, zo
 pub(crate) use unpublished::outside_zones;
 pub use unpublished::{Unpublished, reported_fault, unpublished};
 
-use crate::api::{CloudflareDns, DnsRecordStatus};
+use crate::api::CloudflareDns;
 use crate::model::annotations::{ADOPT_FROM, ALLOW_DEEP_SUBDOMAINS};
 use crate::routing::Binding;
 use crate::{Finding, Hostname, Key, Kind, Reference, Rule, Snapshot};
@@ -51,10 +51,6 @@ pub(crate) fn lists(dns: &CloudflareDns, hostname: &Hostname) -> bool {
 
 fn has_zone(dns: &CloudflareDns, hostname: &Hostname) -> bool {
     zone_of(&zones(&dns.spec, &mut Vec::new()), hostname).is_some()
-}
-
-fn status_of<'a>(dns: &'a CloudflareDns, hostname: &'a Hostname) -> impl Iterator<Item = &'a DnsRecordStatus> {
-    dns.records().iter().filter(|entry| entry.hostname == hostname.as_str())
 }
 
 /// The owner whose records `cfgate.io/adopt-from` takes over. Owner ids are public, so a living owner's is refused.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Content, Publication, discovers, has_zone, lists, status_of, tunnel_reference};
+use super::{Content, Publication, discovers, has_zone, lists, tunnel_reference};
 use crate::api::{CloudflareDns, CloudflareTunnel, DnsPolicy, DnsRecordStatus, RecordState, RecordType};
 use crate::model::annotations::PAUSED;
 use crate::routing::{Binding, Entry, PlaneId};
@@ -24,19 +24,19 @@ pub fn progress(
 ) -> Option<Progress> {
     let tunnels = binding.tunnels_accepting(hostname);
     let domains = Vec::from_iter(tunnels.iter().filter_map(|key| snapshot.tunnel(key)?.tunnel_domain()));
-    let held = |dns| status_of(dns, hostname).filter(|entry| entry.record_id.is_some());
-    let all = || snapshot.all_dns().map(|(_, dns)| &**dns);
-    if all().flat_map(held).any(|entry| entry.status == RecordState::Synced && domains.contains(&&*entry.target)) {
+    let entries = snapshot.dns_entries(hostname);
+    let held = || entries.iter().map(|(_, entry)| entry).filter(|entry| entry.record_id.is_some());
+    if held().any(|entry| entry.status == RecordState::Synced && domains.contains(&&*entry.target)) {
         return Some(Progress::Moved);
     }
-    let heirs = Vec::from_iter(all().filter(|dns| {
+    let heirs = Vec::from_iter(snapshot.all_dns().map(|(_, dns)| &**dns).filter(|dns| {
         tunnel_reference(dns).is_some_and(|named| tunnels.contains(&named.target))
             && may_publish(dns, snapshot)
             && has_zone(dns, hostname)
             && (discovers(dns, binding.route, snapshot) || lists(dns, hostname))
     }));
     // Something else may keep the record at the old tunnel for good, and that must not keep the route there.
-    let is_behind = !heirs.is_empty() && all().flat_map(held).any(|entry| Some(&*entry.target) == from.tunnel_domain());
+    let is_behind = !heirs.is_empty() && held().any(|entry| Some(&*entry.target) == from.tunnel_domain());
     // Once a write is announced, the status no longer shows what the record pointed at.
     let mut announced = heirs.iter().flat_map(|dns| &dns.status).flat_map(|status| &status.pending_writes);
     let is_waiting =
@@ -77,8 +77,10 @@ pub fn successors<'a>(
             let record = explicit.get(hostname).cloned();
             let record = record.or_else(|| publication.route_record(discovered.next()?.route, hostname));
             let wants_it = record.is_some_and(|it| it.is_ok_and(|record| matches!(record.content, Content::Cname(_))));
-            let has_its_own =
-                || status_of(other, hostname).any(|it| it.record_id.is_some() && it.zone_id != entry.zone_id);
+            let has_its_own = || {
+                let mut entries = snapshot.dns_entries(hostname).into_iter();
+                entries.any(|(holder, it)| holder == key && it.record_id.is_some() && it.zone_id != entry.zone_id)
+            };
             let follows_route = || accepted(hostname, &tunnel.target, snapshot).any(|it| was_here(&it, hostname));
             if wants_it && !has_its_own() && (key.namespace == own.namespace || is_doomed && follows_route()) {
                 successors.entry(hostname.clone()).or_insert(&**other);
