@@ -202,6 +202,13 @@ async fn the_operator_the_webhook_and_the_chart_say_what_is_missing() {
     }
     sandbox.upgrade(json!({})).await.refused_with(&complaint);
     sandbox.upgrade(json!({"checkPrerequisites": false})).await.ok();
+
+    uninstall(&sandbox, "httproutes").await;
+    let operator = sandbox.operator();
+    operator.spawn();
+    assert_eq!(operator.wait_for_exit().await.code(), Some(1));
+    let complaint = "Gateway API is not installed: the cluster does not serve HTTPRoute";
+    assert!(operator.log().contains(complaint), "{}", operator.log());
 }
 
 #[tokio::test]
