@@ -45,7 +45,7 @@ conformance: export WITH_SUITE_BACKEND = yes
 conformance: load-images ## Run Gateway API's conformance suite there, and rewrite its report (needs Go)
 	SETUP='$(abspath $(TARGET_DIR))/debug/conformance-setup' tests/conformance/run.sh $(SUITE_FLAGS)
 
-test-live: ## Check the client against Cloudflare, with the token, account and scratch zone of docs/testing.md
+test-live: ## Check the client against Cloudflare, with the token, account and scratch zone of docs/contributing/testing.md
 	CLOUDFLARE_API_URL="$${CLOUDFLARE_API_URL:-https://api.cloudflare.com/client/v4}" cargo run --quiet --bin contract
 
 lint: ## Run rustfmt, clippy, gofmt, go vet, shellcheck, helm lint and the alert rules' tests

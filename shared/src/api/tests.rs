@@ -1,4 +1,4 @@
-//! Renders `docs/api.md` from the CRDs.
+//! Renders `docs/reference/api.md` from the CRDs.
 
 use serde_json::Value;
 
@@ -96,5 +96,5 @@ fn generated_api_reference_is_current() {
             rows("", &schema["properties"][section], &mut page);
         }
     }
-    assert_generated("docs/api.md", &page);
+    assert_generated("docs/reference/api.md", &page);
 }

@@ -1,4 +1,4 @@
-//! Every rule: its stable id, what breaking it leads to, and its line in `docs/rules.md`.
+//! Every rule: its stable id, what breaking it leads to, and its line in `docs/reference/rules.md`.
 
 use crate::Severity;
 
@@ -179,7 +179,7 @@ mod tests {
         let mut page = String::from(
             "# Rules\n\n<!-- Generated from the rule catalog by `make crds`. -->\n\n\
              The webhook and `flaregate-webhook check` apply these rules, and the operator reports a broken one in the\n\
-             object's conditions. [Admission](admission.md) says when a refusal is only a warning.\n",
+             object's conditions. [Admission](../concepts/admission.md) says when a refusal is only a warning.\n",
         );
         for rules in Rule::ALL.chunk_by(|a, b| a.section() == b.section()) {
             page += &format!("\n## {}\n\n| Rule | Verdict | When |\n|---|---|---|\n", rules[0].section());
@@ -188,6 +188,6 @@ mod tests {
                 page += &format!("| `{}` | {verdict} | {} |\n", rule.id(), rule.summary());
             }
         }
-        assert_generated("docs/rules.md", &page);
+        assert_generated("docs/reference/rules.md", &page);
     }
 }

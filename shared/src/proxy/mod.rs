@@ -1,6 +1,6 @@
 //! The contract between the operator and `flaregate-proxy`: the [`Table`], and how it reaches a pod.
 //!
-//! `docs/proxy.md` has the proxy's flags. In a pod, the Access port is on loopback, and serves
+//! `docs/reference/proxy.md` has the proxy's flags. In a pod, the Access port is on loopback, and serves
 //! [`Table::access_hosts`] alone.
 //!
 //! # The config API

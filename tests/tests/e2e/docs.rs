@@ -13,11 +13,12 @@ fn files(folder: &str) -> BTreeSet<PathBuf> {
     fs::read_dir(repository(folder)).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
+fn manual() -> impl Iterator<Item = PathBuf> {
+    ["guides", "concepts", "reference", "contributing"].into_iter().flat_map(|part| files(&format!("docs/{part}")))
+}
+
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    [repository("README.md")]
-        .into_iter()
-        .chain(files("docs"))
-        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+    [repository("README.md")].into_iter().chain(manual()).map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
 }
 
 /// The Kubernetes objects in a page's YAML blocks. A block without `apiVersion` is an excerpt.
@@ -79,25 +80,22 @@ fn every_link_leads_to_a_file_and_a_heading() {
         }
     }
     let readme = fs::read_to_string(repository("README.md")).unwrap();
-    for page in files("docs") {
-        assert!(
-            readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())),
-            "the README omits {}",
-            page.display()
-        );
+    for page in manual() {
+        let page = page.strip_prefix(repository("")).unwrap().display();
+        assert!(readme.contains(&format!("({page})")), "the README omits {page}");
     }
 }
 
 #[tokio::test]
 async fn every_annotation_and_operator_flag_is_documented() {
-    let page = fs::read_to_string(repository("docs/annotations.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/reference/annotations.md")).unwrap();
     for annotation in KNOWN {
         assert!(page.contains(&format!("| `{}` |", &annotation.key[PREFIX.len()..])), "{} is missing", annotation.key);
     }
     let mut command = std::process::Command::new(binary("flaregate-operator").unwrap());
     command.arg("--help");
     let help = Output::of(command, "").await.unwrap().into_result().unwrap();
-    let page = fs::read_to_string(repository("docs/operator.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/reference/operator.md")).unwrap();
     let flags: Vec<&str> = Regex::new(r"(?m)^ {6}(--[a-z-]+)")
         .unwrap()
         .captures_iter(&help)

@@ -11,7 +11,7 @@ use crate::chart::template;
 
 const ALERTS: &str = "charts/flaregate/monitoring/alerts.yaml";
 const DASHBOARD: &str = "charts/flaregate/monitoring/dashboard.json";
-const PAGE: &str = "docs/observability.md";
+const PAGE: &str = "docs/reference/observability.md";
 const METRIC: &str = r"\b((?:flaregate|cfgate)_[a-z_]+)";
 
 fn read(path: &str) -> String {

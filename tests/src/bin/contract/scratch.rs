@@ -25,7 +25,9 @@ pub struct Scratch {
 
 fn variable(name: &str) -> Result<String> {
     let value = std::env::var(name).ok().map(|value| value.trim().to_owned());
-    value.filter(|value| !value.is_empty()).with_context(|| format!("set {name}; docs/testing.md says to what"))
+    value
+        .filter(|value| !value.is_empty())
+        .with_context(|| format!("set {name}; docs/contributing/testing.md says to what"))
 }
 
 impl Scratch {

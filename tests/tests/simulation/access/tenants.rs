@@ -58,7 +58,7 @@ fn rival_bypasses_whole_hosts(Simulation { cluster, rng, .. }: &mut Simulation) 
     cluster.apply(bypass(["a", "b"].choose(rng).unwrap(), "/"));
 }
 
-/// The first three rows of the table in docs/access.md.
+/// The first three rows of the table in docs/concepts/access.md.
 fn owner_edits(Simulation { cluster, account, rng, .. }: &mut Simulation) {
     let duration = format!("{}h", rng.random_range(1..=3));
     match rng.random_range(0..6) {
