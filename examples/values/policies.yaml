@@ -1,4 +1,4 @@
-# Chart values with two admission policies. docs/guides/write-your-own-rules.md describes the variables.
+# Chart values with two admission policies. docs/reference/cel-policies.md describes the variables.
 webhook:
   policies:
     - name: connector-images
