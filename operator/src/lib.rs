@@ -7,7 +7,7 @@
 //! | Layer | Holds |
 //! |---|---|
 //! | `app` | The command line, which controller takes which kind, and what wakes what. |
-//! | `inspect` | `plan` and `explain`. |
+//! | `inspect` | `plan`, `explain`, and the checks of `doctor` that ask Cloudflare. |
 //! | `owners`, `dns`, `access`, `gateway`, `retention` | The controllers. |
 //! | `connectors`, `document`, `delivery` | The steps of the tunnel pipeline: pods, document and proxy table. |
 //! | `plane` | What the objects of a tunnel's pods are called. |
@@ -30,3 +30,7 @@ pub mod inspect;
 mod owners;
 pub mod plane;
 pub mod retention;
+
+// The names of conditions that the kubectl plugin reads.
+pub use delivery::PUSHED;
+pub use gateway::{ACCESS_PROTECTED, PUBLISHED};

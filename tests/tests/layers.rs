@@ -35,6 +35,7 @@ const CRATES: &[(&str, Layers)] = &[
             &["app"],
         ],
     ),
+    ("cli", &[&["terminal"], &["cluster"], &["hops"], &["commands"], &["app"]]),
     ("proxy", &[]),
     ("webhook", &[]),
 ];

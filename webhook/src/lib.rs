@@ -3,11 +3,11 @@
 //! The rules are in [`flaregate_shared::rules`]. This crate adds the administrator's [`policy`] set, the mutation of new
 //! objects, and the two ways of putting a verdict to a user.
 //!
-//! The crate is an unpublished program. What is public here is for its benchmarks: only [`flaregate_shared::api`] is for
+//! The crate is an unpublished program. What is public here is for the kubectl plugin and the benchmarks: only [`flaregate_shared::api`] is for
 //! other programs.
 
 pub mod admission;
-mod check;
+pub mod check;
 pub mod cli;
 mod fault;
 pub mod metrics;

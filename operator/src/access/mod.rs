@@ -39,7 +39,7 @@ mod inventory;
 mod locks;
 mod owner;
 mod policy;
-mod quota;
+pub mod quota;
 pub mod reach;
 mod schedule;
 mod scope;

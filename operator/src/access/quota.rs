@@ -17,8 +17,8 @@ pub const POLICIES: Quota<RemotePolicy> = Quota { most: 500, noun: "reusable Acc
 pub const SERVICE_TOKENS: Quota<RemoteToken> = Quota { most: 50, noun: "service tokens", of: PhantomData };
 
 pub struct Quota<T> {
-    most: usize,
-    noun: &'static str,
+    pub most: usize,
+    pub noun: &'static str,
     of: PhantomData<T>,
 }
 

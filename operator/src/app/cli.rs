@@ -11,6 +11,8 @@ use url::Url;
 use crate::control::Intervals;
 use crate::inspect::{explain, plan};
 
+pub const CLOUDFLARE_API: &str = "https://api.cloudflare.com/client/v4";
+
 /// Publishes Gateway API routes through Cloudflare Tunnel, DNS and Access
 #[derive(Debug, Parser)]
 #[command(name = "flaregate-operator", version)]
@@ -20,7 +22,7 @@ pub struct Cli {
     pub command: Option<Command>,
 
     /// Base address of the Cloudflare API
-    #[arg(long, global = true, value_name = "URL", default_value = "https://api.cloudflare.com/client/v4", value_parser = api_url)]
+    #[arg(long, global = true, value_name = "URL", default_value = CLOUDFLARE_API, value_parser = api_url)]
     pub cloudflare_api_url: Url,
 
     /// Longest wait for one answer from Cloudflare
@@ -74,7 +76,7 @@ impl Cli {
     }
 }
 
-fn api_url(text: &str) -> Result<Url, String> {
+pub fn api_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| error.to_string())?;
     matches!(url.scheme(), "http" | "https")
         .then_some(url)

@@ -11,8 +11,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context as _;
-pub use cli::Cli;
+pub use cli::{CLOUDFLARE_API, Cli, api_url};
 pub use controllers::{controllers, notice};
+pub use serve::wire_to;
 
 use self::cli::Command;
 use crate::base::Fence;

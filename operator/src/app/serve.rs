@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, bail, ensure};
 use flaregate_shared::runtime::shutdown_signal;
 use flaregate_shared::watch::{self, Cache};
-use flaregate_shared::{ApiGroup, Key, Settings};
+use flaregate_shared::{ApiGroup, Key, Settings, Snapshot};
 use futures::StreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
@@ -26,7 +26,7 @@ use crate::base::Fence;
 use crate::cloudflare::HttpTransport;
 use crate::cluster::{AsServed, Cluster, Typed};
 use crate::control::leader::Election;
-use crate::control::{Context, Wiring, workers};
+use crate::control::{Context, Controllers, Wiring, workers};
 use crate::plane::{MANAGED_BY, Options, PLANE_LABEL};
 use crate::retention::notice_secret;
 
@@ -114,7 +114,16 @@ pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
         let controllers = controllers.clone();
         move |snapshot, change| notice(&controllers, change, snapshot)
     });
-    let wiring = Wiring {
+    Ok((wiring(cli, client, cache, controllers, fence)?, watcher))
+}
+
+/// The wiring over a snapshot that has been filled already, for commands that only look.
+pub fn wire_to(cli: &Cli, client: Client, snapshot: Snapshot) -> anyhow::Result<Wiring> {
+    wiring(cli, client, Cache::detached(snapshot), controllers(&cli.planes), Fence::open())
+}
+
+fn wiring(cli: &Cli, client: Client, cache: Cache, controllers: Arc<Controllers>, fence: Fence) -> anyhow::Result<Wiring> {
+    Ok(Wiring {
         store: Arc::new(AsServed(client, cache.clone())),
         cache,
         controllers,
@@ -126,8 +135,7 @@ pub async fn wire(cli: &Cli, fence: Fence) -> anyhow::Result<(Wiring, Client)> {
         clock: Box::new(jiff::Timestamp::now),
         // The panic hook has printed it.
         on_panic: drop,
-    };
-    Ok((wiring, watcher))
+    })
 }
 
 async fn lead(context: &Arc<Context>, mut election: Option<Candidacy>, stop: &CancellationToken) -> anyhow::Result<()> {

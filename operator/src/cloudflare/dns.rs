@@ -127,6 +127,17 @@ impl Api {
         self.call(Call::get("zones", &["zones", id])).await
     }
 
+    /// How many records a zone has, and may have. Where the quota is the account's, the zone has none.
+    pub async fn record_usage(&self, zone_id: &str) -> Result<(usize, Option<usize>), Error> {
+        #[derive(Deserialize)]
+        struct Usage {
+            record_usage: usize,
+            record_quota: Option<usize>,
+        }
+        let usage: Usage = self.call(Call::get("dns_records", &["zones", zone_id, "dns_records", "usage"])).await?;
+        Ok((usage.record_usage, usage.record_quota))
+    }
+
     /// Every record of the zone. A filter would hide the foreign records that an ownership check is looking for.
     pub async fn dns_records(&self, zone_id: &str) -> Result<Vec<DnsRecord>, Error> {
         self.list(Call::get("dns_records", &["zones", zone_id, "dns_records"]), RECORDS_PER_PAGE).await

@@ -17,7 +17,7 @@ use crate::base::short_hash;
 /// The API server drops an event after an hour.
 const REPEAT_AFTER: Duration = Duration::from_secs(55 * 60);
 pub const LONGEST_NOTE: usize = 1024;
-const REPORTER: &str = "cfgate.io/flaregate-operator";
+pub const REPORTER: &str = "cfgate.io/flaregate-operator";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EventType {

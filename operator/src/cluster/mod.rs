@@ -6,7 +6,7 @@ mod store;
 
 use std::sync::Arc;
 
-pub use events::{EventType, Events, LONGEST_NOTE};
+pub use events::{EventType, Events, LONGEST_NOTE, REPORTER};
 use flaregate_shared::{Key, Kind};
 use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use crate::base::Fence;
 use crate::cluster::{self, Cluster, Verb};
 
-const LEASE_NAME: &str = "cfgate.io";
+pub const LEASE_NAME: &str = "cfgate.io";
 const LEASE_SECONDS: i32 = 15;
 /// Five seconds short of the Lease, which is the time that calls in flight have to land before a successor starts.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);

@@ -17,18 +17,19 @@ mod status;
 #[cfg(test)]
 mod testing;
 
+use flaregate_shared::Hostname;
 use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
 use flaregate_shared::dns::{Zone, adopts_from, deep_subdomain};
 use tokio::time::Instant;
 
-pub use self::desired::TARGET_UNRESOLVED;
+pub use self::desired::{TARGET_UNRESOLVED, credentials};
 use self::desired::{Desired, INVALID_SPEC};
 use self::memory::Freshness;
 pub use self::memory::Memory;
 use self::observe::{Observer, Survey};
 use self::plan::Plan;
 use crate::base::Failure;
-use crate::cloudflare::{DnsRecord, Priority};
+use crate::cloudflare::{self, DnsRecord, Priority, RemoteZone};
 use crate::control::{CREDENTIALS_VALID, ConditionType, Managed, ManagedPass, Next, Pass, Session, Summary, stored_as};
 
 const ZONES_RESOLVED: ConditionType = ConditionType::new("ZonesResolved", "ZoneResolutionFailed");
@@ -126,12 +127,16 @@ impl Managed for CloudflareDns {
 
 /// Every record in one of the object's zones, whoever owns it.
 pub async fn zone_records(pass: &Pass, object: &CloudflareDns, zone: &Zone) -> Result<Vec<DnsRecord>, Failure> {
-    let Session { api, account_id, .. } = connect(pass, object).await?;
+    let session = connect(pass, object).await?;
     let id = match &zone.id {
         Some(pinned) => pinned.clone(),
-        None => observe::choose(api.zones_named(&zone.name).await?, &account_id)?.id,
+        None => zone_named(&session, &zone.name).await?.id,
     };
-    Ok(api.dns_records(&id).await?)
+    Ok(session.api.dns_records(&id).await?)
+}
+
+pub async fn zone_named(session: &Session, name: &Hostname) -> Result<RemoteZone, cloudflare::Error> {
+    observe::choose(session.api.zones_named(name).await?, &session.account_id)
 }
 
 async fn connect(pass: &Pass, object: &CloudflareDns) -> Result<Session, Failure> {

@@ -24,7 +24,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::facts::Facts;
-pub use self::route::{PUBLISHED, SHADOWED};
+pub use self::route::{ACCESS_PROTECTED, PUBLISHED, SHADOWED};
 use crate::base::Failure;
 use crate::cluster::EventType;
 use crate::control::conditions::{self, PROGRAMMED, Verdict};

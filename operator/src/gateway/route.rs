@@ -29,7 +29,7 @@ pub const SHADOWED: &str = "cf.k8s.lex.la/RouteShadowed";
 pub const PUBLISHED: &str = "HostnamesPublished";
 /// It is there only while it is true.
 pub(super) const TUNNEL_PAUSED: &str = "TunnelPaused";
-pub(super) const ACCESS_PROTECTED: &str = "AccessProtected";
+pub const ACCESS_PROTECTED: &str = "AccessProtected";
 
 pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, now: Timestamp) -> Report {
     let published = &*statuses.published;

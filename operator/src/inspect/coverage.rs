@@ -35,14 +35,21 @@ pub fn rule<'a>(document: &'a Value, host: &Hostname, path: &str) -> Option<(usi
 
 /// Whether an entry matches a GET without headers or a query.
 pub fn takes(entry: &Entry<'_>, host: &Hostname, path: &str) -> bool {
-    let Match { method, headers, query, .. } = entry.matched;
-    let is_plain = method.as_deref().is_none_or(|method| method == "GET") && headers.is_empty() && query.is_empty();
     let labels = entry.route.labels_of(&entry.hostname).filter(|_| matches!(entry.action, Action::Proxy { .. }));
     // Without the proxy, a denial stands for its match whatever the other conditions are.
-    (is_plain || entry.action == Action::Unavailable)
+    (is_plain(entry.matched) || entry.action == Action::Unavailable)
         && entry.hostname.covers(host)
         && labels.is_none_or(|labels| labels == host.labels())
         && matches_path(entry.path.pattern().as_deref(), path)
+}
+
+/// The same for a match alone, whatever its hostname.
+pub fn matches(matched: &Match, path: &str) -> bool {
+    is_plain(matched) && matched.path.as_ref().is_some_and(|own| matches_path(own.pattern().as_deref(), path))
+}
+
+fn is_plain(Match { method, headers, query, .. }: &Match) -> bool {
+    method.as_deref().is_none_or(|method| method == "GET") && headers.is_empty() && query.is_empty()
 }
 
 fn matches_path(pattern: Option<&str>, path: &str) -> bool {
@@ -70,7 +77,7 @@ pub fn application<'a>(
 }
 
 /// In a host, `*` stays within one label; in a path it may span segments. A path covers all that is below it.
-fn covers(uri: &str, host: &Hostname, path: &str) -> bool {
+pub fn covers(uri: &str, host: &Hostname, path: &str) -> bool {
     let glob = |text: &str, star: &str| text.split('*').map(regex::escape).collect::<Vec<_>>().join(star);
     let (own_host, own_path) = uri.split_once('/').unwrap_or((uri, ""));
     let below = match own_path.trim_end_matches('/') {

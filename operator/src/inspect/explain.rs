@@ -24,7 +24,7 @@ use super::report::describe_rule;
 use super::{Format, coverage};
 use crate::access::application::domain_of;
 use crate::base::Failure;
-use crate::cloudflare::{Fields, RemoteApplication, TunnelApi};
+use crate::cloudflare::{Error, Fields, RemoteApplication, TunnelApi};
 use crate::control::{Context, Managed, Pass, Wiring};
 use crate::document::{Protection, Protections, Routes, overloaded};
 use crate::owners::Owners;
@@ -43,13 +43,13 @@ pub struct Args {
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    host: Hostname,
+    pub host: Hostname,
     /// Decoded, as cloudflared compares it.
-    path: String,
+    pub path: String,
 }
 
 impl Request {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         let has_scheme = text.split('/').next().is_some_and(|start| start.ends_with(':'));
         let url = Url::parse(&if has_scheme { text.to_owned() } else { format!("https://{text}") })
             .map_err(|error| error.to_string())?;
@@ -62,10 +62,13 @@ impl Request {
 }
 
 #[derive(Serialize)]
-struct Step {
-    stage: &'static str,
-    found: String,
-    stops: bool,
+pub struct Step {
+    pub stage: &'static str,
+    pub found: String,
+    pub stops: bool,
+    /// Why it could not be looked at, if so.
+    #[serde(skip)]
+    pub obstacle: Option<String>,
 }
 
 /// The steps so far. One that stops the request is returned as an error, which ends the walk.
@@ -74,31 +77,36 @@ struct Trail(Vec<Step>);
 
 impl Trail {
     fn pass(&mut self, stage: &'static str, found: String) {
-        self.0.push(Step { stage, found, stops: false });
+        self.0.push(Step { stage, found, stops: false, obstacle: None });
     }
 }
 
 fn stop(stage: &'static str, why: impl ToString) -> Step {
-    Step { stage, found: why.to_string(), stops: true }
+    Step { stage, found: why.to_string(), stops: true, obstacle: None }
 }
 
 fn unknown(stage: &'static str, failure: impl Into<Failure>) -> Step {
-    stop(stage, format!("cannot tell: {}", failure.into()))
+    let why = failure.into().message;
+    Step { obstacle: Some(why.clone()), ..stop(stage, format!("cannot tell: {why}")) }
 }
 
-pub async fn run(wiring: Wiring, options: &Options, args: &Args) -> anyhow::Result<ExitCode> {
+pub async fn steps(wiring: Wiring, options: &Options, request: &Request) -> anyhow::Result<Vec<Step>> {
     let context = super::context(wiring, Vec::new()).await?;
     let owners = Owners::new(options.clone(), Arc::new(access::Memory::default()));
     let mut trail = Trail::default();
-    let stopped = walk(&context, &owners, &args.request, &mut trail).await.err();
-    let steps: Vec<Step> = trail.0.into_iter().chain(stopped).collect();
+    let stopped = walk(&context, &owners, request, &mut trail).await.err();
+    Ok(trail.0.into_iter().chain(stopped).collect())
+}
+
+pub async fn run(wiring: Wiring, options: &Options, args: &Args) -> anyhow::Result<ExitCode> {
+    let steps = steps(wiring, options, &args.request).await?;
     let arrives = !steps.iter().any(|step| step.stops);
 
     let mut out = std::io::stdout().lock();
     match args.output {
         Format::Json => writeln!(out, "{:#}", json!({"arrives": arrives, "steps": steps}))?,
         Format::Text => {
-            for Step { stage, found, stops } in steps {
+            for Step { stage, found, stops, .. } in steps {
                 writeln!(out, "{stage:<8} {}{found}", if stops { "STOPS HERE: " } else { "" })?;
             }
         }
@@ -116,7 +124,11 @@ async fn walk(context: &Arc<Context>, owners: &Owners, request: &Request, trail:
     };
     let (TunnelApi { api, account, id }, own) =
         (&tunnel, pass.subject.as_ref().and_then(CloudflareTunnel::from_object));
-    trail.pass("Access", describe_access(&tunnel, request, context).await);
+    let (found, obstacle) = match describe_access(&tunnel, request, context).await {
+        Ok(found) => (found, None),
+        Err(error) => (format!("cannot tell with the tunnel's token: {error}"), Some(error.to_string())),
+    };
+    trail.0.push(Step { stage: "Access", found, stops: false, obstacle });
 
     if own.is_some() && api.tunnel(account, id).await.map_err(|error| unknown("Tunnel", error))?.is_none() {
         return Err(stop("Tunnel", format!("{plane} ({id}) is deleted at Cloudflare")));
@@ -129,7 +141,7 @@ async fn walk(context: &Arc<Context>, owners: &Owners, request: &Request, trail:
         None => (" has no Gateway that is Programmed".to_owned(), true),
     };
     // The rest of the way is still worth knowing while the connectors are down.
-    trail.0.push(Step { stage: "Tunnel", found: format!("{plane} ({id}){state}"), stops });
+    trail.0.push(Step { stage: "Tunnel", found: format!("{plane} ({id}){state}"), stops, obstacle: None });
 
     let document = api.tunnel_document(account, id).await.map_err(|error| unknown("Rule", error))?;
     let (index, rule) = coverage::rule(&document, &request.host, &request.path)
@@ -165,10 +177,9 @@ async fn find_plane(context: &Arc<Context>, host: &Hostname, trail: &mut Trail) 
     let Some((manager, zone)) = managers.first().filter(is_ours_to_publish) else {
         let plane = served_by.first().ok_or_else(|| stop("DNS", why_unrouted(host, &context.cache.read())))?;
         let found = if managers.is_empty() { "lists a zone of" } else { "publishes" };
-        trail.pass(
-            "DNS",
-            format!("no CloudflareDNS {found} {host}; taking it that the name leads to its route's tunnel"),
-        );
+        let why = format!("no CloudflareDNS {found} {host}");
+        let found = format!("{why}; taking it that the name leads to its route's tunnel");
+        trail.0.push(Step { stage: "DNS", found, stops: false, obstacle: Some(why) });
         return Ok(Some(plane.clone()));
     };
     let pass = Pass::new(context, Kind::Dns, &Key::of(&manager.metadata));
@@ -266,13 +277,10 @@ fn why_unrouted(host: &Hostname, snapshot: &Snapshot) -> String {
     }
 }
 
-async fn describe_access(tunnel: &TunnelApi, request: &Request, context: &Context) -> String {
-    let applications: Vec<RemoteApplication> = match tunnel.api.list_access(&tunnel.account).await {
-        Ok(applications) => applications,
-        Err(error) => return format!("cannot tell with the tunnel's token: {error}"),
-    };
+async fn describe_access(tunnel: &TunnelApi, request: &Request, context: &Context) -> Result<String, Error> {
+    let applications: Vec<RemoteApplication> = tunnel.api.list_access(&tunnel.account).await?;
     let Some((application, _)) = coverage::application(&applications, &request.host, &request.path) else {
-        return "none: the request is public".to_owned();
+        return Ok("none: the request is public".to_owned());
     };
     let snapshot = context.cache.read();
     let owner = snapshot.applications().find(|(_, object)| {
@@ -287,7 +295,7 @@ async fn describe_access(tunnel: &TunnelApi, request: &Request, context: &Contex
     let policies = application.fields.list("policies").iter().map(Fields::of);
     let policies: Vec<String> =
         policies.map(|policy| format!("{} {:?}", policy.text("decision"), policy.text("name"))).collect();
-    format!("application {}, {owner}; policies: {}", domain_of(application), policies.join(", "))
+    Ok(format!("application {}, {owner}; policies: {}", domain_of(application), policies.join(", ")))
 }
 
 /// From the published rule to the route and backend behind it.

@@ -21,9 +21,25 @@ pub fn unpublished(binding: &Binding<'_>, snapshot: &Snapshot) -> Vec<Unpublishe
     hostnames.filter_map(|hostname| obstacle(binding, hostname, snapshot)).chain(outside).collect()
 }
 
+/// The same for one accepted hostname.
+pub fn why_unpublished(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> Option<String> {
+    let outside = || outside_zone(binding, hostname, snapshot).map(|finding| finding.to_string());
+    obstacle(binding, hostname, snapshot).map(|found| found.message).or_else(outside)
+}
+
+/// The first CloudflareDNS that is to publish an accepted hostname.
+pub fn publisher<'a>(binding: &Binding<'a>, hostname: &Hostname, snapshot: &'a Snapshot) -> Option<&'a CloudflareDns> {
+    let mut with_zone = concerned(binding, hostname, snapshot).map(|(_, dns)| dns).filter(|dns| has_zone(dns, hostname));
+    with_zone.find(|dns| discovers(dns, binding.route, snapshot) || lists(dns, hostname))
+}
+
 /// A finding for each hostname outside the zones of every CloudflareDNS that discovers the route.
 pub(crate) fn outside_zones(binding: &Binding<'_>, snapshot: &Snapshot) -> Vec<Finding> {
-    let findings = binding.accepted_hostnames(None).into_iter().filter_map(|hostname| {
+    let hostnames = binding.accepted_hostnames(None).into_iter();
+    hostnames.filter_map(|hostname| outside_zone(binding, hostname, snapshot)).collect()
+}
+
+fn outside_zone(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> Option<Finding> {
         let mut discovering = concerned(binding, hostname, snapshot)
             .filter(|(_, dns)| discovers(dns, binding.route, snapshot))
             .peekable();
@@ -37,8 +53,6 @@ pub(crate) fn outside_zones(binding: &Binding<'_>, snapshot: &Snapshot) -> Vec<F
             format!("{hostname} is in no zone of a CloudflareDNS that discovers this route, so it gets no record");
         let fix = format!("correct the name, or add its zone to CloudflareDNS {first}");
         Some(Finding::new(Rule::RouteOutsideZones, binding.route.hostnames_field(), problem, fix))
-    });
-    findings.collect()
 }
 
 /// The objects whose records point at a tunnel that has accepted the hostname, or at no tunnel.

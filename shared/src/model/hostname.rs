@@ -66,7 +66,7 @@ impl Hostname {
         Self("*".into())
     }
 
-    pub(crate) fn is_any(&self) -> bool {
+    pub fn is_any(&self) -> bool {
         &*self.0 == "*"
     }
 
@@ -112,7 +112,7 @@ impl Hostname {
     }
 
     /// Of two names that match one request, the one with the greater specificity takes it.
-    pub(crate) fn specificity(&self) -> usize {
+    pub fn specificity(&self) -> usize {
         self.0.trim_start_matches('*').len()
     }
 }

@@ -114,7 +114,7 @@ impl Kind {
         self.names().2
     }
 
-    pub(crate) fn plural(self) -> String {
+    pub fn plural(self) -> String {
         format!("{self}{}", if self.name().ends_with('s') { "es" } else { "s" })
     }
 

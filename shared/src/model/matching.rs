@@ -214,6 +214,11 @@ impl Match {
         (self.tier, class, Reverse([first, second, self.method.is_some().into(), self.headers.len(), self.query.len()]))
     }
 
+    /// Of two matches on one hostname, the one that takes a request sorts first.
+    pub fn by_precedence(&self, other: &Self) -> std::cmp::Ordering {
+        self.rank().cmp(&other.rank())
+    }
+
     /// Its regular expressions.
     pub fn patterns(&self) -> impl Iterator<Item = &str> {
         let of_values = self.headers.iter().chain(&self.query).filter_map(|(_, value)| match value {

@@ -1,11 +1,14 @@
 //! What a backendRef leads to, and the address that a connector dials for a rule.
 
+use std::net::SocketAddr;
+
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Reason, Rejection};
 use crate::api::ExternalBackend;
 use crate::finding::quoted;
 use crate::model::destination::Destination;
+use crate::model::endpoints::Health;
 use crate::model::route::{BackendRef, Route, RouteRule, beyond_cloudflared};
 use crate::model::service::{Addressing, Port, Service};
 use crate::{Finding, Key, Kind, Reference, Rule, Snapshot};
@@ -89,6 +92,16 @@ fn dial(route: &Route, backend: &BackendRef, snapshot: &Snapshot) -> Result<Back
     // TCP reaches Cloudflare inside a WebSocket, which Access checks whatever it carries.
     let grpc = !route.protocol.is_tcp() && port.is_some_and(|port| port.grpc);
     Ok(Backend { service: key.clone(), address, grpc })
+}
+
+/// The endpoints behind a backendRef. None if it is reached by a name, as all but an ordinary Service are.
+pub fn endpoints_behind(
+    route: &Route,
+    backend: &BackendRef,
+    snapshot: &Snapshot,
+) -> Result<Option<Vec<(SocketAddr, Health)>>, Rejection> {
+    let Resolved::Service(key, _, port) = resolve(route, backend, snapshot)? else { return Ok(None) };
+    Ok(Some(snapshot.slices_of(key).flat_map(|slice| slice.at(&port.name)).collect()))
 }
 
 pub(super) fn service_host(key: &Key, snapshot: &Snapshot) -> String {

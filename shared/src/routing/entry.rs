@@ -235,7 +235,7 @@ impl Entry<'_> {
     pub(crate) fn by_match(&self, other: &Self) -> Ordering {
         let by_host =
             (other.hostname.specificity(), &self.hostname).cmp(&(self.hostname.specificity(), &other.hostname));
-        by_host.then_with(|| self.matched.rank().cmp(&other.matched.rank()))
+        by_host.then_with(|| self.matched.by_precedence(other.matched))
     }
 
     /// Breaks a tie: the older route, then `namespace/name` in alphabetical order, then the order within the route.
@@ -249,5 +249,13 @@ impl Entry<'_> {
         let (rule, position) = self.position;
         let written = self.route.rules.get(rule).and_then(|rule| rule.field.as_deref());
         written.map_or_else(|| format!("spec.rules[{rule}].matches[{position}]"), str::to_owned)
+    }
+}
+
+impl Route {
+    /// The rules, with their positions, that are written for a hostname of the route.
+    pub fn rules_on<'a>(&'a self, hostname: &'a Hostname) -> impl Iterator<Item = (usize, &'a RouteRule)> {
+        let is_for = |rule: &RouteRule| !matches!(&rule.scope, Scope::Host(own) if !own.covers(hostname));
+        self.rules.iter().enumerate().filter(move |(_, rule)| is_for(rule))
     }
 }

@@ -34,7 +34,7 @@ mod untaken;
 mod upstream;
 
 pub use attach::{Admitted, Attachment, Binding, tunnel_of};
-pub use backend::{Backend, rule_backend};
+pub use backend::{Backend, endpoints_behind, rule_backend};
 pub use compile::compile_local;
 pub use departure::{former_tunnels, tunnels_left};
 pub use document::{Document, IngressRule, UNAVAILABLE};

@@ -1,6 +1,6 @@
 //! Why a hostname of a route is taken by no listener.
 
-use super::{Binding, ListenerOwner};
+use super::{Attachment, Binding, ListenerOwner};
 use crate::finding::quoted;
 use crate::model::gateway::Listener;
 use crate::model::route::{Parent, Route};
@@ -24,6 +24,13 @@ impl Binding<'_> {
             Finding::new(Rule::HostnameNotServed, self.route.hostnames_field(), problem, fix)
         });
         findings.collect()
+    }
+
+    /// Why one hostname is dropped by a parent that takes others of the route.
+    pub fn why_untaken(&self, attachment: &Attachment<'_>, hostname: &Hostname) -> Finding {
+        let (problem, fix) = obstacle(self.route, attachment.parent, attachment.holder, hostname, self.snapshot)
+            .unwrap_or_else(|| uncovered(attachment.holder, &[hostname]));
+        Finding::new(Rule::HostnameNotServed, self.route.hostnames_field(), problem, fix)
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) fn positions(dns: &CloudflareDns) -> Arc<[usize]> {
 
 impl Snapshot {
     /// The status entries for `hostname`, each with the key of its CloudflareDNS.
-    pub(crate) fn dns_entries(&self, hostname: &Hostname) -> Vec<(&Key, &DnsRecordStatus)> {
+    pub fn dns_entries(&self, hostname: &Hostname) -> Vec<(&Key, &DnsRecordStatus)> {
         let mut found = Vec::new();
         for (key, dns) in self.all_dns() {
             let positions = self.dns_index.get(key).map_or(&[][..], |positions| positions);

@@ -15,7 +15,8 @@ use crate::{Kind, Settings};
 const ATTEMPTS: u32 = 5;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
-const GATEWAY_API: &str =
+/// The manifest of the release that we recommend.
+pub const GATEWAY_API: &str =
     "https://github.com/kubernetes-sigs/gateway-api/releases/download/v1.6.1/standard-install.yaml";
 /// A cluster that serves it gives each pod a user id, and refuses pods that choose their own.
 const OPENSHIFT_GROUP: &str = "security.openshift.io";

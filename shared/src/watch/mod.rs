@@ -1,7 +1,8 @@
-//! Keeps a snapshot current from the API server's watches.
+//! Keeps a snapshot current from the API server's watches, or fills one once.
 
 mod config_maps;
 mod discovery;
+mod listing;
 mod retry;
 
 use std::collections::{HashMap, HashSet};
@@ -16,8 +17,9 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::watch;
 use tracing::{debug, warn};
 
-pub use self::discovery::{assigns_user_ids, require_apis};
+pub use self::discovery::{GATEWAY_API, assigns_user_ids, require_apis};
 use self::discovery::{is_uninstalled, served_version};
+pub use self::listing::Listing;
 use self::retry::{Backoff, status_of};
 pub use self::retry::{client, events};
 use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};

@@ -22,39 +22,50 @@ use serde_json::json;
 use crate::fault::Fault;
 use crate::policy::{ObjectVersion, Policies, PolicyInput};
 use input::{Defaulted, Item, Reader};
-use report::{Location, Report};
+use report::Location;
+pub use report::Report;
 
 #[derive(clap::Args)]
-pub(crate) struct Check {
+pub struct Check {
     /// Files, folders, or - for standard input
     #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
 
     /// The manifests as they were before, so that objects found there are judged as updates; may be repeated
     #[arg(long, value_name = "PATH")]
-    previous: Vec<PathBuf>,
+    pub previous: Vec<PathBuf>,
 
     /// Manifests that the cluster holds already, which are looked up and not judged; may be repeated
     #[arg(long, value_name = "PATH")]
-    context: Vec<PathBuf>,
+    pub context: Vec<PathBuf>,
 
     /// Namespace of the objects that name none
     #[arg(short, long, default_value = "default")]
-    namespace: String,
+    pub namespace: String,
 
     /// Form of the report
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
-    output: Format,
+    pub output: Format,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
-enum Format {
+pub enum Format {
     Text,
     Json,
+    /// Annotations for a pull request, as GitHub Actions takes them
+    Github,
 }
 
 impl Check {
     pub(crate) fn run(self, settings: Settings, policy_file: Option<&Path>) -> Result<ExitCode> {
+        let report = self.report(settings, policy_file)?;
+        match io::stdout().write_all(report.render(self.output)?.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("writing the report"),
+            _ => Ok(if report.refusals() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        }
+    }
+
+    pub fn report(&self, settings: Settings, policy_file: Option<&Path>) -> Result<Report> {
         let mut reader = Reader::new(&self.namespace)?;
         let mut checker = Checker {
             policies: policy_file.map(load_policies).transpose()?.unwrap_or_default(),
@@ -82,15 +93,7 @@ impl Check {
         let is_vague_grant = |defaulted: &Defaulted| {
             defaulted.object.kind() == Kind::ReferenceGrant && placeholder::anywhere(&defaulted.manifest)
         };
-        let report = checker.report(&items, all().any(is_vague_grant));
-        let text = match self.output {
-            Format::Text => report.to_string(),
-            Format::Json => serde_json::to_string_pretty(&report)? + "\n",
-        };
-        match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("writing the report"),
-            _ => Ok(if report.refusals() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-        }
+        Ok(checker.report(&items, all().any(is_vague_grant)))
     }
 }
 

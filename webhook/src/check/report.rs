@@ -1,19 +1,18 @@
 //! What `check` prints.
 
-use std::fmt;
-
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Format;
 use super::input::Item;
 use crate::fault::Fault;
 
 #[derive(Default, Serialize)]
-pub(crate) struct Report {
+pub struct Report {
     /// How many objects the rules judged.
-    pub checked: usize,
+    pub(crate) checked: usize,
     /// The Gateways and routes that were not judged for want of their GatewayClass or Gateway.
-    pub unplaced: Vec<Location>,
+    pub(crate) unplaced: Vec<Location>,
     findings: Vec<Entry>,
 }
 
@@ -47,13 +46,24 @@ impl Location {
         }
     }
 
-    fn write(&self, f: &mut fmt::Formatter<'_>, level: &str, text: impl fmt::Display) -> fmt::Result {
-        write!(f, "{}:{}: {level}: ", self.file, self.line)?;
-        if let (Some(kind), Some(name)) = (&self.kind, &self.name) {
-            let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
-            write!(f, "{}: ", format!("{kind} {namespace}{name}").escape_debug())?;
-        }
-        writeln!(f, "{text}")
+    /// The object, to stand before a message.
+    fn subject(&self) -> String {
+        let (Some(kind), Some(name)) = (&self.kind, &self.name) else { return String::new() };
+        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        format!("{}: ", format!("{kind} {namespace}{name}").escape_debug())
+    }
+
+    /// In the form that editors and CI systems take from compilers.
+    fn line(&self, level: &str, text: &str) -> String {
+        format!("{}:{}: {level}: {}{text}\n", self.file, self.line, self.subject())
+    }
+
+    /// A workflow command of GitHub Actions. It knows a file by its path in the repository, without a leading `./`.
+    fn annotation(&self, level: &str, text: &str) -> String {
+        let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+        let file = data(self.file.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+        let level = if level == "note" { "notice" } else { level };
+        format!("::{level} file={file},line={},title=flaregate::{}\n", self.line, data(&(self.subject() + text)))
     }
 }
 
@@ -65,25 +75,50 @@ impl Report {
         self.findings.extend(entries);
     }
 
-    pub(crate) fn refusals(&self) -> usize {
+    pub fn refusals(&self) -> usize {
         self.findings.iter().filter(|entry| entry.fault.refuses()).count()
     }
-}
 
-/// A line for each finding, in the form that editors and CI systems take from compilers.
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// Whether every object was judged, and none has so much as a warning.
+    pub fn is_spotless(&self) -> bool {
+        self.findings.is_empty() && self.unplaced.is_empty()
+    }
+
+    pub fn render(&self, format: Format) -> serde_json::Result<String> {
+        Ok(match format {
+            Format::Text => self.lines(Location::line),
+            Format::Github => self.lines(Location::annotation),
+            Format::Json => serde_json::to_string_pretty(self)? + "\n",
+        })
+    }
+
+    fn lines(&self, line: fn(&Location, &str, &str) -> String) -> String {
+        let mut text = String::new();
         for Entry { location, fault } in &self.findings {
-            location.write(f, if fault.refuses() { "error" } else { "warning" }, fault.one_line())?;
+            text += &line(location, if fault.refuses() { "error" } else { "warning" }, &fault.one_line());
         }
         for location in &self.unplaced {
             let is_ingress = location.kind.as_deref() == Some("Ingress");
             let missing = if is_ingress { "IngressClass" } else { "Gateway or GatewayClass" };
-            location.write(f, "note", format!("not judged, as its {missing} is not among the files"))?;
+            text += &line(location, "note", &format!("not judged, as its {missing} is not among the files"));
         }
         let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
         let (errors, warnings) = (self.refusals(), self.findings.len() - self.refusals());
         let checked = count(self.checked, "object");
-        writeln!(f, "{checked} checked: {}, {}", count(errors, "error"), count(warnings, "warning"))
+        text + &format!("{checked} checked: {}, {}\n", count(errors, "error"), count(warnings, "warning"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_in_a_file_name_or_a_message_can_end_an_annotation() {
+        let location = Location { file: "./a,b::c\n.yaml".into(), line: 3, kind: None, namespace: None, name: None };
+        assert_eq!(
+            location.annotation("note", "100%\n::error::x"),
+            "::notice file=a%2Cb%3A%3Ac%0A.yaml,line=3,title=flaregate::100%25%0A::error::x\n"
+        );
     }
 }

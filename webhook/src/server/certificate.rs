@@ -99,7 +99,7 @@ impl Pem {
 }
 
 /// The end of a certificate's validity, in Unix time (RFC 5280, section 4.1).
-fn not_after(certificate: &[u8]) -> ASN1Result<i64> {
+pub fn not_after(certificate: &[u8]) -> ASN1Result<i64> {
     fn time(reader: BERReader) -> ASN1Result<i64> {
         if reader.lookahead_tag()? == TAG_UTCTIME {
             Ok(reader.read_utctime()?.datetime().unix_timestamp())

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 pub use body::{BoundedBody, ORDINARY_BYTES, TOO_MANY};
-pub use certificate::Certificate;
+pub use certificate::{Certificate, not_after};
 
 /// For the TLS handshake, and again for the headers of a connection's first request.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
