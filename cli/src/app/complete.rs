@@ -13,7 +13,8 @@ const WITHOUT_FILES: &str = ":4\n";
 /// The words so far, if the program was started under the name that kubectl asks.
 pub fn request(words: &[OsString]) -> Option<Vec<String>> {
     let (program, typed) = words.split_first()?;
-    (Path::new(program).file_name()? == LINK).then(|| typed.iter().map(|it| it.to_string_lossy().into_owned()).collect())
+    (Path::new(program).file_name()? == LINK)
+        .then(|| typed.iter().map(|it| it.to_string_lossy().into_owned()).collect())
 }
 
 /// The last of `typed` is the word to complete.
@@ -31,7 +32,9 @@ pub fn answer(mut root: Command, typed: &[String]) -> String {
     let help = |text: Option<&clap::builder::StyledStr>| text.map(ToString::to_string).unwrap_or_default();
     let candidates: Vec<(String, String)> = match value {
         Some(value) if value.get_value_hint() == ValueHint::AnyPath => return WITH_FILES.to_owned(),
-        Some(value) => value.get_possible_values().iter().map(|it| (it.get_name().to_owned(), help(it.get_help()))).collect(),
+        Some(value) => {
+            value.get_possible_values().iter().map(|it| (it.get_name().to_owned(), help(it.get_help()))).collect()
+        }
         None if partial.starts_with('-') => {
             let flags = command.get_arguments();
             flags.filter_map(|flag| Some((format!("--{}", flag.get_long()?), help(flag.get_help())))).collect()

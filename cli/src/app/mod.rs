@@ -104,7 +104,8 @@ impl Cli {
             Command::Completion { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), PROGRAM, &mut script);
-                Ok((String::from_utf8(script)?, State::Ok))
+                // For bash, clap_complete spells a name with a hyphen in two ways, and then finds no subcommand.
+                Ok((String::from_utf8(script)?.replace("kubectl__subcmd__flaregate", "kubectl__flaregate"), State::Ok))
             }
             _ => {
                 ensure!(self.output != Format::Github, "-o github is only for check; use text or json");

@@ -115,7 +115,8 @@ fn arguments(deployment: &Deployment, notes: &mut Vec<String>) -> Vec<String> {
     let Some(container) = container_of(deployment, OPERATOR) else { return Vec::new() };
     let variables = container.env.iter().flatten().filter_map(|variable| {
         let field = variable.value_from.as_ref().and_then(|source| source.field_ref.as_ref());
-        let namespace = field.filter(|it| it.field_path == "metadata.namespace").and(deployment.metadata.namespace.as_ref());
+        let namespace =
+            field.filter(|it| it.field_path == "metadata.namespace").and(deployment.metadata.namespace.as_ref());
         Some((format!("$({})", variable.name), variable.value.as_ref().or(namespace)?))
     });
     let variables = Vec::from_iter(variables);
@@ -187,7 +188,10 @@ mod tests {
         assert!(unasked.cloudflare_objection.unwrap().contains("calls https://relay.example/v4."));
         assert_eq!(unasked.flags.cloudflare_api_url.as_str(), CLOUDFLARE_API);
         let asked = installation(found(), Some("https://mine.example/v4")).unwrap();
-        assert_eq!((asked.cloudflare_objection, asked.flags.cloudflare_api_url.as_str()), (None, "https://mine.example/v4"));
+        assert_eq!(
+            (asked.cloudflare_objection, asked.flags.cloudflare_api_url.as_str()),
+            (None, "https://mine.example/v4")
+        );
         assert_eq!(installation(Some(vec![operator("edge", &[])]), None).unwrap().cloudflare_objection, None);
     }
 

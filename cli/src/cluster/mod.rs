@@ -16,6 +16,7 @@ use flaregate_shared::watch::Listing;
 use flaregate_shared::{Key, Kind};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
+use hyper_util::client::proxy::matcher::Matcher;
 pub use installation::{Installation, Search, container_of};
 use k8s_openapi::api::core::v1::Event;
 use kube::api::{ApiResource, ListParams};
@@ -84,13 +85,21 @@ impl Connection {
         };
         (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIMEOUT), Some(READ_TIMEOUT));
         config.default_retry = false;
+        // kube takes HTTPS_PROXY for every address, where kubectl spares loopback and what NO_PROXY lists.
+        let is_loopback = matches!(config.cluster_url.host(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let is_spared = is_loopback || Matcher::from_env().intercept(&config.cluster_url).is_none();
+        let mut of_environment = ["HTTPS_PROXY", "https_proxy"].into_iter().filter_map(|name| std::env::var(name).ok());
+        config
+            .proxy_url
+            .take_if(|proxy| is_spared && of_environment.any(|url| url.parse().ok().as_ref() == Some(&*proxy)));
         config.auth_info.impersonate = self.user.clone().or(config.auth_info.impersonate);
         Ok(config)
     }
 
     /// The client, and the namespace to work in.
     pub async fn open(&self) -> Result<(Client, String)> {
-        let config = self.config().await.context("no cluster to look at: check KUBECONFIG, --kubeconfig and --context")?;
+        let config =
+            self.config().await.context("no cluster to look at: check KUBECONFIG, --kubeconfig and --context")?;
         let own = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         Ok((Client::try_from(config).context("the kubeconfig cannot be used")?, own))
     }
@@ -121,7 +130,8 @@ impl Cluster {
     /// What every report has to say about its own limits.
     pub fn not_looked_at(&self) -> Vec<String> {
         let undecodable = self.listing.undecodable.iter();
-        let undecodable = undecodable.map(|(kind, key, error)| format!("{kind} {key}, which cannot be decoded: {error}"));
+        let undecodable =
+            undecodable.map(|(kind, key, error)| format!("{kind} {key}, which cannot be decoded: {error}"));
         self.installation.notes.iter().cloned().chain(restrictions(&self.listing)).chain(undecodable).collect()
     }
 

@@ -36,7 +36,10 @@ pub struct Args {
 pub fn run(args: Args, connection: &Connection, format: Format, style: Style) -> Result<(String, State)> {
     if let Some(context) = &connection.context {
         let fix = "Pass the manifests that the cluster holds with --with";
-        ensure!(!Path::new(context).exists(), "--context {context} is a path, but names a kubeconfig context here. {fix}");
+        ensure!(
+            !Path::new(context).exists(),
+            "--context {context} is a path, but names a kubeconfig context here. {fix}"
+        );
     }
     let output = match format {
         Format::Text => check::Format::Text,
@@ -52,7 +55,10 @@ pub fn run(args: Args, connection: &Connection, format: Format, style: Style) ->
         _ => State::Failed,
     };
     let text = report.render(output)?;
-    Ok((if format == Format::Text { text.lines().map(|line| paint(line, style) + "\n").collect() } else { text }, state))
+    Ok((
+        if format == Format::Text { text.lines().map(|line| paint(line, style) + "\n").collect() } else { text },
+        state,
+    ))
 }
 
 fn paint(line: &str, style: Style) -> String {

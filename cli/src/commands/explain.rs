@@ -33,6 +33,9 @@ pub async fn run(cluster: &Cluster, request: &Request, progress: &Progress, styl
     let state = hops.iter().map(|hop| hop.outcome.state).max().unwrap_or(State::Ok);
     let subject = format!("{}{}", request.host, request.path);
     let verdict = match stop {
+        Some(Stage::Route) if !cluster.listing.is_whole() => {
+            "The request stops at Route, unless a route that you may not read takes it.".to_owned()
+        }
         Some(stage) => format!("The request stops at {}.", stage.name()),
         None if hops.iter().all(|hop| hop.stage == Stage::Dns) => "The name does not lead to a tunnel.".to_owned(),
         None if not_looked_at.is_empty() => "The request gets through.".to_owned(),
@@ -48,7 +51,7 @@ pub async fn run(cluster: &Cluster, request: &Request, progress: &Progress, styl
 
 async fn walk(cluster: &Cluster, request: &Request) -> Result<Vec<Step>, String> {
     if !cluster.listing.is_whole() {
-        return Err("finding a hostname's zone and tunnel there takes the whole cluster in sight".to_owned());
+        return Err("it is asked only if you may read the whole cluster".to_owned());
     }
     steps(cluster.wiring()?, &cluster.installation.flags.planes, request).await.map_err(|error| format!("{error:#}"))
 }
@@ -83,7 +86,8 @@ fn merge(known: Vec<Hop>, live: &[Step]) -> Vec<Hop> {
     if let Some(first) = hops.iter_mut().find(|hop| hop.has_failed()) {
         first.outcome = first.outcome.clone().or_fix(match with_fix {
             Some(stage) if is_refused || first.stage > Stage::Dns => format!("see {} below", stage.name()),
-            _ => "run kubectl flaregate plan to see what the operator would change, and what keeps it from that".to_owned(),
+            _ => "run kubectl flaregate plan to see what the operator would change, and what keeps it from that"
+                .to_owned(),
         });
     }
     hops

@@ -14,8 +14,8 @@ pub async fn run(cluster: &Cluster, files: Vec<Manifest>, progress: &Progress, s
     let not_looked_at = cluster.not_looked_at();
     ensure!(
         cluster.listing.is_whole(),
-        "a plan needs the whole cluster in sight, or it would delete whatever is not. status, explain and check work \
-         with less. Not looked at:\n  - {}",
+        "plan must read the whole cluster, or it would show what you may not read as deleted. status, explain and \
+         check need less.\nNot looked at:\n  - {}",
         not_looked_at.join("\n  - ")
     );
     progress.show("Comparing with Cloudflare");

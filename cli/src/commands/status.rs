@@ -79,7 +79,11 @@ pub async fn run(cluster: &Cluster, all_namespaces: bool, style: Style) -> anyho
         (true, true, _) => "No hostnames found.\n".to_owned(),
         (true, false, 0) => format!("No hostnames found in namespace {}.\n", clean(&cluster.namespace)),
         (true, false, others) => {
-            format!("No hostnames found in namespace {}. Add -A to see {} in others.\n", clean(&cluster.namespace), count(others, "hostname"))
+            format!(
+                "No hostnames found in namespace {}. Add -A to see {} in others.\n",
+                clean(&cluster.namespace),
+                count(others, "hostname")
+            )
         }
     };
     let hostnames = rows.iter().map(|(hostname, row)| {

@@ -38,7 +38,9 @@ pub fn hops(survey: &Survey<'_>, ask: &Ask<'_>, (index, rule): (usize, &RouteRul
                 hops.extend(endpoints(survey, ask, backend, key).map(|it| Hop::new(Stage::Endpoints, "", it)));
             }
             (None, Ok((kind, key))) => hops.push(hop(Outcome::unknown(format!("you may not read {kind} {key}")))),
-            (None, Err(kind)) => hops.push(hop(Outcome::failed(format!("a tunnel cannot forward to the kind {kind:?}")))),
+            (None, Err(kind)) => {
+                hops.push(hop(Outcome::failed(format!("a tunnel cannot forward to the kind {kind:?}"))))
+            }
         }
     }
     match (hops.is_empty(), rule.filters.is_empty()) {

@@ -40,7 +40,8 @@ pub fn hop(survey: &Survey<'_>, ask: &Ask<'_>) -> Option<Hop> {
         let hop = of_entry(key, entry);
         if hop.outcome.state == State::Ok && !leads_here(entry) {
             let found = format!("{}; that is not this route's tunnel", hop.outcome.found);
-            let outcome = Outcome::warning(found).or_fix("unless the hostname is moving, publish it from one place only");
+            let outcome =
+                Outcome::warning(found).or_fix("unless the hostname is moving, publish it from one place only");
             return Some(Hop::new(Stage::Dns, "elsewhere", outcome).headed("DNS leads elsewhere"));
         }
         return Some(hop);
@@ -50,7 +51,11 @@ pub fn hop(survey: &Survey<'_>, ask: &Ask<'_>) -> Option<Hop> {
         (Some(dns), _) => {
             let key = Key::of(&dns.metadata);
             let why = snapshot.get(Kind::Dns, &key).and_then(unready).unwrap_or_else(|| unwritten(&key));
-            Hop::new(Stage::Dns, "pending", Outcome { state: State::Failed, ..why }.about(format!("{hostname} has no record")))
+            Hop::new(
+                Stage::Dns,
+                "pending",
+                Outcome { state: State::Failed, ..why }.about(format!("{hostname} has no record")),
+            )
         }
         (None, Some(warning)) => Hop::new(Stage::Dns, "in doubt", warning).headed("DNS in doubt"),
         (None, None) if is_whole => {
@@ -70,8 +75,12 @@ pub fn without_route(survey: &Survey<'_>, host: &Hostname, is_refused: bool) -> 
     let names = [host.clone()].into_iter().chain(host.wildcards());
     match names.flat_map(|name| survey.snapshot.dns_entries(&name)).next() {
         Some((key, entry)) => of_entry(key, entry),
-        None if is_refused => missing(Outcome::failed(format!("{host} gets no record while its route is not accepted")), false),
-        None => Hop::new(Stage::Dns, "unknown", Outcome::unknown(format!("no CloudflareDNS in sight has {host}"))),
+        None if is_refused => {
+            missing(Outcome::failed(format!("{host} gets no record while its route is not accepted")), false)
+        }
+        None => {
+            Hop::new(Stage::Dns, "unknown", Outcome::unknown(format!("no CloudflareDNS that you may read has {host}")))
+        }
     }
 }
 

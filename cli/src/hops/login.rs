@@ -42,12 +42,21 @@ fn required(survey: &Survey<'_>, ask: &Ask<'_>, reference: &Reference) -> Hop {
     }
     let Some(application) = application else {
         return match reported {
-            Some(_) => Hop::new(Stage::Access, "required", Outcome::ok(format!("protected by CloudflareAccessApplication {key}"))),
+            Some(_) => Hop::new(
+                Stage::Access,
+                "required",
+                Outcome::ok(format!("protected by CloudflareAccessApplication {key}")),
+            ),
             None if survey.listing.sees(Kind::AccessApplication, key) => closed(unreported("the route's login")),
-            None => Hop::new(Stage::Access, "required", Outcome::unknown(format!("you may not read CloudflareAccessApplication {key}"))),
+            None => Hop::new(
+                Stage::Access,
+                "required",
+                Outcome::unknown(format!("you may not read CloudflareAccessApplication {key}")),
+            ),
         };
     };
-    let caveat = reported.filter(|it| it.status == "True" && !it.message.is_empty()).map(|it| Outcome::warning(&it.message));
+    let caveat =
+        reported.filter(|it| it.status == "True" && !it.message.is_empty()).map(|it| Outcome::warning(&it.message));
     match cause {
         Some(cause) if !covers(application, ask, Some("/")) => closed(cause),
         cause => described(application, cause.or(caveat)),

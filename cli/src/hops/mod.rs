@@ -131,7 +131,12 @@ impl<'a> Survey<'a> {
         if !ask.is_admitted {
             return vec![ask.verdict.clone()];
         }
-        let front = [Some(ask.verdict.clone()), Some(tunnel::hop(self, ask)), dns::hop(self, ask), Some(login::hop(self, ask, None))];
+        let front = [
+            Some(ask.verdict.clone()),
+            Some(tunnel::hop(self, ask)),
+            dns::hop(self, ask),
+            Some(login::hop(self, ask, None)),
+        ];
         let rules = ask.route.rules_on(&ask.hostname).flat_map(|rule| backend::hops(self, ask, rule));
         front.into_iter().flatten().chain(rules).collect()
     }
@@ -140,13 +145,16 @@ impl<'a> Survey<'a> {
     pub fn records(&self) -> impl Iterator<Item = (&'a str, Hostname, Hop)> + use<'a> {
         self.snapshot.all_dns().flat_map(|(key, dns)| {
             let entries = dns.records().iter();
-            entries.filter_map(move |entry| Some((&*key.namespace, entry.hostname.parse().ok()?, dns::of_entry(key, entry))))
+            entries.filter_map(move |entry| {
+                Some((&*key.namespace, entry.hostname.parse().ok()?, dns::of_entry(key, entry)))
+            })
         })
     }
 
     /// The hops of one request, in its order. It is taken to be a GET with no headers and no query.
     pub fn follow(&self, host: &Hostname, path: &str) -> Vec<Hop> {
-        let may_ask = |route: &&'a Route| route.hostnames.is_empty() || route.hostnames.iter().any(|it| it.covers(host));
+        let may_ask =
+            |route: &&'a Route| route.hostnames.is_empty() || route.hostnames.iter().any(|it| it.covers(host));
         let routes = self.snapshot.all_routes().map(|route| &**route).filter(may_ask);
         let (admitted, mut refused): (Vec<_>, Vec<_>) =
             routes.filter_map(|route| route::ask(self, route, host)).partition(|ask| ask.is_admitted);
@@ -159,10 +167,11 @@ impl<'a> Survey<'a> {
             let rules = ask.route.rules_on(host).filter(|(_, rule)| rule.matchable);
             rules.flat_map(move |rule| rule.1.matches.iter().map(move |matched| (ask, rule, matched)))
         });
-        let taker = matches.filter(|(.., matched)| coverage::matches(matched, path)).min_by(|(a, _, one), (b, _, other)| {
-            let by_host = b.hostname.specificity().cmp(&a.hostname.specificity());
-            by_host.then(one.by_precedence(other)).then(by_seniority(&a.route.metadata, &b.route.metadata))
-        });
+        let taker =
+            matches.filter(|(.., matched)| coverage::matches(matched, path)).min_by(|(a, _, one), (b, _, other)| {
+                let by_host = b.hostname.specificity().cmp(&a.hostname.specificity());
+                by_host.then(one.by_precedence(other)).then(by_seniority(&a.route.metadata, &b.route.metadata))
+            });
 
         let mut hops = Vec::new();
         match taker.map(|(ask, ..)| ask).or(admitted.first()) {
@@ -180,7 +189,8 @@ impl<'a> Survey<'a> {
             }
             _ if !refused.is_empty() => {}
             (None, Some(Ask { route, .. })) => {
-                let found = format!("{} {} has {host}, but no rule that matches a GET of {path:?}", route.kind, route.key);
+                let found =
+                    format!("{} {} has {host}, but no rule that matches a GET of {path:?}", route.kind, route.key);
                 hops.push(Hop::new(Stage::Route, "", Outcome::failed(found).or_fix("add a rule for that path")));
             }
             (None, None) => hops.extend(self.nobody_asks(host)),
@@ -193,11 +203,13 @@ impl<'a> Survey<'a> {
     /// None for a name that a CloudflareDNS points somewhere other than at a tunnel.
     fn nobody_asks(&self, host: &Hostname) -> Option<Hop> {
         let entries = self.snapshot.dns_entries(host);
-        (entries.is_empty() || entries.iter().any(|(_, entry)| entry.target.ends_with(TUNNEL_DOMAIN_SUFFIX))).then(|| {
-            let whose = if self.listing.is_whole() { "of flaregate's" } else { "that you may read" };
-            let outcome = Outcome::failed(format!("no route or Ingress {whose} asks for {host}"));
-            Hop::new(Stage::Route, "", outcome.or_fix("add the hostname to one, or check the spelling"))
-        })
+        (entries.is_empty() || entries.iter().any(|(_, entry)| entry.target.ends_with(TUNNEL_DOMAIN_SUFFIX))).then(
+            || {
+                let whose = if self.listing.is_whole() { "of flaregate's" } else { "that you may read" };
+                let outcome = Outcome::failed(format!("no route or Ingress {whose} asks for {host}"));
+                Hop::new(Stage::Route, "", outcome.or_fix("add the hostname to one, or check the spelling"))
+            },
+        )
     }
 
     /// The operator's newest warning about an Ingress that `is_wanted`, given its reason and its text.

@@ -7,8 +7,8 @@ use flaregate_operator::inspect::{Outcome, State};
 use flaregate_operator::plane::LEFT_OUT;
 use flaregate_shared::model::gateway::{Gateway, TUNNEL_DOMAIN_SUFFIX};
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{Attachment, Binding, Gate, Guard, RouteId, Table};
-use flaregate_shared::{Hostname, Kind, Rule, Snapshot, rules};
+use flaregate_shared::routing::{Attachment, Binding, Gate, Guard, Reason, RouteId, Table};
+use flaregate_shared::{Finding, Hostname, Kind, Rule, Snapshot, rules};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::Value;
 
@@ -74,6 +74,9 @@ fn worked_out<'a>(survey: &Survey<'a>, ask: Ask<'a>, host: &Hostname) -> Option<
         let mut withheld = binding.attachments.iter().flat_map(|it| &it.listeners).flat_map(|it| &it.withheld);
         let why = match (withheld.find(|it| mentions(&it.problem, host)), binding.accepted(first)) {
             (Some(finding), _) => finding.clone(),
+            (None, Err(rejection)) if rejection.reason == Reason::NotAllowedByListeners => {
+                naming_listeners(rejection.finding, first, host)
+            }
             (None, Err(rejection)) => rejection.finding,
             (None, Ok(_)) if route.hostnames.is_empty() => return None,
             (None, Ok(_)) => binding.why_untaken(first, host),
@@ -88,8 +91,12 @@ fn worked_out<'a>(survey: &Survey<'a>, ask: Ask<'a>, host: &Hostname) -> Option<
     let own = entries(route, snapshot).into_iter().find(|entry| entry.get("parentRef") == Some(&reference));
     let conditions = own.as_ref().map(conditions::of).unwrap_or_default();
     let verdict = if hostname.is_any() && !attachment.is_proxied(snapshot) {
-        let found = format!("neither {} {} nor its listener has a hostname, so nothing is published", route.kind, route.key);
-        return Some(Ask { verdict: verdict(route, Outcome::failed(found).or_fix("add one")).headed("no hostname"), ..ask });
+        let found =
+            format!("neither {} {} nor its listener has a hostname, so nothing is published", route.kind, route.key);
+        return Some(Ask {
+            verdict: verdict(route, Outcome::failed(found).or_fix("add one")).headed("no hostname"),
+            ..ask
+        });
     } else if let Some(why) = left_out(survey, route, &conditions) {
         refusal(route, why).headed("route left out")
     } else if is_pending(route, attachment.gateway, &conditions) {
@@ -104,11 +111,25 @@ fn worked_out<'a>(survey: &Survey<'a>, ask: Ask<'a>, host: &Hostname) -> Option<
     Some(Ask { route, hostname, is_admitted: true, verdict, gateway: Some(attachment.gateway), conditions })
 }
 
+/// Adds the listeners that would have served `host`, had they admitted the route.
+fn naming_listeners(finding: Finding, attachment: &Attachment<'_>, host: &Hostname) -> Finding {
+    let selected = attachment.holder.listeners().iter().filter(|listener| attachment.parent.selects(listener));
+    let serving = selected.filter(|listener| listener.scope().is_some_and(|scope| scope.covers(host)));
+    let names = Vec::from_iter(serving.map(|listener| format!("listener {:?}", listener.name))).join(" and ");
+    if names.is_empty() {
+        finding
+    } else {
+        Finding { problem: format!("{}; {names} refused it", finding.problem), ..finding }
+    }
+}
+
 /// An Ingress has no conditions. It gets its address once its Gateway has a tunnel, unless a bad annotation closes it.
 fn is_pending(route: &Route, gateway: &Gateway, conditions: &[Condition]) -> bool {
     match route.kind {
         Kind::Ingress => {
-            gateway.held_tunnel().is_some() && !matches!(route.access_required, Some(Err(_))) && addresses(route).is_empty()
+            gateway.held_tunnel().is_some()
+                && !matches!(route.access_required, Some(Err(_)))
+                && addresses(route).is_empty()
         }
         _ => find(conditions, ACCEPTED).is_none_or(|it| it.observed_generation != route.metadata.generation),
     }
@@ -129,11 +150,18 @@ fn missing_parent(binding: &Binding<'_>, snapshot: &Snapshot) -> Option<String> 
         let (kind, key) = parent.target.as_ref()?;
         match snapshot.gateway_behind((*kind, key)) {
             Some(gateway) => snapshot.class(&gateway.class).is_none().then(|| {
-                format!("GatewayClass {} of Gateway {} does not exist. Fix: create it, or correct the name", gateway.class, gateway.key)
+                format!(
+                    "GatewayClass {} of Gateway {} does not exist. Fix: create it, or correct the name",
+                    gateway.class, gateway.key
+                )
             }),
             None if *kind == Kind::IngressClass && snapshot.ingress_class_meant_by(key).is_some() => None,
-            None if key.name.is_empty() => Some("it has no class, and none is the default. Fix: set spec.ingressClassName".to_owned()),
-            None if snapshot.get(*kind, key).is_some() => Some(format!("{kind} {key} has no Gateway. Fix: correct its parentRef")),
+            None if key.name.is_empty() => {
+                Some("it has no class, and none is the default. Fix: set spec.ingressClassName".to_owned())
+            }
+            None if snapshot.get(*kind, key).is_some() => {
+                Some(format!("{kind} {key} has no Gateway. Fix: correct its parentRef"))
+            }
             None => Some(format!("{kind} {key} does not exist. Fix: create it, or correct the name and namespace")),
         }
     });
@@ -142,7 +170,9 @@ fn missing_parent(binding: &Binding<'_>, snapshot: &Snapshot) -> Option<String> 
 
 fn left_out(survey: &Survey<'_>, route: &Route, conditions: &[Condition]) -> Option<String> {
     match route.kind {
-        Kind::Ingress => survey.left_out.get_or_init(|| shed(survey.snapshot)).get(&(route.kind, route.key.clone())).cloned(),
+        Kind::Ingress => {
+            survey.left_out.get_or_init(|| shed(survey.snapshot)).get(&(route.kind, route.key.clone())).cloned()
+        }
         _ => failing(conditions, ACCEPTED).filter(|it| it.reason == LEFT_OUT).map(|it| it.message.clone()),
     }
 }
@@ -150,7 +180,8 @@ fn left_out(survey: &Survey<'_>, route: &Route, conditions: &[Condition]) -> Opt
 /// The routes that the tunnels' limits have no room for, if every login is in place.
 fn shed(snapshot: &Snapshot) -> BTreeMap<RouteId, String> {
     let of_tunnels = snapshot.tunnels().flat_map(|(key, tunnel)| {
-        let mut table = Table::of_tunnel(key, tunnel.spec.is_proxied(), snapshot, |_| Guard::Protected(Gate::default()));
+        let mut table =
+            Table::of_tunnel(key, tunnel.spec.is_proxied(), snapshot, |_| Guard::Protected(Gate::default()));
         table.document_within(&tunnel.spec, snapshot.settings());
         Vec::from_iter(table.left_out.iter().map(|(route, why)| (route.clone(), why.to_string())))
     });
@@ -188,7 +219,9 @@ fn as_reported<'a>(survey: &Survey<'a>, ask: Ask<'a>) -> Option<Ask<'a>> {
         None => (true, pending(route)),
         Some(accepted) if accepted.status != "True" => (false, refusal(route, text(accepted))),
         // Of an accepted route, the message lists the hostnames that are withheld, or says how to connect.
-        Some(it) if !route.protocol.is_tcp() && mentions(&it.message, &ask.hostname) => (false, refusal(route, &it.message)),
+        Some(it) if !route.protocol.is_tcp() && mentions(&it.message, &ask.hostname) => {
+            (false, refusal(route, &it.message))
+        }
         Some(_) => (true, ask.verdict),
     };
     Some(Ask { is_admitted, verdict, conditions, ..ask })
@@ -204,7 +237,9 @@ fn as_addressed<'a>(survey: &Survey<'a>, ask: Ask<'a>) -> Option<Ask<'a>> {
     let outcome = match (survey.warning(route, |_, _| true), class) {
         (_, Some(class)) if !snapshot.answers_to(class) => return None,
         (Some(warning), _) => Outcome { state: State::Failed, ..warning }.about(subject),
-        (None, _) => Outcome::failed(subject).or_fix("check spec.ingressClassName; if it is right, ask an administrator"),
+        (None, _) => {
+            Outcome::failed(subject).or_fix("check spec.ingressClassName; if it is right, ask an administrator")
+        }
     };
     Some(Ask { verdict: verdict(route, outcome), ..ask })
 }

@@ -49,7 +49,9 @@ fn of_tunnel(key: &Key, tunnel: &CloudflareTunnel, unready: Option<Outcome>) -> 
         }
         // A rollout or a private network keeps it from being Ready, and stops no request.
         (None, Some(_), _, Some(unready)) => hop(Outcome { state: State::Warning, ..unready }),
-        (None, Some(id), ready, None) => hop(Outcome::ok(format!("{subject} ({id}), with {} ready", count(ready, "connector")))),
+        (None, Some(id), ready, None) => {
+            hop(Outcome::ok(format!("{subject} ({id}), with {} ready", count(ready, "connector"))))
+        }
     }
 }
 

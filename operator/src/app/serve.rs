@@ -122,7 +122,13 @@ pub fn wire_to(cli: &Cli, client: Client, snapshot: Snapshot) -> anyhow::Result<
     wiring(cli, client, Cache::detached(snapshot), controllers(&cli.planes), Fence::open())
 }
 
-fn wiring(cli: &Cli, client: Client, cache: Cache, controllers: Arc<Controllers>, fence: Fence) -> anyhow::Result<Wiring> {
+fn wiring(
+    cli: &Cli,
+    client: Client,
+    cache: Cache,
+    controllers: Arc<Controllers>,
+    fence: Fence,
+) -> anyhow::Result<Wiring> {
     Ok(Wiring {
         store: Arc::new(AsServed(client, cache.clone())),
         cache,

@@ -22,8 +22,8 @@ use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
 use flaregate_shared::dns::{Zone, adopts_from, deep_subdomain};
 use tokio::time::Instant;
 
-pub use self::desired::{TARGET_UNRESOLVED, credentials};
 use self::desired::{Desired, INVALID_SPEC};
+pub use self::desired::{TARGET_UNRESOLVED, credentials};
 use self::memory::Freshness;
 pub use self::memory::Memory;
 use self::observe::{Observer, Survey};

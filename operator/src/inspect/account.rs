@@ -207,7 +207,8 @@ impl Examination {
                 };
                 let (used, most) = api.record_usage(&id).await?;
                 let fix = "delete records, or move the zone to a larger plan; a hostname takes two";
-                self.quotas.extend(most.map(|most| usage(used, most, "DNS records", fix).about(format!("zone {name}"))));
+                self.quotas
+                    .extend(most.map(|most| usage(used, most, "DNS records", fix).about(format!("zone {name}"))));
                 Ok(())
             }
         }

@@ -80,6 +80,10 @@ pub fn application<'a>(
 pub fn covers(uri: &str, host: &Hostname, path: &str) -> bool {
     let glob = |text: &str, star: &str| text.split('*').map(regex::escape).collect::<Vec<_>>().join(star);
     let (own_host, own_path) = uri.split_once('/').unwrap_or((uri, ""));
+    // `status` asks this for each hostname of each application, and compiling is slow.
+    if !own_host.contains('*') && !own_host.eq_ignore_ascii_case(host.as_str()) {
+        return false;
+    }
     let below = match own_path.trim_end_matches('/') {
         "" => String::new(),
         own_path => format!("/{}", glob(own_path, ".*")),

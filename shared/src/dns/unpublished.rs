@@ -29,7 +29,8 @@ pub fn why_unpublished(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Sn
 
 /// The first CloudflareDNS that is to publish an accepted hostname.
 pub fn publisher<'a>(binding: &Binding<'a>, hostname: &Hostname, snapshot: &'a Snapshot) -> Option<&'a CloudflareDns> {
-    let mut with_zone = concerned(binding, hostname, snapshot).map(|(_, dns)| dns).filter(|dns| has_zone(dns, hostname));
+    let mut with_zone =
+        concerned(binding, hostname, snapshot).map(|(_, dns)| dns).filter(|dns| has_zone(dns, hostname));
     with_zone.find(|dns| discovers(dns, binding.route, snapshot) || lists(dns, hostname))
 }
 
@@ -40,19 +41,18 @@ pub(crate) fn outside_zones(binding: &Binding<'_>, snapshot: &Snapshot) -> Vec<F
 }
 
 fn outside_zone(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapshot) -> Option<Finding> {
-        let mut discovering = concerned(binding, hostname, snapshot)
-            .filter(|(_, dns)| discovers(dns, binding.route, snapshot))
-            .peekable();
-        let (first, _) = *discovering.peek()?;
-        // The zones of one that is invalid may well hold the name once it is repaired.
-        let may_hold = |dns| Publication::new(dns, None).map_or(true, |it| zone_of(&it.zones, hostname).is_some());
-        if discovering.any(|(_, dns)| may_hold(dns)) || snapshot.all_dns().any(|(_, dns)| lists(dns, hostname)) {
-            return None;
-        }
-        let problem =
-            format!("{hostname} is in no zone of a CloudflareDNS that discovers this route, so it gets no record");
-        let fix = format!("correct the name, or add its zone to CloudflareDNS {first}");
-        Some(Finding::new(Rule::RouteOutsideZones, binding.route.hostnames_field(), problem, fix))
+    let mut discovering =
+        concerned(binding, hostname, snapshot).filter(|(_, dns)| discovers(dns, binding.route, snapshot)).peekable();
+    let (first, _) = *discovering.peek()?;
+    // The zones of one that is invalid may well hold the name once it is repaired.
+    let may_hold = |dns| Publication::new(dns, None).map_or(true, |it| zone_of(&it.zones, hostname).is_some());
+    if discovering.any(|(_, dns)| may_hold(dns)) || snapshot.all_dns().any(|(_, dns)| lists(dns, hostname)) {
+        return None;
+    }
+    let problem =
+        format!("{hostname} is in no zone of a CloudflareDNS that discovers this route, so it gets no record");
+    let fix = format!("correct the name, or add its zone to CloudflareDNS {first}");
+    Some(Finding::new(Rule::RouteOutsideZones, binding.route.hostnames_field(), problem, fix))
 }
 
 /// The objects whose records point at a tunnel that has accepted the hostname, or at no tunnel.

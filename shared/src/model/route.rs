@@ -89,7 +89,7 @@ impl Parent {
         Self { reference, target }
     }
 
-    pub(crate) fn selects(&self, listener: &Listener) -> bool {
+    pub fn selects(&self, listener: &Listener) -> bool {
         let ParentRef { section_name, port, .. } = &self.reference;
         section_name.as_ref().is_none_or(|name| *name == listener.name) && port.is_none_or(|port| port == listener.port)
     }

@@ -77,6 +77,12 @@ pub fn service() -> Manifest {
     with_spec("v1", "Service", "web", json!({"selector": {"app": "web"}, "ports": [{"name": "http", "port": 80}]}))
 }
 
+/// One ready endpoint of [`service`], which no controller makes here.
+pub fn endpoints() -> Manifest {
+    let endpoints = json!({"addressType": "IPv4", "ports": [{"name": "http", "port": 80}], "endpoints": [{"addresses": ["10.244.9.9"]}]});
+    object("discovery.k8s.io/v1", "EndpointSlice", "web").label("kubernetes.io/service-name", "web").merge(endpoints)
+}
+
 pub fn route() -> Manifest {
     route_for("web", "app.example.com")
 }

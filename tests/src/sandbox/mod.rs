@@ -28,6 +28,7 @@ mod manifest;
 mod objects;
 mod output;
 mod pki;
+mod plugin;
 mod port;
 mod process;
 mod relay;

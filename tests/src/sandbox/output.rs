@@ -15,6 +15,8 @@ use super::OrPanic;
 #[must_use = "call `ok()` or `refused()`, or a failure goes unnoticed"]
 pub struct Output {
     pub success: bool,
+    /// None if a signal ended it.
+    pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
     /// The API server's warnings as kubectl printed them, without the `Warning: ` prefix.
@@ -38,6 +40,7 @@ impl Output {
         let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
         Ok(Self {
             success: output.status.success(),
+            code: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
             warnings: stderr.lines().filter_map(|line| line.strip_prefix("Warning: ")).map(str::to_owned).collect(),
             stderr,

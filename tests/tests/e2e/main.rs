@@ -14,6 +14,7 @@ mod inspect;
 mod limits;
 mod monitoring;
 mod planes;
+mod plugin;
 mod takeover;
 mod tunnel;
 mod users;

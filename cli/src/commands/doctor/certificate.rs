@@ -32,7 +32,8 @@ pub fn check(chain: &[u8], key: &[u8], authorities: &[u8], name: &str, now: Time
     if !ServerName::try_from(name).is_ok_and(|name| verify_server_name(&leaf, &name).is_ok()) {
         return Outcome::failed(format!("the certificate is not for {name}")).or_fix("issue one with that DNS name");
     }
-    if !PrivateKeyDer::from_pem_slice(key).is_ok_and(|key| CertifiedKey::from_der(chain.clone(), key, provider).is_ok()) {
+    if !PrivateKeyDer::from_pem_slice(key).is_ok_and(|key| CertifiedKey::from_der(chain.clone(), key, provider).is_ok())
+    {
         return Outcome::failed("tls.key is not the key of the certificate").or_fix("store the two as a pair");
     }
     let mut roots = RootCertStore::empty();
@@ -42,10 +43,10 @@ pub fn check(chain: &[u8], key: &[u8], authorities: &[u8], name: &str, now: Time
     // The API server also takes a certificate that is itself in the bundle.
     let is_listed = CertificateDer::pem_slice_iter(authorities).flatten().any(|listed| chain.first() == Some(&listed));
     match verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, time, algorithms) {
-        Err(error) if !is_listed => {
-            Outcome::failed(format!("the caBundle of the webhook's configuration does not vouch for the certificate ({error})"))
-                .or_fix("check that cert-manager's cainjector runs, or set webhook.tls.caBundle to the CA that signed it")
-        }
+        Err(error) if !is_listed => Outcome::failed(format!(
+            "the caBundle of the webhook's configuration does not vouch for the certificate ({error})"
+        ))
+        .or_fix("check that cert-manager's cainjector runs, or set webhook.tls.caBundle to the CA that signed it"),
         _ if end.duration_since(now).as_hours() < WARN_DAYS * 24 => {
             Outcome::warning(format!("the certificate expires soon, at {end}")).or_fix(RENEW)
         }
@@ -68,7 +69,8 @@ mod tests {
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
         });
-        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new(["hook.svc".to_owned()]).unwrap());
+        let (key, mut params) =
+            (KeyPair::generate().unwrap(), CertificateParams::new(["hook.svc".to_owned()]).unwrap());
         params.not_after = rcgen::date_time_ymd(2030, 6, 1);
         let (chain, key) = (params.signed_by(&key, &ours).unwrap().pem(), key.serialize_pem());
         let (ours, other, stranger) = (ours.pem(), other.pem(), KeyPair::generate().unwrap().serialize_pem());

@@ -30,7 +30,9 @@ pub async fn check(cluster: &Cluster) -> Vec<Outcome> {
             true => Some(Outcome::failed(format!("the cluster does not serve {kind}")).or_fix(INSTALL)),
             false => match definition(cluster, *kind).await {
                 Ok(installed) => wanted.and_then(|wanted| compare(&installed, wanted, if_lacking)),
-                Err(why) => Some(Outcome::unknown(format!("flaregate's kinds are served; their fields were not compared: {why}"))),
+                Err(why) => Some(Outcome::unknown(format!(
+                    "flaregate's kinds are served; their fields were not compared: {why}"
+                ))),
             },
         };
         faults.extend(fault);
@@ -49,7 +51,8 @@ async fn definition(cluster: &Cluster, kind: Kind) -> Result<CustomResourceDefin
 
 async fn gateway_api(cluster: &Cluster) -> Outcome {
     let absent = |is_optional: bool| {
-        let kinds = cluster.listing.absent.iter().filter(|it| it.group() == GATEWAY_GROUP && it.is_optional() == is_optional);
+        let kinds =
+            cluster.listing.absent.iter().filter(|it| it.group() == GATEWAY_GROUP && it.is_optional() == is_optional);
         Vec::from_iter(kinds.map(|kind| kind.name())).join(", ")
     };
     let (required, optional) = (absent(false), absent(true));
@@ -57,7 +60,8 @@ async fn gateway_api(cluster: &Cluster) -> Outcome {
         let outcome = Outcome::failed(format!("Gateway API is not installed: the cluster does not serve {required}"));
         return outcome.or_fix(format!("kubectl apply --server-side -f {GATEWAY_API}"));
     }
-    let version = definition(cluster, Kind::Gateway).await.ok().and_then(|crd| crd.annotations().get(BUNDLE_VERSION).cloned());
+    let version =
+        definition(cluster, Kind::Gateway).await.ok().and_then(|crd| crd.annotations().get(BUNDLE_VERSION).cloned());
     let version = version.map(|version| format!(" {version}")).unwrap_or_default();
     let without = if optional.is_empty() { optional } else { format!(", without the optional {optional}") };
     Outcome::ok(format!("Gateway API{version} is installed{without}"))
@@ -101,7 +105,8 @@ mod tests {
 
     #[test]
     fn a_crd_may_have_more_fields_than_ours_and_no_fewer() {
-        let ours = flaregate_shared::api::crds().into_iter().find(|crd| crd.spec.names.kind == "CloudflareDNS").unwrap();
+        let ours =
+            flaregate_shared::api::crds().into_iter().find(|crd| crd.spec.names.kind == "CloudflareDNS").unwrap();
         let mut older = json!(ours);
         let zone = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/zones/items/properties";
         older.pointer_mut(zone).unwrap().as_object_mut().unwrap().remove("id").unwrap();

@@ -25,7 +25,8 @@ struct Check<'a> {
 
 pub async fn run(cluster: &Cluster, progress: &Progress, style: Style) -> Report {
     progress.show("Checking the CRDs, the operator and the webhook");
-    let (crds, operator, webhook) = tokio::join!(crds::check(cluster), operator::check(cluster), webhook::check(cluster));
+    let (crds, operator, webhook) =
+        tokio::join!(crds::check(cluster), operator::check(cluster), webhook::check(cluster));
 
     progress.show("Asking Cloudflare");
     let mut not_looked_at = cluster.not_looked_at();
@@ -60,7 +61,8 @@ pub async fn run(cluster: &Cluster, progress: &Progress, style: Style) -> Report
         .map(|state| all().filter(|(_, outcome)| outcome.state == state).count());
     let state = all().map(|(_, outcome)| outcome.state).max().unwrap_or(State::Ok);
     let skipped = if unknown == 0 { String::new() } else { format!(", {unknown} could not be made") };
-    let summary = format!("{} passed, {failed} failed, {}{skipped}.", count(passed, "check"), count(warnings, "warning"));
+    let summary =
+        format!("{} passed, {failed} failed, {}{skipped}.", count(passed, "check"), count(warnings, "warning"));
     let checks = all().map(|(title, outcome)| Check { topic: title.to_lowercase(), outcome });
     Report {
         text: format!("{text}\n{}\n", style.paint(state, &summary)),
@@ -75,6 +77,7 @@ fn objects(cluster: &Cluster) -> Vec<Outcome> {
     let kinds = [Kind::Tunnel, Kind::Dns, Kind::AccessPolicy, Kind::AccessApplication];
     let all = Vec::from_iter(kinds.into_iter().flat_map(|kind| cluster.listing.snapshot.all(kind)));
     let faults = Vec::from_iter(all.iter().filter_map(|(_, object)| unready(object)));
-    let ready = (!all.is_empty() && faults.is_empty()).then(|| format!("every object of cfgate.io is Ready ({})", all.len()));
+    let ready =
+        (!all.is_empty() && faults.is_empty()).then(|| format!("every object of cfgate.io is Ready ({})", all.len()));
     faults.into_iter().chain(ready.map(Outcome::ok)).collect()
 }

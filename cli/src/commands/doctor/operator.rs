@@ -25,8 +25,10 @@ pub async fn check(cluster: &Cluster) -> Vec<Outcome> {
         (None, false) => Outcome::unknown("you may not list the operator's Deployment"),
     }];
     outcomes.extend(other_version(cluster).map(|version| {
-        Outcome::warning(format!("the operator is version {version} and this plugin {VERSION}, so their verdicts may differ"))
-            .or_fix("install the plugin of the operator's release")
+        Outcome::warning(format!(
+            "the operator is version {version} and this plugin {VERSION}, so their verdicts may differ"
+        ))
+        .or_fix("install the plugin of the operator's release")
     }));
     outcomes.push(match installation.deployment.is_some() && !installation.flags.leader_elect {
         true => Outcome::ok("it runs without leader election"),

@@ -28,22 +28,24 @@ pub async fn check(cluster: &Cluster) -> Vec<Outcome> {
     match (registrations(cluster).await, deployment) {
         (Ok(calls), deployment) if calls.is_empty() => {
             let found = "no webhook is registered, so mistakes show in a status and not at kubectl apply";
-            let outcome = if matches!(deployment, Ok(Some(_))) { Outcome::failed(found) } else { Outcome::warning(found) };
+            let outcome =
+                if matches!(deployment, Ok(Some(_))) { Outcome::failed(found) } else { Outcome::warning(found) };
             return vec![outcome.or_fix("upgrade the chart with webhook.enabled=true")];
         }
-        (Ok(_), Ok(None)) => outcomes.push(
-            Outcome::failed("a webhook is registered, but no Deployment runs it")
-                .or_fix("upgrade the chart, or delete its ValidatingWebhookConfiguration and MutatingWebhookConfiguration"),
-        ),
+        (Ok(_), Ok(None)) => {
+            outcomes.push(Outcome::failed("a webhook is registered, but no Deployment runs it").or_fix(
+                "upgrade the chart, or delete its ValidatingWebhookConfiguration and MutatingWebhookConfiguration",
+            ))
+        }
         (Ok(calls), Ok(Some(deployment))) => {
             outcomes.push(operator::replicas(&deployment));
             outcomes.extend(certificates(cluster, &deployment, &calls).await);
         }
         (Err(error), deployment) => {
             outcomes.extend(deployment.ok().flatten().as_ref().map(operator::replicas));
-            outcomes.push(Outcome::unknown(error).about("its registration and certificate"));
+            outcomes.push(Outcome::unknown(error.cause).about("its registration and certificate"));
         }
-        (_, Err(error)) => outcomes.push(Outcome::unknown(error).about("its pods and certificate")),
+        (_, Err(error)) => outcomes.push(Outcome::unknown(error.cause).about("its pods and certificate")),
     }
     outcomes.push(probe(cluster).await);
     outcomes
@@ -56,11 +58,14 @@ async fn registrations(cluster: &Cluster) -> Result<Vec<WebhookClientConfig>, fl
     let validating = validating.flat_map(|it| it.webhooks).flatten().map(|hook| (hook.name, hook.client_config));
     let mutating = mutating.flat_map(|it| it.webhooks).flatten().map(|hook| (hook.name, hook.client_config));
     let ours = validating.chain(mutating).filter(|(name, _)| name.ends_with(NAME_SUFFIX)).map(|(_, call)| call);
-    Ok(ours.filter(|call| call.service.as_ref().is_some_and(|it| it.namespace == cluster.installation.namespace)).collect())
+    Ok(ours
+        .filter(|call| call.service.as_ref().is_some_and(|it| it.namespace == cluster.installation.namespace))
+        .collect())
 }
 
 async fn certificates(cluster: &Cluster, deployment: &Deployment, calls: &[WebhookClientConfig]) -> Vec<Outcome> {
-    let volumes = deployment.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| pod.volumes.iter().flatten());
+    let volumes =
+        deployment.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| pod.volumes.iter().flatten());
     let name = volumes.filter(|volume| volume.name == "tls").find_map(|it| it.secret.as_ref()?.secret_name.as_ref());
     let Some(key) = name.map(|name| Key::of(&deployment.metadata).resolve(None, name)) else {
         return vec![Outcome::unknown("its certificate does not come from a Secret in the volume tls")];
@@ -69,7 +74,9 @@ async fn certificates(cluster: &Cluster, deployment: &Deployment, calls: &[Webho
         Ok(Some(secret)) => secret,
         Ok(None) => {
             let fix = "check that cert-manager runs, or create the Secret that webhook.tls.existingSecret names";
-            return vec![Outcome::failed(format!("Secret {key}, which is to hold the certificate, does not exist")).or_fix(fix)];
+            return vec![
+                Outcome::failed(format!("Secret {key}, which is to hold the certificate, does not exist")).or_fix(fix),
+            ];
         }
         Err(error) => return vec![Outcome::unknown(error).about("its certificate")],
     };
@@ -100,10 +107,10 @@ async fn probe(cluster: &Cluster) -> Outcome {
         Err(kube::Error::Api(status)) if status.message.contains(&format!("{NAME_SUFFIX}\" denied")) => {
             Outcome::ok("the API server reaches it: it refused a dry run of a faulty object")
         }
-        Err(kube::Error::Api(status)) if status.message.contains(&format!("{NAME_SUFFIX}\": ")) => {
-            Outcome::failed(format!("the API server cannot call it: {}", status.message))
-                .or_fix("mend what fails above; if nothing does, let the API server reach the webhook's pods on their port")
-        }
+        Err(kube::Error::Api(status)) if status.message.contains(&format!("{NAME_SUFFIX}\": ")) => Outcome::failed(
+            format!("the API server cannot call it: {}", status.message),
+        )
+        .or_fix("mend what fails above; if nothing does, let the API server reach the webhook's pods on their port"),
         Err(kube::Error::Api(status)) if status.code == 403 => {
             Outcome::unknown(format!("whether the API server reaches it, as you may not make {attempt}"))
         }

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use flaregate_tests::sandbox::edge_programs;
+use flaregate_tests::sandbox::{binary, edge_programs};
 
 use crate::demo::Demo;
 
@@ -52,10 +52,15 @@ async fn run(command: Command) -> Result<()> {
 
 async fn stay_up(demo: &mut Demo) -> Result<()> {
     let sandbox = &demo.sandbox;
+    sandbox.store_webhook_certificate().await;
+    let plugin = binary("kubectl-flaregate")?;
     demo::heading("The sandbox is up until you press Ctrl-C. In another terminal:");
     println!("export KUBECONFIG={}", sandbox.kubeconfig().display());
-    if let Some(tools) = sandbox.tools().kubectl.parent() {
-        println!("export PATH={}:$PATH", tools.display());
+    if let Some((tools, built)) = sandbox.tools().kubectl.parent().zip(plugin.parent()) {
+        println!("export PATH={}:{}:$PATH", tools.display(), built.display());
+    }
+    for command in ["status -A", "explain https://shop.example.com/api/items", "doctor"] {
+        println!("kubectl flaregate {command} --cloudflare-api-url {}", sandbox.cloudflare_url());
     }
     println!("kubectl get cloudflaretunnels,cloudflarednses,gateways,httproutes --all-namespaces");
     println!("tail -f {} {}", sandbox.operator().log_file().display(), sandbox.webhook().log_file().display());
@@ -63,6 +68,7 @@ async fn stay_up(demo: &mut Demo) -> Result<()> {
         println!("curl --header 'Host: shop.example.com' http://{}/api/items", traffic.edge.address());
         println!("\nEach tunnel gets one real cloudflared, and each Service an origin that describes the request.");
     }
+    println!("The stand-in for Cloudflare's API is at {}.", sandbox.cloudflare_url());
     println!("Deployments are only reported as ready. Changes at Cloudflare are printed below.");
     tokio::select! {
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 const TUNNEL: &str = "/accounts/{account_id}/cfd_tunnel/{tunnel_id}";
 const CONNECTIONS: &str = "/accounts/{account_id}/cfd_tunnel/{tunnel_id}/connections";
+const RECORDS: &str = "/zones/{zone_id}/dns_records";
 
 pub fn apply(document: &mut Value) {
     let nullable = json!({"nullable": true});
@@ -49,6 +50,14 @@ pub fn apply(document: &mut Value) {
     if connections["get"].is_null() {
         connections["get"] = connections["delete"].clone();
         connections["get"]["responses"]["200"] = json!({"content": {"application/json": {"schema": {}}}});
+    }
+
+    // Likewise the count of a zone's records.
+    let mut counting = document["paths"][RECORDS]["get"].clone();
+    let usage = &mut document["paths"][format!("{RECORDS}/usage")];
+    if usage["get"].is_null() {
+        counting["responses"]["200"] = json!({"content": {"application/json": {"schema": {}}}});
+        usage["get"] = counting;
     }
 }
 
