@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use flaregate_operator::inspect::State;
 use flaregate_shared::Settings;
 use flaregate_webhook::check::{self, Check};
@@ -48,7 +48,10 @@ pub fn run(args: Args, connection: &Connection, format: Format, style: Style) ->
     };
     let namespace = connection.namespace.clone().unwrap_or_else(|| "default".to_owned());
     let check = Check { paths: args.paths, previous: args.previous, context: args.with, namespace, output };
-    let report = check.report(args.settings, args.policy_file.as_deref())?;
+    let report = check.report(args.settings, args.policy_file.as_deref()).map_err(|error| {
+        // The library knows that flag by the webhook's name for it.
+        error.to_string().strip_prefix("--context ").map_or(error, |fault| anyhow!("--with {fault}"))
+    })?;
     let state = match (report.refusals(), report.is_spotless()) {
         (0, true) => State::Ok,
         (0, false) => State::Warning,

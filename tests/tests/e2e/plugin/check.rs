@@ -35,10 +35,8 @@ async fn check_judges_files_and_annotates_a_pull_request() {
 
     assert!(check(&["-"], &fixture::standard().yaml()).await.ok().stdout.ends_with("0 errors, 0 warnings\n"));
     let text = check(&["route.yaml", "--with", "platform.yaml"], "").await;
-    println!("{}", text.stdout);
     assert!(text.code == Some(1) && text.stdout.starts_with("route.yaml:6: error: HTTPRoute default/web: "), "{text}");
     let github = check(&["./route.yaml", "--with", "platform.yaml", "-o", "github"], "").await;
-    println!("{}", github.stdout);
     assert!(
         github.code == Some(1) && github.stdout.starts_with("::error file=route.yaml,line=6,title=flaregate::"),
         "{github}"
@@ -55,6 +53,8 @@ async fn check_judges_files_and_annotates_a_pull_request() {
         let output = check(args, "").await;
         assert!(output.code == Some(2) && output.stderr.contains(words), "{output}");
     }
+    let unusable = check(&["route.yaml", "--with", "-"], &fixture::tunnel().set("/spec", 7).yaml()).await;
+    assert!(unusable.code == Some(2) && unusable.stderr.starts_with("error: --with "), "{unusable}");
     let output = offline(&plugin, folder.path(), &["status"], "").await;
     assert!(output.code == Some(2) && output.stderr.contains("no cluster to look at"), "{output}");
 }

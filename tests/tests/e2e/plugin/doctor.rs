@@ -108,7 +108,7 @@ async fn faults_in_the_cluster_are_found() {
         "✗ no operator leads",
         "✗ the API server cannot call it",
     ];
-    println!("{}", says(&sandbox, "doctor", 1, &faults).await);
+    says(&sandbox, "doctor", 1, &faults).await;
     says(&sandbox, "status", 2, &["does not serve GatewayConfig. Run: kubectl flaregate doctor"]).await;
     assert_eq!(sandbox.list("CloudflareTunnel").await.len(), 1);
 

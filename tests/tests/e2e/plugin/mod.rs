@@ -25,8 +25,6 @@ async fn transcript(sandbox: &Sandbox, commands: &[&str]) -> String {
         let Output { stdout, stderr, code, .. } = run(sandbox, command).await;
         text += &format!("$ kubectl flaregate {command}\n{stdout}{stderr}[exit {}]\n\n", code.unwrap());
     }
-    // For whoever wants to see the output as it is.
-    println!("{text}");
     steady(&text)
 }
 

@@ -16,7 +16,6 @@ async fn plan_is_the_operators_own_and_writes_nothing() {
 
     let blog = route("blog").merge(json!({"metadata": {"namespace": null}})).yaml();
     let planned = sandbox.plugin_with(&["plan", "-f", "-"], &blog).await;
-    println!("{}", planned.stdout);
     assert!(planned.ok().stdout.contains("+ blog.example.com -> http://web.default.svc.cluster.local:80"), "{planned}");
     assert!(planned.stdout.ends_with("2 to create, 1 to change, 0 to delete.\n"), "{planned}");
     let file = sandbox.write_file("blog.yaml", &blog);
