@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flaregate_operator::control::leader::LEASE_NAME;
-use flaregate_operator::inspect::Outcome;
+use flaregate_operator::inspect::{Outcome, State};
 use flaregate_shared::Key;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -19,8 +19,13 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
 pub async fn check(cluster: &Cluster) -> Vec<Outcome> {
     let installation = &cluster.installation;
+    let leadership = match installation.deployment.is_some() && !installation.flags.leader_elect {
+        true => Outcome::ok("it runs without leader election"),
+        false => leader(cluster).await,
+    };
     let mut outcomes = vec![match (&installation.deployment, installation.is_visible) {
         (Some(deployment), _) => replicas(deployment),
+        (None, true) if leadership.state == State::Ok => Outcome::warning("the operator runs, but not in a Deployment"),
         (None, true) => Outcome::failed("no Deployment runs the operator").or_fix("install the chart"),
         (None, false) => Outcome::unknown("you may not list the operator's Deployment"),
     }];
@@ -30,10 +35,7 @@ pub async fn check(cluster: &Cluster) -> Vec<Outcome> {
         ))
         .or_fix("install the plugin of the operator's release")
     }));
-    outcomes.push(match installation.deployment.is_some() && !installation.flags.leader_elect {
-        true => Outcome::ok("it runs without leader election"),
-        false => leader(cluster).await,
-    });
+    outcomes.push(leadership);
     outcomes
 }
 

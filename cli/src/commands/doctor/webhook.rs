@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use flaregate_operator::control::secrets::value;
-use flaregate_operator::inspect::Outcome;
+use flaregate_operator::inspect::{Outcome, State};
 use flaregate_shared::{ApiGroup, Key, Kind};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
@@ -24,13 +24,16 @@ const PROGRAM: &str = "flaregate-webhook";
 pub async fn check(cluster: &Cluster) -> Vec<Outcome> {
     let deployments = cluster.reader().list::<Deployment>(&cluster.installation.namespace, LABEL).await;
     let deployment = deployments.map(|all| all.into_iter().find(|it| container_of(it, PROGRAM).is_some()));
-    let mut outcomes = Vec::new();
+    let (mut outcomes, probed) = (Vec::new(), probe(cluster).await);
     match (registrations(cluster).await, deployment) {
         (Ok(calls), deployment) if calls.is_empty() => {
             let found = "no webhook is registered, so mistakes show in a status and not at kubectl apply";
             let outcome =
                 if matches!(deployment, Ok(Some(_))) { Outcome::failed(found) } else { Outcome::warning(found) };
             return vec![outcome.or_fix("upgrade the chart with webhook.enabled=true")];
+        }
+        (Ok(_), Ok(None)) if probed.state == State::Ok => {
+            outcomes.push(Outcome::unknown("its certificate, as it does not run in a Deployment"));
         }
         (Ok(_), Ok(None)) => {
             outcomes.push(Outcome::failed("a webhook is registered, but no Deployment runs it").or_fix(
@@ -47,7 +50,7 @@ pub async fn check(cluster: &Cluster) -> Vec<Outcome> {
         }
         (_, Err(error)) => outcomes.push(Outcome::unknown(error.cause).about("its pods and certificate")),
     }
-    outcomes.push(probe(cluster).await);
+    outcomes.push(probed);
     outcomes
 }
 

@@ -31,6 +31,8 @@ pub async fn pages_add_up_to_the_whole_zone(scratch: &Scratch) -> Result<()> {
         let missing = created.iter().find(|new| !listed.iter().any(|found: &DnsRecord| found.id == new.id));
         ensure!(missing.is_none(), "a list lacks {missing:?}");
     }
+    let (used, _) = scratch.api.record_usage(&scratch.zone_id).await?;
+    ensure!(used >= created.len(), "the zone's usage counts only {used} records");
     Ok(())
 }
 

@@ -67,6 +67,14 @@ async fn faults_at_cloudflare_are_found_with_reads_alone() {
     // With cfgate.io left to another controller, the webhook is probed with a kind of the other API.
     sandbox.upgrade(json!({"disabledApiGroup": "cfgate.io"})).await.ok();
     says(&sandbox, "doctor", 0, &["flaregate's 3 CRDs are served", "✓ the API server reaches it"]).await;
+
+    // Both may run outside the cluster.
+    sandbox.upgrade(json!({"disabledApiGroup": ""})).await.ok();
+    for deployment in [OPERATOR, "flaregate-system/flaregate-webhook"] {
+        sandbox.delete("Deployment", deployment).await;
+    }
+    let outside = ["! the operator runs, but not in a Deployment", "? its certificate, as it does not run in"];
+    says(&sandbox, "doctor", 1, &outside).await;
 }
 
 #[tokio::test]
