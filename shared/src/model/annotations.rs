@@ -74,6 +74,7 @@ annotations! {
     ADOPT_EXISTING = "adopt-existing" on OUR_KINDS;
     ADOPT_HOSTNAMES = "adopt-hostnames" on &[Kind::Dns];
     ADOPT_FROM = "adopt-from" on OUR_KINDS;
+    SHARED = "shared" on &[Kind::AccessPolicy];
     ALLOW_DEEP_SUBDOMAINS = "allow-deep-subdomains" on &[Kind::Dns];
     PAUSED = "paused" on PAUSABLE;
     DELETION_PROTECTION = "deletion-protection" on PROTECTABLE;

@@ -5,6 +5,7 @@ use crate::access::{Selector, is_email, selectors, token_lifetime};
 use crate::api::{AccessRule, CloudflareAccessPolicy, CloudflareAccessPolicySpec, Decision, given};
 use crate::credentials::Credentials;
 use crate::finding::{OrReport, quoted};
+use crate::model::annotations::SHARED;
 use crate::model::duration;
 use crate::{Finding, Key, Kind, Snapshot};
 
@@ -13,6 +14,7 @@ pub(super) fn check(policy: &CloudflareAccessPolicy, snapshot: &Snapshot, findin
         Credentials::of_ref((Kind::AccessPolicy, &Key::of(&policy.metadata)), &policy.spec.cloudflare_ref);
     account::check(&credentials, snapshot, findings);
     findings.extend(account::check_unchanged(&credentials, established_account(policy)));
+    findings.extend(SHARED.opted_in(&policy.metadata).err());
     check_rules(&policy.spec, findings);
     check_tokens(&policy.spec, findings);
     check_approvals(&policy.spec, findings);

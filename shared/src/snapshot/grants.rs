@@ -1,11 +1,12 @@
 //! Whether the ReferenceGrants of a snapshot allow a reference.
 
 use super::Snapshot;
+use crate::model::annotations::SHARED;
 use crate::model::labels::{is_namespace_name, is_object_name};
 use crate::{Finding, Kind, Reference, Rule, WantedGrant};
 
 impl Reference {
-    /// Passes if the reference is well formed, and stays in its namespace or has a grant.
+    /// Passes if the reference is well formed, and stays in its namespace, names a shared policy or has a grant.
     pub fn authorize(&self, snapshot: &Snapshot) -> Result<(), Finding> {
         let Self { field, from, from_namespace, to, target } = self;
         let local = *from_namespace == *target.namespace;
@@ -17,7 +18,9 @@ impl Reference {
                 "give name and namespace as kubectl shows them: lower-case letters, digits and hyphens",
             ));
         }
-        if local || snapshot.grants_in(&target.namespace).any(|grant| grant.permits(self)) {
+        let policy = snapshot.policy(target).filter(|_| *to == Kind::AccessPolicy);
+        let is_shared = policy.is_some_and(|policy| SHARED.opted_in(&policy.metadata) == Ok(true));
+        if local || is_shared || snapshot.grants_in(&target.namespace).any(|grant| grant.permits(self)) {
             return Ok(());
         }
         let problem = format!("no ReferenceGrant lets any {from} in namespace {from_namespace} use {to} {target}");
@@ -34,6 +37,23 @@ mod tests {
     use super::*;
     use crate::testing::{seeded, snapshot};
     use crate::{Key, Kind};
+
+    #[test]
+    fn only_a_policy_that_says_exactly_so_is_shared() {
+        let is_allowed = |value: &str, to| {
+            let policy = format!(
+                "{{apiVersion: cfgate.io/v1alpha1, kind: CloudflareAccessPolicy, \
+                 metadata: {{name: staff, namespace: edge, annotations: {{cfgate.io/shared: '{value}'}}}}, \
+                 spec: {{name: staff, cloudflareRef: {{name: staff}}, include: [{{everyone: true}}]}}}}"
+            );
+            let reference =
+                Reference::new("", (Kind::Ingress, &Key::new("team", "x")), (to, &Key::new("edge", "staff")));
+            reference.authorize(&snapshot(&policy)).is_ok()
+        };
+        assert!(is_allowed("true", Kind::AccessPolicy));
+        assert!(!is_allowed("true", Kind::Secret));
+        assert!(["false", "", "yes"].iter().all(|value| !is_allowed(value, Kind::AccessPolicy)));
+    }
 
     proptest! {
         #![proptest_config(seeded())]
