@@ -6,6 +6,7 @@ mod dns_triggers;
 mod plane_triggers;
 mod serve;
 mod triggers;
+mod uninstalled;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -27,6 +28,8 @@ pub async fn run(cli: &Cli) -> anyhow::Result<ExitCode> {
     match &cli.command {
         Some(Command::Plan(args)) => plan::run(listed(cli), args).await,
         Some(Command::Explain(args)) => explain::run(listed(cli).await?, &cli.planes, args).await,
+        Some(Command::RemoveQuickstart(args)) => {
+        }
         None => serve::run(cli).await.map(|()| ExitCode::SUCCESS),
     }
 }

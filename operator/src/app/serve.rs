@@ -21,7 +21,7 @@ use tokio_util::context::TokioContext;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use super::{Cli, controllers, notice};
+use super::{Cli, controllers, notice, uninstalled};
 use crate::base::Fence;
 use crate::cloudflare::HttpTransport;
 use crate::cluster::{AsServed, Cluster, Typed};
@@ -153,6 +153,7 @@ async fn lead(context: &Arc<Context>, mut election: Option<Candidacy>, stop: &Ca
         }
         context.controllers.activate(&context.cache.read());
         context.metrics.leading();
+        tokio::spawn(uninstalled::keep(context.clone()));
         let workers = workers::spawn(context, stop);
         info!(version = env!("CARGO_PKG_VERSION"), "controllers started");
         stop.cancelled().await;

@@ -10,6 +10,7 @@ use kube::{Api, Client};
 
 use super::discovery::served_version;
 use super::retry::status_of;
+use super::uninstalled;
 use crate::model::labels::is_namespace_name;
 use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};
 
@@ -36,7 +37,11 @@ impl Listing {
         for (kind, version) in with_crd.into_iter().zip(versions.context("asking the API server what it serves")?) {
             match version {
                 Some(version) => _ = listing.snapshot.versions.insert(*kind, version),
-                None => _ = listing.absent.insert(*kind),
+                None => {
+                    listing.absent.insert(*kind);
+                    let objects = uninstalled::load(client, listing.snapshot.settings(), *kind).await?;
+                    listing.insert(*kind, objects);
+                }
             }
         }
         let served = kinds.into_iter().filter(|kind| !listing.absent.contains(kind));
@@ -80,15 +85,19 @@ impl Listing {
                 (Some(_), Some(namespace)) => _ = self.restricted.entry(kind).or_default().insert(namespace),
                 _ => {}
             }
-            for DynamicObject { metadata, data, .. } in list.into_iter().flatten() {
-                let key = Key::of(&metadata);
-                match Object::from_parts(kind, metadata, &data) {
-                    Ok(object) => _ = self.snapshot.insert(object),
-                    Err(error) => self.undecodable.push((kind, key, error)),
-                }
-            }
+            self.insert(kind, list.unwrap_or_default());
         }
         Ok(())
+    }
+
+    fn insert(&mut self, kind: Kind, objects: Vec<DynamicObject>) {
+        for DynamicObject { metadata, data, .. } in objects {
+            let key = Key::of(&metadata);
+            match Object::from_parts(kind, metadata, &data) {
+                Ok(object) => _ = self.snapshot.insert(object),
+                Err(error) => self.undecodable.push((kind, key, error)),
+            }
+        }
     }
 
     fn named_namespaces(&self) -> BTreeSet<Arc<str>> {

@@ -4,12 +4,13 @@ mod config_maps;
 mod discovery;
 mod listing;
 mod retry;
+pub mod uninstalled;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt, stream};
 use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
 use kube::{Api, Client};
@@ -22,11 +23,14 @@ use self::discovery::{is_uninstalled, served_version};
 pub use self::listing::Listing;
 use self::retry::{Backoff, status_of};
 pub use self::retry::{client, events};
+use self::uninstalled::Uninstalled;
 use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};
 
 /// How often to look whether a kind has been installed.
 const ABSENT_KIND_POLL: Duration = Duration::from_secs(15);
 const REDISCOVERY_DELAY: Duration = Duration::from_secs(1);
+/// How long the API server may take to delete the objects of a deleted CRD.
+const LONGEST_UNINSTALL: Duration = Duration::from_secs(30);
 /// The most events that share one look at their CRD.
 const BATCH: usize = 64;
 
@@ -58,6 +62,7 @@ pub struct Cache {
     /// The last round in which each kind was listed whole.
     listed_in: watch::Sender<HashMap<Kind, Option<u64>>>,
     config_maps: Arc<config_maps::Named>,
+    uninstalled: watch::Sender<Uninstalled>,
 }
 
 impl Cache {
@@ -102,6 +107,10 @@ impl Cache {
         let _ = self.listed_in.subscribe().wait_for(|kinds| kinds.values().all(|round| *round >= wanted)).await;
     }
 
+    pub fn uninstalled(&self) -> watch::Receiver<Uninstalled> {
+        self.uninstalled.subscribe()
+    }
+
     /// Lists everything again. A watch that is backing off after an outage may be far behind, and nothing shows it.
     pub async fn relist(&self) {
         self.round.send_modify(|round| *round += 1);
@@ -124,7 +133,7 @@ impl Cache {
             return self.follow_config_maps(client, round, on_change).await;
         }
         loop {
-            self.discover(&client, kind, round).await;
+            self.discover(&client, kind, round, on_change).await;
             match self.watch_while_served(&client, kind, round, on_change).await {
                 Interruption::NotFound => tokio::time::sleep(REDISCOVERY_DELAY).await,
                 Interruption::Unavailable => self.go_on_without(kind, round).await,
@@ -133,7 +142,7 @@ impl Cache {
     }
 
     /// Returns once the cluster serves the kind.
-    async fn discover(&self, client: &Client, kind: Kind, round: u64) {
+    async fn discover(&self, client: &Client, kind: Kind, round: u64, on_change: &OnChange) {
         let mut backoff = Backoff::default();
         while kind.crd_name().is_some() {
             match served_version(client, kind).await {
@@ -141,9 +150,32 @@ impl Cache {
                     self.write().versions.insert(kind, version);
                     return;
                 }
-                Ok(None) => self.go_on_without(kind, round).await,
+                Ok(None) => match self.recall(client, kind, on_change).await {
+                    Ok(()) => self.go_on_without(kind, round).await,
+                    Err(error) => backoff.wait(kind.name(), status_of(&error), &error).await,
+                },
                 Err(error) => backoff.wait(kind.name(), status_of(&error), &error).await,
             }
+        }
+    }
+
+    /// Brings back what went with an absent kind's CRD before this process started.
+    async fn recall(&self, client: &Client, kind: Kind, on_change: &OnChange) -> kube::Result<()> {
+        if kind.is_optional() && self.listed_in.borrow().get(&kind) == Some(&None) {
+            let settings = self.read().settings().clone();
+            for object in uninstalled::load(client, &settings, kind).await? {
+                self.store(kind, object, client, on_change).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// The event of a deletion is the last sight of the whole object, of which the snapshot has only a part.
+    async fn note_uninstalled(&self, kind: Kind, deleted: impl Stream<Item = DynamicObject>) {
+        if kind.is_optional() {
+            let count = self.read().all(kind).count();
+            let objects: Vec<_> = deleted.take(count).take_until(tokio::time::sleep(LONGEST_UNINSTALL)).collect().await;
+            self.uninstalled.send_modify(|kinds| _ = kinds.insert(kind, Some(objects.into())));
         }
     }
 
@@ -152,9 +184,10 @@ impl Cache {
         let api = Api::<DynamicObject>::all_with(client.clone(), &self.read().resource(kind));
         let (mut batches, mut listed) = (events(kind.to_string(), api, None).ready_chunks(BATCH), None);
         while let Some(batch) = batches.next().await {
-            let mut is_checked = false;
-            for event in batch {
+            let (mut batch, mut is_checked) = (batch.into_iter(), false);
+            while let Some(event) = batch.next() {
                 let is_list_done = matches!(event, Ok(Event::InitDone));
+                let mut first_deleted = None;
                 let gone: Vec<Key> = match event {
                     Ok(Event::Init) => {
                         listed = Some(HashSet::new());
@@ -170,7 +203,7 @@ impl Cache {
                         let listed = listed.take().unwrap_or_default();
                         self.read().all(kind).map(|(key, _)| key).filter(|key| !listed.contains(key)).cloned().collect()
                     }
-                    Ok(Event::Delete(object)) => vec![Key::of(&object.metadata)],
+                    Ok(Event::Delete(object)) => vec![Key::of(&first_deleted.insert(object).metadata)],
                     Err(Some(404)) if kind.crd_name().is_some() => return Interruption::NotFound,
                     // Roles that were written by hand may leave it out, and nothing is deleted for want of one.
                     Err(Some(403)) if kind == Kind::ServiceImport && listed.is_some() => {
@@ -180,12 +213,22 @@ impl Cache {
                 };
                 if !gone.is_empty() && !std::mem::replace(&mut is_checked, true) && is_uninstalled(client, kind).await {
                     warn!(%kind, "the CRD has been deleted; its objects count as they were until it is back");
+                    let later = stream::iter(batch).chain(batches.flat_map(stream::iter));
+                    let later = later.filter_map(|event| {
+                        std::future::ready(if let Ok(Event::Delete(object)) = event { Some(object) } else { None })
+                    });
+                    if let Some(first) = first_deleted {
+                        self.note_uninstalled(kind, stream::iter([first]).chain(later)).await;
+                    }
                     return Interruption::Unavailable;
                 }
                 for key in gone {
                     self.remove(kind, key, on_change).await;
                 }
                 if is_list_done {
+                    if kind.is_optional() {
+                        self.uninstalled.send_modify(|kinds| _ = kinds.insert(kind, None));
+                    }
                     self.listed(kind, round);
                 }
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use flaregate_tests::sandbox::{Cluster, Manifest, Sandbox, consistently, eventually, fixture};
+use flaregate_tests::sandbox::{Cluster, Manifest, NAMESPACE, Sandbox, consistently, eventually, fixture};
 use serde_json::{Value, json};
 
 use crate::tunnel::{WEB, serves};
@@ -123,11 +123,20 @@ async fn nothing_is_deleted_with_a_crd() {
     };
     let tcp = uninstall(&sandbox, "tcproutes").await;
     consistently(Duration::from_secs(3), "Cloudflare to be left alone", is_untouched).await;
+    let record = format!("{NAMESPACE}/flaregate-uninstalled-tcproutes");
+    sandbox.wait_for("ConfigMap", &record, |it| it.to_string().contains("db.example.com")).await;
+    sandbox.operator().restart().await;
+    eventually("a new look at the zone", async || {
+        sandbox.cloudflare.calls().iter().any(|call| call.path.contains("dns_records")).then_some(()).context("none")
+    })
+    .await;
+    consistently(Duration::from_secs(3), "a restart to change nothing", is_untouched).await;
 
     // A CRD that is back says which objects there are.
     install_at(&sandbox, tcp, "v1").await;
     eventually("the zone to lose the TCP host", async || has_records(2).await).await;
     serves(&sandbox, "db.example.com/", "http_status:404").await;
+    sandbox.wait_until_gone("ConfigMap", &record).await;
 
     sandbox.cloudflare.clear_calls();
     uninstall(&sandbox, "httproutes").await;
