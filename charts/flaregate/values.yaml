@@ -1,3 +1,19 @@
+# With domain, accountId and secretName, the release also has a tunnel, DNS, a Gateway, a GatewayClass and an
+# IngressClass, all named cloudflare. Any namespace can then publish the domain and its subdomains.
+quickstart:
+  # An active zone of your account, such as example.com.
+  domain: ""
+  # The 32 digits after dash.cloudflare.com/ in the dashboard's address.
+  accountId: ""
+  # A Secret in the release's namespace, with your API token under the key CLOUDFLARE_API_TOKEN.
+  secretName: ""
+  # The tunnel's name at Cloudflare. Defaults to the domain, with hyphens for dots. Each cluster needs its own.
+  tunnelName: ""
+  # Who may log in. With either list, the release has the CloudflareAccessPolicy login, which every namespace may use.
+  login:
+    emails: []
+    emailDomains: []
+
 # Replaces the chart's name in labels and object names.
 nameOverride: ""
 # Replaces the prefix of every object name.
@@ -21,7 +37,7 @@ rbac:
   # Adds our kinds to the built-in roles view, edit and admin, as far as is safe for each.
   aggregate: true
 
-# One image holds all three binaries. None is published: build it from the Dockerfile and name it here.
+# One image holds the operator, the webhook and the proxy. A released chart names its release's image here.
 image:
   repository: localhost/flaregate
   # Defaults to the chart's appVersion.
@@ -89,7 +105,7 @@ controller:
 
 # The pods that the operator makes for the proxy. Its image and pull Secrets are the ones above.
 proxy:
-  # The cloudflared of the shared and the dedicated planes.
+  # The cloudflared of the quickstart's tunnel, and of the shared and the dedicated planes.
   connectorImage: docker.io/cloudflare/cloudflared:2026.8.2
   # Pods in the shared plane of each GatewayClassConfig.
   replicas: 2

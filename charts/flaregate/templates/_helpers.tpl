@@ -1,4 +1,4 @@
-{{/* Templates named flaregate.component.* take (dict "root" $ "component" "operator" or "webhook"). */}}
+{{/* Templates named flaregate.component.* take (dict "root" $ "component" NAME). */}}
 
 {{- define "flaregate.name" -}}
 {{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
@@ -56,7 +56,7 @@ app.kubernetes.io/component: {{ .component }}
 app.kubernetes.io/component: {{ .component }}
 {{- end }}
 
-{{/* Also takes "suffix" for the name, and "namespace" or "clusterScoped". */}}
+{{/* Also takes "suffix" for the name, "annotations", and "namespace" or "clusterScoped". */}}
 {{- define "flaregate.component.metadata" -}}
 name: {{ include "flaregate.component.name" . }}{{ with .suffix }}-{{ . }}{{ end }}
 {{- if not .clusterScoped }}
@@ -64,11 +64,15 @@ namespace: {{ .namespace | default (include "flaregate.namespace" .root) | quote
 {{- end }}
 labels:
   {{- include "flaregate.component.labels" . | nindent 2 }}
+{{- with .annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
 {{- define "flaregate.component.serviceAccountName" -}}
-{{- $values := ternary .root.Values .root.Values.webhook (eq .component "operator") }}
-{{- $values.serviceAccount.name | default (include "flaregate.component.name" .) }}
+{{- $chosen := dict "operator" .root.Values.serviceAccount.name "webhook" .root.Values.webhook.serviceAccount.name }}
+{{- get $chosen .component | default (include "flaregate.component.name" .) }}
 {{- end }}
 
 {{/* A role with "rules", bound to the component. It is a Role if "namespace" is given, and a ClusterRole if not. */}}

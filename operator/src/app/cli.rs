@@ -8,6 +8,7 @@ use flaregate_shared::runtime::{ProcessArgs, parse_duration};
 use flaregate_shared::snapshot::AccessChanges;
 use url::Url;
 
+use super::quickstart;
 use crate::control::Intervals;
 use crate::inspect::{explain, plan};
 
@@ -61,6 +62,8 @@ pub enum Command {
     Plan(plan::Args),
     /// Follow a request from its DNS record to its backend, and say where it stops
     Explain(explain::Args),
+    /// Delete the chart's quickstart objects, and wait until the operator has cleaned up after them
+    RemoveQuickstart(quickstart::Args),
 }
 
 impl Cli {

@@ -4,6 +4,7 @@ mod cli;
 mod controllers;
 mod dns_triggers;
 mod plane_triggers;
+mod quickstart;
 mod serve;
 mod triggers;
 mod uninstalled;
@@ -29,6 +30,7 @@ pub async fn run(cli: &Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Plan(args)) => plan::run(listed(cli), args).await,
         Some(Command::Explain(args)) => explain::run(listed(cli).await?, &cli.planes, args).await,
         Some(Command::RemoveQuickstart(args)) => {
+            quickstart::remove(cli.settings(), args).await.map(|()| ExitCode::SUCCESS)
         }
         None => serve::run(cli).await.map(|()| ExitCode::SUCCESS),
     }

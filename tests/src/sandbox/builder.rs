@@ -7,13 +7,16 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::release::service_host;
-use super::{ACCOUNT_ID, ACCOUNT_NAME, API_TOKEN, Cluster, Component, OrPanic, Port, Sandbox, ZONE};
+use super::{
+    ACCOUNT_ID, ACCOUNT_NAME, API_TOKEN, Cluster, Component, NAMESPACE, OrPanic, Port, Sandbox, ZONE, fixture,
+};
 use crate::cloudflare::{Account, Cloudflare, Plan, Token, Zone};
 
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Builder {
     values: Vec<Value>,
+    has_quickstart: bool,
     operator: Launch,
     webhook: Launch,
 }
@@ -29,6 +32,12 @@ impl Builder {
     pub fn values(mut self, values: Value) -> Self {
         self.values.push(values);
         self
+    }
+
+    /// The chart's quickstart for example.com, with its Secret and a login for that domain.
+    pub fn quickstart(mut self) -> Self {
+        self.has_quickstart = true;
+        self.values(fixture::quickstart())
     }
 
     /// `--name=value` or `--name`, in place of the chart's flag of that name.
@@ -78,6 +87,9 @@ impl Builder {
         let service = json!({"port": webhook_port.address().port()});
         self.values.insert(0, json!({"log": {"format": "text"}, "webhook": {"service": service, "tls": tls}}));
         cluster.helm_release("install", &self.values).await.into_result()?;
+        if self.has_quickstart {
+            cluster.apply(fixture::secret().namespace(NAMESPACE)).await.into_result()?;
+        }
 
         let operator = Component::new(&cluster, &cluster.deployment_of("operator").await?).await?;
         operator.set_flag(&format!("--cloudflare-api-url={}", cloudflare_server.url()));

@@ -203,3 +203,9 @@ fn object(api_version: &str, kind: &str, name: &str) -> Manifest {
 fn with_spec(api_version: &str, kind: &str, name: &str, spec: Value) -> Manifest {
     object(api_version, kind, name).merge(json!({"spec": spec}))
 }
+
+/// The chart values of the README's installation. They need [`secret`] in the release's namespace.
+pub fn quickstart() -> Value {
+    let login = json!({"emailDomains": [ZONE]});
+    json!({"quickstart": {"domain": ZONE, "accountId": ACCOUNT_ID, "secretName": "cloudflare", "login": login}})
+}

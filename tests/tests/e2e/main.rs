@@ -15,6 +15,7 @@ mod limits;
 mod monitoring;
 mod planes;
 mod plugin;
+mod quickstart;
 mod takeover;
 mod tunnel;
 mod users;

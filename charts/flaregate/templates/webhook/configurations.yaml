@@ -38,6 +38,14 @@ matchConditions:
   - name: not-finishing-a-deletion
     expression: >-
       request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp) || object.?spec != oldObject.?spec
+  {{- if include "flaregate.quickstart.enabled" .root }}
+  # Helm creates these while the webhook is still starting. The values' schema checks them, and so does the operator.
+  - name: not-creating-the-quickstart
+    expression: >-
+      request.operation != 'CREATE' || !(request.?name.orValue('') in ['cloudflare', 'login']) ||
+      !(request.?namespace.orValue('') in ['', '{{ $namespace }}']) ||
+      object.metadata.?labels[?'app.kubernetes.io/component'].orValue('') != 'quickstart'
+  {{- end }}
 {{- end }}
 
 {{- if .Values.webhook.enabled }}
