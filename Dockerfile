@@ -6,18 +6,15 @@
 ARG FILES=compiled
 
 FROM docker.io/library/rust:1.95-alpine AS build
-RUN apk add --no-cache ca-certificates musl-dev
+RUN apk add --no-cache ca-certificates make musl-dev
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target,sharing=locked \
-    cargo build --release --locked --package flaregate-operator --package flaregate-webhook --package flaregate-proxy \
-    && mkdir /dist \
-    && cp target/release/flaregate-operator target/release/flaregate-webhook target/release/flaregate-proxy \
-        /etc/ssl/certs/ca-certificates.crt /dist/
+    make dist
 
 FROM scratch AS compiled
-COPY --from=build /dist/ /
+COPY --from=build /src/dist/ /
 
 FROM scratch AS prebuilt
 COPY dist/ /

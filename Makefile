@@ -1,5 +1,6 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo sandbox test test-images load-images test-cluster conformance test-live lint check-cert-manager bench fuzz crds dist
+.PHONY: help build demo sandbox test test-images load-images test-cluster conformance test-live lint check-cert-manager bench fuzz crds
+.PHONY: dist bench-dist release-archives release-publish release-assets test-release test-upgrade
 
 HOST = $(shell rustc --print host-tuple)
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
@@ -10,6 +11,15 @@ STATIC = RUSTC_WORKSPACE_WRAPPER='$(CURDIR)/tests/images/static-rustc.sh'
 # As the sandbox runs it, so that both use the same compiled packages.
 GO = GOTOOLCHAIN=auto CGO_ENABLED=0 go
 GO_MODULES = tests/edge tests/conformance
+# A release is built for musl on Linux, such as x86_64-unknown-linux-musl.
+DIST_TARGET ?= $(HOST)
+DIST_BINARIES = kubectl-flaregate $(if $(findstring linux,$(DIST_TARGET)),flaregate-operator flaregate-webhook flaregate-proxy)
+# With an explicit --target, the flag spares the proc macros, which cannot be static. musl is static without it.
+DIST_BUILD = $(if $(findstring gnu,$(DIST_TARGET)),RUSTFLAGS='-C target-feature=+crt-static') \
+	cargo build --release --locked --target $(DIST_TARGET) --workspace --no-default-features
+export ASSETS ?= $(TARGET_DIR)/assets
+# The release from which test-upgrade starts.
+PREVIOUS ?= 5a655bc
 SANDBOX = cargo run --quiet --bin sandbox --
 
 help: ## List these targets
@@ -41,6 +51,14 @@ load-images:
 test-cluster: load-images ## Test the chart with real pods, in the current context, which DISPOSABLE_CONTEXT must name
 	$(STATIC) cargo test --workspace --test cluster -- --test-threads=1 --show-output
 
+test-upgrade: load-images ## Upgrade there from the commit PREVIOUS, under requests and applies
+	tests/images/previous.sh $(PREVIOUS)
+	$(LOAD_IMAGE) $(TARGET_DIR)/previous/flaregate.tar
+	PREVIOUS_CHART='$(abspath $(TARGET_DIR))/previous/source/charts/flaregate' $(STATIC) cargo test --workspace --test upgrade -- --show-output
+
+test-release: load-images ## Publish what release-archives packed to a registry on loopback, and install it there
+	$(STATIC) release/trial.sh
+
 conformance: export WITH_SUITE_BACKEND = yes
 conformance: load-images ## Run Gateway API's conformance suite there, and rewrite its report (needs Go)
 	SETUP='$(abspath $(TARGET_DIR))/debug/conformance-setup' tests/conformance/run.sh $(SUITE_FLAGS)
@@ -48,13 +66,14 @@ conformance: load-images ## Run Gateway API's conformance suite there, and rewri
 test-live: ## Check the client against Cloudflare, with the token, account and scratch zone of docs/contributing/testing.md
 	CLOUDFLARE_API_URL="$${CLOUDFLARE_API_URL:-https://api.cloudflare.com/client/v4}" cargo run --quiet --bin contract
 
-lint: ## Run rustfmt, clippy, gofmt, go vet, shellcheck, helm lint and the alert rules' tests
+lint: ## Run rustfmt, clippy, gofmt, go vet, shellcheck, actionlint, helm lint and the alert rules' tests
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- --deny warnings
-	cargo clippy --workspace --test cluster -- --deny warnings
+	cargo clippy --workspace --test cluster --test upgrade -- --deny warnings
 	@unformatted=$$(gofmt -l $(GO_MODULES)) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted" >&2; exit 1; }
 	for module in $(GO_MODULES); do $(GO) -C $$module vet -trimpath ./... || exit; done
-	shellcheck .ci/run certs/*.sh tests/*/*.sh
+	shellcheck .ci/run certs/*.sh release/*.sh tests/*/*.sh
+	actionlint
 	helm lint --strict charts/flaregate
 	promtool check rules charts/flaregate/monitoring/alerts.yaml
 	promtool test rules tests/alerts/*.yaml
@@ -72,10 +91,21 @@ fuzz: ## Fuzz the parsers, for three minutes each
 crds: ## Rewrite the generated files
 	UPDATE_GENERATED=1 cargo test --workspace --lib generated
 
-# With an explicit --target, the flag spares the proc macros, which cannot be static.
-dist: ## Put static binaries in dist/, for the Dockerfile's FILES=prebuilt (Linux only)
-	RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target $(HOST) \
-		--package flaregate-operator --package flaregate-webhook --package flaregate-proxy
+dist: ## Put the binaries for DIST_TARGET in dist/: on Linux all four, static, and on macOS the plugin
+	$(DIST_BUILD) $(addprefix --bin ,$(DIST_BINARIES))
 	mkdir -p dist
-	install -m 755 $(addprefix $(TARGET_DIR)/$(HOST)/release/flaregate-,operator webhook proxy) dist/
-	install -m 644 $(CA_ROOTS) dist/ca-certificates.crt
+	install -m 755 $(addprefix $(TARGET_DIR)/$(DIST_TARGET)/release/,$(DIST_BINARIES)) dist/
+	$(if $(findstring linux,$(DIST_TARGET)),install -m 644 $(CA_ROOTS) dist/ca-certificates.crt)
+
+bench-dist: dist ## Run the benchmarks, or those in BENCHMARKS, on those binaries
+	$(DIST_BUILD) --bin bench
+	$(TARGET_DIR)/$(DIST_TARGET)/release/bench $(BENCHMARKS)
+
+release-archives: dist ## Pack those binaries into the folder ASSETS
+	release/archives.sh $(DIST_TARGET)
+
+release-publish: ## Push the image and the chart to REGISTRY, such as ghcr.io/OWNER
+	release/publish.sh
+
+release-assets: ## Add plain manifests, the SBOM, Krew's manifest and checksums to ASSETS
+	release/assets.sh

@@ -3,32 +3,15 @@
 # With WITH_SUITE_BACKEND set, it also builds echo-basic.tar for the conformance suite.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-
-target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
-images=$target/images
-
-# build NAME DOCKERFILE TAG: turns the folder NAME into NAME.tar.
-build() {
-  local args=(--build-arg FILES=prebuilt --file "$2" --tag "$3" "$images/$1")
-  if docker info &>/dev/null; then
-    docker build --quiet "${args[@]}"
-    docker save --output "$images/$1.tar" "$3"
-  else
-    local buildah=(buildah --storage-driver vfs --root "$images/storage" --runroot "$images/run")
-    "${buildah[@]}" bud --quiet --pull-never --isolation chroot "${args[@]}"
-    "${buildah[@]}" push --quiet "$3" "docker-archive:$images/$1.tar:$3"
-  fi
-}
+# shellcheck source=tests/images/common.sh
+source tests/images/common.sh
 
 RUSTC_WORKSPACE_WRAPPER=$PWD/tests/images/static-rustc.sh cargo build --workspace
 programs=$("$target/debug/sandbox" edge-programs)
 
 rm -rf "$images"
-mkdir -p "$images"/{flaregate/dist,stand-in/certificate,cloudflared}
-for binary in "$target"/debug/flaregate-*; do
-  [[ $binary == *.d ]] || install -s "$binary" "$images/flaregate/dist/"
-done
-install -m 644 "${CA_ROOTS:-/etc/ssl/certs/ca-certificates.crt}" "$images/flaregate/dist/ca-certificates.crt"
+mkdir -p "$images"/{stand-in/certificate,cloudflared}
+gather_servers "$target/debug"
 install -s "$target/debug/stand-in" "$images/stand-in/"
 install "$programs/edge" "$images/stand-in/"
 "$programs/edge" certificate "$images/stand-in/certificate"

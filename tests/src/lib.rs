@@ -4,4 +4,5 @@ pub mod cloudflare;
 pub mod edge;
 pub mod pods;
 pub mod sandbox;
+#[cfg(feature = "simulation")]
 pub mod simulation;

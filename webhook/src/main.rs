@@ -3,6 +3,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use flaregate_webhook::cli::Cli;
 
+// musl's allocator, which the image would get, is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     Cli::parse().run()
 }

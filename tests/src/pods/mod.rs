@@ -11,11 +11,14 @@
 
 mod manifests;
 
+use std::cell::Cell;
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -23,7 +26,7 @@ pub use self::manifests::{namespace, origin, site};
 use crate::edge::Visitor;
 use crate::sandbox::{
     ACCOUNT_ID, API_TOKEN, Authority, Cluster, Forward, KeyAndCertificate, NAMESPACE, OrPanic, Output, RELEASE,
-    gateway_api_crds, repository,
+    fixture, gateway_api_crds, repository, text,
 };
 
 /// The product's image, whose tag is `test`.
@@ -68,7 +71,19 @@ impl Installation {
     }
 
     pub async fn with_values(values: Value) -> Self {
+        let installation = Self::attach(PREPARED.lock().await).await;
+        installation.install(values).await.ok();
+        installation
+    }
+
+    /// A cluster with Gateway API and the stand-ins, but with no release and none of our CRDs.
+    pub async fn empty() -> Self {
         let mut prepared = PREPARED.lock().await;
+        *prepared = false;
+        Self::attach(prepared).await
+    }
+
+    async fn attach(mut prepared: MutexGuard<'static, bool>) -> Self {
         let cluster = Cluster::disposable().await.or_panic();
         let has_cert_manager = cluster.find("CustomResourceDefinition", "certificates.cert-manager.io").await.is_some();
         if !*prepared {
@@ -77,19 +92,25 @@ impl Installation {
         }
         let forward = async |port| cluster.forward(STAND_IN_NAMESPACE, "service/cloudflare", port).await.or_panic();
         let (api, edge) = tokio::join!(forward(API_PORT), forward(HTTP_PORT));
-        let installation = Self { api, edge, cluster, has_cert_manager, _turn: prepared };
-        installation.install(values).await.ok();
-        installation
+        Self { api, edge, cluster, has_cert_manager, _turn: prepared }
     }
 
-    /// `helm upgrade --install --wait`, with `values` over those that this cluster needs.
+    /// `helm upgrade --install --wait`, with `values` over those that this cluster needs. The chart and the image are the
+    /// checkout's, unless `RELEASED_CHART` names a chart in a registry on loopback, which brings its own image.
     pub async fn install(&self, values: Value) -> Output {
+        match std::env::var("RELEASED_CHART") {
+            Ok(chart) => self.install_chart(&chart, None, values).await,
+            Err(_) => self.install_chart(&repository("charts/flaregate").to_string_lossy(), Some("test"), values).await,
+        }
+    }
+
+    /// The same for any chart. `tag` is that of a loaded image.
+    pub async fn install_chart(&self, chart: &str, tag: Option<&str>, values: Value) -> Output {
         let api = format!("--cloudflare-api-url=http://cloudflare.{STAND_IN_NAMESPACE}.svc:{API_PORT}/client/v4");
-        let mut merged = json!({
-            "image": {"repository": REPOSITORY, "tag": "test"},
-            "proxy": {"connectorImage": CLOUDFLARED_IMAGE},
-            "log": {"format": "text"},
-        });
+        let mut merged = json!({"proxy": {"connectorImage": CLOUDFLARED_IMAGE}, "log": {"format": "text"}});
+        if let Some(tag) = tag {
+            merged["image"] = json!({"repository": REPOSITORY, "tag": tag});
+        }
         if !self.has_cert_manager {
             merged["webhook"] = json!({"tls": {"existingSecret": WEBHOOK_SECRET, "caBundle": AUTHORITY.pem()}});
         }
@@ -97,9 +118,20 @@ impl Installation {
         // Last, so that no values can leave the operator with Cloudflare's real address.
         let extra = merged["controller"]["extraArgs"].as_array().cloned().unwrap_or_default();
         merged["controller"]["extraArgs"] = extra.into_iter().chain([api.into()]).collect();
-        let (chart, file) = (repository("charts/flaregate"), self.write_file("values.json", merged.to_string()));
-        let [chart, file] = [&chart, &file].map(|path| path.to_str().unwrap_or_default());
-        self.helm(&["upgrade", "--install", RELEASE, chart, "-n", NAMESPACE, "--values", file, "--wait"]).await
+        let file = format!("--values={}", self.write_file("values.json", merged.to_string()).display());
+        self.helm(&["upgrade", "--install", RELEASE, chart, "-n", NAMESPACE, &file, "--wait", "--plain-http"]).await
+    }
+
+    /// Runs `action` while objects are applied through both webhooks, and fails at the first apply that fails.
+    /// Returns how many there were.
+    pub async fn while_applying(&self, action: impl Future<Output = ()>) -> usize {
+        let api = self.api("CloudflareTunnel", "default");
+        let (options, tunnel) = (PatchParams::apply("test").dry_run(), Patch::Apply(fixture::tunnel_named("probe").0));
+        let apply = async || {
+            let applied = api.patch("probe", &options, &tunnel).await.or_panic();
+            assert!(applied.metadata.finalizers.is_some(), "the webhook was not asked");
+        };
+        repeat_during(apply, action).await
     }
 
     /// Sends requests to the edge, which follows the zone's records to a connector.
@@ -196,7 +228,8 @@ async fn prepare(cluster: &Cluster, has_cert_manager: bool) -> Result<()> {
 
 /// The stand-in forgets everything with its pod, so nothing is left that a finalizer would have to clean up.
 async fn remove_earlier_runs(cluster: &Cluster) -> Result<()> {
-    let uninstall = ["uninstall", RELEASE, "-n", NAMESPACE, "--ignore-not-found", "--cascade=foreground", "--wait"];
+    let uninstall =
+        ["uninstall", RELEASE, "-n", NAMESPACE, "--ignore-not-found", "--no-hooks", "--cascade=foreground", "--wait"];
     cluster.helm(&uninstall).await.into_result()?;
     for crd in cluster.list("CustomResourceDefinition").await {
         if crd["spec"]["group"] != "cfgate.io" {
@@ -209,6 +242,14 @@ async fn remove_earlier_runs(cluster: &Cluster) -> Result<()> {
             cluster.patch(kind, &format!("{namespace}/{name}"), json!({"metadata": {"finalizers": null}})).await;
         }
     }
+    for secret in cluster.list("Secret").await {
+        let [namespace, name] = ["namespace", "name"].map(|key| text(&secret["metadata"][key]));
+        if secret["metadata"]["finalizers"] == json!(["cfgate.io/credentials-in-use"]) {
+            cluster.patch("Secret", &format!("{namespace}/{name}"), json!({"metadata": {"finalizers": null}})).await;
+        }
+    }
+    let ours = format!("--selector=app.kubernetes.io/instance={RELEASE}");
+    cluster.kubectl(&["delete", "customresourcedefinitions", &ours]).await.into_result()?;
     cluster
         .kubectl(&["delete", "namespaces", "--selector", manifests::MARK, "--timeout=3m"])
         .await
@@ -226,4 +267,23 @@ async fn issue_certificate(cluster: &Cluster) -> Result<()> {
         "stringData": {"tls.crt": certificate, "tls.key": key},
     });
     cluster.apply(secret).await.into_result().map(drop)
+}
+
+/// Repeats `check` until `action` is done, and returns how often it ran.
+pub async fn repeat_during(check: impl AsyncFn(), action: impl Future<Output = ()>) -> usize {
+    let is_done = Cell::new(false);
+    let checks = async {
+        let mut count = 0;
+        while !is_done.get() {
+            check().await;
+            count += 1;
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        count
+    };
+    tokio::join!(checks, async {
+        action.await;
+        is_done.set(true);
+    })
+    .0
 }

@@ -1,6 +1,7 @@
 //! The chart with real pods. `make test-cluster` builds and loads the images, and runs these.
 #![expect(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
+mod quickstart;
 mod release;
 mod traffic;
 

@@ -1,6 +1,5 @@
 //! The life of the Helm release: install, upgrade, certificate renewal and uninstall.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +7,6 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flaregate_tests::pods::{self, Installation, WEBHOOK, WEBHOOK_SECRET};
 use flaregate_tests::sandbox::{NAMESPACE, RELEASE, eventually, eventually_within, fixture};
-use kube::api::{Patch, PatchParams};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore};
@@ -36,23 +34,6 @@ async fn settled(installation: &Installation, component: &str) -> Vec<String> {
         assert!(status["ready"] == true && status["restartCount"] == 0, "{status:#}");
     }
     pods.iter().map(|pod| name(pod).to_owned()).collect()
-}
-
-/// Runs `action` while objects are applied through both webhooks, and fails at the first apply that fails.
-async fn while_applying(installation: &Installation, action: impl Future<Output = ()>) {
-    let (api, is_done) = (installation.api("CloudflareTunnel", "default"), Cell::new(false));
-    let (options, tunnel) = (PatchParams::apply("test").dry_run(), Patch::Apply(fixture::tunnel_named("probe").0));
-    let applies = async {
-        while !is_done.get() {
-            let applied = api.patch("probe", &options, &tunnel).await.unwrap();
-            assert!(applied.metadata.finalizers.is_some(), "the webhook was not asked");
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    tokio::join!(applies, async {
-        action.await;
-        is_done.set(true);
-    });
 }
 
 fn certificates(base64: &Value) -> Vec<CertificateDer<'static>> {
@@ -112,12 +93,13 @@ async fn no_apply_fails_during_an_upgrade_and_the_new_leader_carries_on() {
     let installation = Installation::start().await;
     let url = publish(&installation, "upgraded").await;
     let old = [settled(&installation, "operator").await, settled(&installation, "webhook").await].concat();
-    while_applying(&installation, async {
-        installation.install(json!({"podAnnotations": {"upgraded": "yes"}})).await.ok();
-        let new = [settled(&installation, "operator").await, settled(&installation, "webhook").await].concat();
-        assert!(new.iter().all(|pod| !old.contains(pod)), "{old:?} became {new:?}");
-    })
-    .await;
+    installation
+        .while_applying(async {
+            installation.install(json!({"podAnnotations": {"upgraded": "yes"}})).await.ok();
+            let new = [settled(&installation, "operator").await, settled(&installation, "webhook").await].concat();
+            assert!(new.iter().all(|pod| !old.contains(pod)), "{old:?} became {new:?}");
+        })
+        .await;
 
     assert_eq!(installation.visitor().get(&url).await.unwrap()["name"], "web");
     installation.patch("HTTPRoute", "upgraded/web", json!({"spec": {"hostnames": ["renamed.example.com"]}})).await;
@@ -129,24 +111,29 @@ async fn a_renewed_certificate_is_served_with_no_restart_and_no_failed_apply() {
     let installation = Installation::start().await;
     println!("The certificate comes from {}.", if installation.has_cert_manager { "cert-manager" } else { "a Secret" });
     let pods = settled(&installation, "webhook").await;
-    while_applying(&installation, async {
-        if installation.has_cert_manager {
-            let ca = format!("{WEBHOOK}-ca");
-            renew(&installation, &ca, &ca).await;
-        }
-        let renewed = renew(&installation, WEBHOOK, WEBHOOK_SECRET).await;
-        for pod in &pods {
-            // Any change to a pod has the kubelet refresh its volumes now, and not within a minute or two.
-            let nudge = json!({"metadata": {"annotations": {"renewed": "yes"}}});
-            installation.patch("Pod", &format!("{NAMESPACE}/{pod}"), nudge).await;
-            eventually_within(Duration::from_secs(240), &format!("{pod} to serve the new certificate"), async || {
-                ensure!(served_certificate(&installation, pod).await? == renewed, "it serves the old one");
-                Ok(())
-            })
-            .await;
-        }
-    })
-    .await;
+    installation
+        .while_applying(async {
+            if installation.has_cert_manager {
+                let ca = format!("{WEBHOOK}-ca");
+                renew(&installation, &ca, &ca).await;
+            }
+            let renewed = renew(&installation, WEBHOOK, WEBHOOK_SECRET).await;
+            for pod in &pods {
+                // Any change to a pod has the kubelet refresh its volumes now, and not within a minute or two.
+                let nudge = json!({"metadata": {"annotations": {"renewed": "yes"}}});
+                installation.patch("Pod", &format!("{NAMESPACE}/{pod}"), nudge).await;
+                eventually_within(
+                    Duration::from_secs(240),
+                    &format!("{pod} to serve the new certificate"),
+                    async || {
+                        ensure!(served_certificate(&installation, pod).await? == renewed, "it serves the old one");
+                        Ok(())
+                    },
+                )
+                .await;
+            }
+        })
+        .await;
     assert_eq!(settled(&installation, "webhook").await, pods);
     if installation.has_cert_manager {
         let ca = stored_certificate(&installation, &format!("{WEBHOOK}-ca")).await;

@@ -19,6 +19,10 @@ use clap::{Parser, ValueEnum};
 
 use scorecard::Scorecard;
 
+// The servers' allocator, so that the baselines in this process are as quick as they can be.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Measures flaregate against its targets. Exits with 1 if a release build misses one.
 #[derive(Parser)]
 struct Cli {
