@@ -1,5 +1,5 @@
 # The webhook's certificate from cert-manager, kept apart from the Helm release so that an uninstall leaves it.
-# The names suit a release called flaregate in flaregate-system. docs/guides/install.md shows how to use it.
+# The names suit a release called flaregate in flaregate-system. docs/reference/chart.md shows how to use it.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

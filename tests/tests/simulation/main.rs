@@ -5,6 +5,7 @@ mod access;
 mod day_two;
 mod deletion;
 mod dns;
+mod permissions;
 mod pipeline;
 mod planes;
 mod private_networks;
