@@ -9,7 +9,9 @@ use flaregate_tests::sandbox::{Manifest, Output, Sandbox, binary, fixture, repos
 use regex::Regex;
 use serde_json::Value;
 
-fn files(folder: &str) -> BTreeSet<PathBuf> {
+use crate::guides::FOLLOWED;
+
+pub fn files(folder: &str) -> BTreeSet<PathBuf> {
     fs::read_dir(repository(folder)).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
@@ -21,16 +23,26 @@ fn pages() -> impl Iterator<Item = (PathBuf, String)> {
     [repository("README.md")].into_iter().chain(manual()).map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
 }
 
+/// A page's fenced blocks of one language, without the indentation that they have in a list.
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
+    let fenced = Regex::new(&format!(r"(?ms)^( *)```{language}\n(.*?)^ *```$")).unwrap();
+    let outdented = |found: regex::Captures| {
+        found[2].split_inclusive('\n').map(|line| line.strip_prefix(&found[1]).unwrap_or(line)).collect()
+    };
+    fenced.captures_iter(page).map(outdented).collect()
+}
+
 /// The Kubernetes objects in a page's YAML blocks. A block without `apiVersion` is an excerpt.
 fn manifests(page: &str) -> Vec<Manifest> {
-    let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let documents = blocks.flat_map(|block| serde_saphyr::from_multiple::<Value>(block).unwrap());
+    let parse = |block: String| serde_saphyr::from_multiple::<Value>(&block).unwrap();
+    let documents = blocks(page, "yaml").into_iter().flat_map(parse);
     documents.filter(|document| document.get("apiVersion").is_some()).map(Manifest).collect()
 }
 
+/// The guides have tests of their own, which also check the result.
 #[tokio::test]
 async fn every_manifest_in_the_docs_and_examples_is_admitted() {
-    let sandbox = Sandbox::builder().without_operator().start().await;
+    let sandbox = Sandbox::builder().quickstart().without_operator().start().await;
     // The values files beside these are the policy tests' to try.
     for folder in [repository("examples")].into_iter().chain(files("examples")) {
         if folder.is_dir() && !folder.ends_with("values") {
@@ -38,7 +50,7 @@ async fn every_manifest_in_the_docs_and_examples_is_admitted() {
         }
     }
     let mut applied = 0;
-    for (path, page) in pages() {
+    for (path, page) in pages().filter(|(path, _)| !FOLLOWED.iter().any(|followed| *path == repository(followed))) {
         let manifests = manifests(&page);
         let namespaces: BTreeSet<&str> =
             manifests.iter().filter_map(|found| found.0["metadata"]["namespace"].as_str()).collect();
@@ -49,7 +61,7 @@ async fn every_manifest_in_the_docs_and_examples_is_admitted() {
             applied += manifests.len();
         }
     }
-    assert!(applied >= 10, "only {applied} manifests were found");
+    assert!(applied >= 5, "only {applied} manifests were found");
 }
 
 #[test]

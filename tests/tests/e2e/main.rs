@@ -10,6 +10,7 @@ mod dns;
 mod docs;
 mod edge;
 mod failover;
+mod guides;
 mod inspect;
 mod limits;
 mod monitoring;

@@ -69,7 +69,7 @@ impl RunningTunnel {
 }
 
 /// Waits until a `GET` has this status.
-async fn answers(visitor: &Visitor, url: &str, expected: u16) {
+pub async fn answers(visitor: &Visitor, url: &str, expected: u16) {
     eventually(&format!("{url} to answer {expected}"), async || {
         let (status, body) = visitor.fetch(url).await?;
         ensure!(status == expected, "it answers {status} {body}");

@@ -1,6 +1,6 @@
 //! The operator and the chart, started on an installation of cfgate.
 
-mod cfgate;
+pub mod cfgate;
 
 use std::time::Duration;
 
