@@ -1,3 +1,4 @@
+# These files build by hand what the chart's quickstart values make, so install the chart without those.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -40,22 +40,12 @@ pub async fn a_new_cluster_takes_everything_over(page: &mut Page) {
     let Site { sandbox: old, edge, connector, .. } = &site;
     Page::guide("add-a-login").run(old, "apply -f hello-ingress.yaml").await.ok();
     let member = site.is_protected(HOST).await;
-    let ids = || {
-        let (account, record) = (&old.account, old.zone.record("CNAME", HOST).unwrap());
-        let tunnels = account.tunnels().into_iter().map(|it| it.id);
-        let access = account.policies().into_iter().map(|it| it.id).chain(account.apps().into_iter().map(|it| it.aud));
-        Vec::from_iter(tunnels.chain(access).chain([record.id]))
-    };
-    let before = ids();
+    let before = ids(old);
 
-    let api = format!("--cloudflare-api-url={}", old.cloudflare_url());
-    let new = &Sandbox::builder().quickstart().operator_flag(&api).start().await;
+    let new = &successor(&site).await;
     let both = &contexts(old, new);
     let mut pod = None;
     let the_move = async {
-        let app = Page::guide("publish-an-app").manifests("hello.yaml");
-        new.apply((&app[..2], Page::guide("add-a-login").file("hello-ingress.yaml"))).await.ok();
-        edge.echo(new, "hello").await;
         page.run_with(new, both, "for object in").await.ok();
         pod = Some(connect(new, edge, CONNECTORS).await);
         page.run_with(new, both, "--for=condition=Ready").await.ok();
@@ -72,8 +62,48 @@ pub async fn a_new_cluster_takes_everything_over(page: &mut Page) {
         page.run_with(new, both, "--for=condition=Ready").await.ok();
     };
     without_a_gap(&member, HELLO, the_move).await;
-    assert_eq!(ids(), before);
+    assert_eq!(ids(old), before);
     assert_eq!(site.visitor.status(HELLO).await.unwrap(), 403);
+}
+
+#[tokio::test]
+async fn a_new_cluster_takes_over_from_one_that_is_gone() {
+    let site = Site::with_hello().await;
+    let old = &site.sandbox;
+    Page::guide("add-a-login").run(old, "apply -f hello-ingress.yaml").await.ok();
+    let member = site.is_protected(HOST).await;
+    old.operator().kill().await;
+    site.connector.kill().await;
+    let (before, mut page) = (ids(old), Page::guide("rebuild-a-cluster"));
+    let between = |text: &str, start, end| text.split_once(start).unwrap().1.split(end).next().unwrap().to_owned();
+    page.fill_in("DNS_ID", &between(&old.zone.record("CNAME", HOST).unwrap().comment.unwrap(), "cfgate/owner=", ','));
+    page.fill_in("POLICY_ID", &between(&old.account.policies()[0].name, "cfgate:", ']'));
+
+    let new = &successor(&site).await;
+    for part in ["adopt-existing", "cloudflaredns/cloudflare cfgate.io", "cloudflareaccesspolicy/login cfgate.io"] {
+        page.run(new, part).await.ok();
+    }
+    let _connector = connect(new, &site.edge, CONNECTORS).await;
+    page.run_with(new, &contexts(old, new), "--for=condition=Ready").await.ok();
+    answers(&member, HELLO, 200).await;
+    assert_eq!(ids(old), before);
+}
+
+/// A second cluster on the same Cloudflare account, after the guide's first two steps.
+async fn successor(old: &Site) -> Sandbox {
+    let api = format!("--cloudflare-api-url={}", old.sandbox.cloudflare_url());
+    let new = Sandbox::builder().quickstart().operator_flag(&api).start().await;
+    let app = Page::guide("publish-an-app").manifests("hello.yaml");
+    new.apply((&app[..2], Page::guide("add-a-login").file("hello-ingress.yaml"))).await.ok();
+    old.edge.echo(&new, "hello").await;
+    new
+}
+
+/// What must stay the same at Cloudflare.
+fn ids(Sandbox { account, zone, .. }: &Sandbox) -> Vec<String> {
+    let tunnels = account.tunnels().into_iter().map(|it| it.id);
+    let access = account.policies().into_iter().map(|it| it.id).chain(account.apps().into_iter().map(|it| it.aud));
+    tunnels.chain(access).chain([zone.record("CNAME", HOST).unwrap().id]).collect()
 }
 
 /// A kubeconfig with the contexts `old` and `new`.
