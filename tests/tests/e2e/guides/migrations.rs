@@ -32,7 +32,7 @@ pub async fn cfgates_behaviour_is_kept(page: &mut Page) {
     sandbox.wait_for_reason("HTTPRoute", "web", "AccessProtected", "Protected").await;
     eventually("the plan to be empty", async || {
         let plan = page.run(sandbox, "kubectl flaregate plan").await.into_result()?;
-        ensure!(plan.contains("NOTHING"), "{plan}");
+        ensure!(plan.contains("0 to create, 0 to change, 0 to delete"), "{plan}");
         Ok(())
     })
     .await;

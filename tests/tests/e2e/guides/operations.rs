@@ -147,4 +147,10 @@ pub async fn each_step_of_an_incident_works(page: &mut Page) {
     };
     without_a_gap(&responder, HELLO, rotation).await;
     assert_ne!(tunnel().token(), leaked);
+
+    sandbox.store_webhook_certificate().await;
+    for deployment in [CONNECTORS, "flaregate-system/flaregate-operator", "flaregate-system/flaregate-webhook"] {
+        sandbox.roll_out(deployment).await;
+    }
+    passes(page, sandbox, "flaregate doctor").await;
 }

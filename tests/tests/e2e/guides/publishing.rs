@@ -14,6 +14,15 @@ pub async fn the_readme_shows_what_really_happens(page: &mut Page) {
     page.run(sandbox, &apply).await.ok();
     site.is_protected("wiki.example.com").await;
     site.links("wiki.example.com", &["login"]).await;
+
+    let shop = fixture::ingress_for("shop", "shop.example.com").set("/spec/rules/0/http/paths/0/backend/service/name", "shop");
+    sandbox.apply([fixture::service().name("shop"), shop]).await.ok();
+    eventually("status to say what the README shows", async || {
+        let status = page.run(sandbox, "flaregate status").await.stdout;
+        ensure!(status == page.output("flaregate status"), "it says:\n{status}");
+        Ok(())
+    })
+    .await;
 }
 
 pub async fn an_app_is_published_by_an_ingress_and_then_by_a_route(page: &mut Page) {
