@@ -75,22 +75,22 @@ fn every_link_leads_to_a_file_and_a_heading() {
             .replace(' ', "-")
             .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
     };
+    let mut broken = Vec::new();
     for (path, page) in pages() {
         for found in link.captures_iter(&page) {
             let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
-            assert!(target.exists(), "{} links to {}", path.display(), &found[0]);
-            if let Some(wanted) = found.get(2) {
-                let text = fs::read_to_string(target).unwrap();
-                let mut headings = text.lines().filter(|line| line.starts_with('#'));
-                assert!(
-                    headings.any(|heading| anchor(heading) == wanted.as_str()),
-                    "{} links to {}",
-                    path.display(),
-                    &found[0]
-                );
+            let has_heading = |wanted: regex::Match| {
+                let text = fs::read_to_string(&target).unwrap();
+                // A YAML block starts with its file's name, which looks like a heading.
+                let prose = text.split("```").step_by(2).flat_map(str::lines);
+                prose.filter(|line| line.starts_with('#')).any(|heading| anchor(heading) == wanted.as_str())
+            };
+            if !target.exists() || !found.get(2).is_none_or(has_heading) {
+                broken.push(format!("{} links to {}", path.display(), &found[0]));
             }
         }
     }
+    assert!(broken.is_empty(), "{broken:#?}");
     let readme = fs::read_to_string(repository("README.md")).unwrap();
     for page in manual() {
         let page = page.strip_prefix(repository("")).unwrap().display();
