@@ -54,7 +54,8 @@ pub async fn a_robot_gets_a_token_that_can_be_rotated(page: &mut Page) {
         page.run(sandbox, "> headers.txt").await.into_result()?;
         let headers = fs::read_to_string(sandbox.folder().join("headers.txt"))?;
         let value = |name| headers.lines().find_map(|line| Some(line.strip_prefix(name)?.to_owned()));
-        let (id, secret) = value("CF-Access-Client-Id: ").zip(value("CF-Access-Client-Secret: ")).context("no header")?;
+        let (id, secret) =
+            value("CF-Access-Client-Id: ").zip(value("CF-Access-Client-Secret: ")).context("no header")?;
         ensure!(account.accepts_service_token(&id, &secret), "Access refuses them");
         Ok((id, secret))
     };

@@ -36,7 +36,10 @@ pub async fn cfgates_behaviour_is_kept(page: &mut Page) {
         Ok(())
     })
     .await;
-    assert_eq!((sandbox.account.tunnels().remove(0).id, sandbox.zone.record("CNAME", "app.example.com")), (tunnel, record));
+    assert_eq!(
+        (sandbox.account.tunnels().remove(0).id, sandbox.zone.record("CNAME", "app.example.com")),
+        (tunnel, record)
+    );
     let flags = ["--access-changes", "--overload"].map(|flag| sandbox.operator().flag(flag).unwrap());
     assert_eq!(flags, ["withdraw", "close"]);
 }
@@ -74,7 +77,8 @@ pub async fn a_hostname_leaves_ingress_nginx(page: &mut Page) {
     let (sandbox, zone) = (&site.sandbox, &site.sandbox.zone);
     site.add_service("default", "wiki").await;
     let old = zone.add_record("A", HOST, "203.0.113.10");
-    let with_auth = page.manifests("wiki.yaml").remove(0).annotation("nginx.ingress.kubernetes.io/auth-url", "http://sso");
+    let with_auth =
+        page.manifests("wiki.yaml").remove(0).annotation("nginx.ingress.kubernetes.io/auth-url", "http://sso");
     sandbox.dry_run(with_auth).await.refused_with(&["[nginx-restriction]"]);
 
     page.run(sandbox, "apply -f wiki.yaml").await.ok();
@@ -84,13 +88,18 @@ pub async fn a_hostname_leaves_ingress_nginx(page: &mut Page) {
         let table = page.run(sandbox, "get ingress").await.into_result()?;
         table.split_whitespace().find(|word| word.ends_with(".cfargotunnel.com")).map(str::to_owned).context("none")
     });
-    zone.edit_record(&old.id, json!({"type": "CNAME", "content": address.await, "proxied": true}));
+    let cname = json!({"type": "CNAME", "name": HOST, "content": address.await, "proxied": true});
+    // As one batch would, which leaves the operator no moment to create a record of its own.
+    sandbox.operator().pause();
+    zone.delete_record(&old.id);
+    let by_hand = zone.create_record(cname);
+    sandbox.operator().resume();
     site.is_protected(HOST).await;
 
     page.run(sandbox, "adopt-hostnames").await.ok();
     sandbox.wait_for_event("CloudflareDNS", TUNNEL, "RecordAdopted").await;
     passes(page, sandbox, "flaregate explain").await;
-    assert_eq!(zone.record("CNAME", HOST).unwrap().id, old.id);
+    assert_eq!(zone.record("CNAME", HOST).unwrap().id, by_hand.id);
 }
 
 pub async fn a_hand_made_tunnel_is_left_or_adopted(page: &mut Page) {

@@ -6,6 +6,7 @@ mod networks;
 mod operations;
 mod page;
 mod publishing;
+mod quickstart;
 mod teams;
 
 use std::fs;
@@ -16,6 +17,7 @@ use flaregate_tests::sandbox::{Builder, Sandbox, eventually, fixture, repository
 use serde_json::json;
 
 use self::page::Page;
+pub use self::quickstart::quickstart;
 use crate::docs::{blocks, files};
 use crate::edge::answers;
 
@@ -84,7 +86,7 @@ impl Site {
     }
 
     async fn with(builder: Builder) -> Self {
-        let sandbox = builder.quickstart().start().await;
+        let sandbox = quickstart(builder).await;
         let edge = Edge::beside(&sandbox).await;
         let connector = connect(&sandbox, &edge, CONNECTORS).await;
         Self { connector, visitor: edge.visitor(), edge, sandbox }

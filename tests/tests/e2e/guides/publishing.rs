@@ -15,7 +15,8 @@ pub async fn the_readme_shows_what_really_happens(page: &mut Page) {
     site.is_protected("wiki.example.com").await;
     site.links("wiki.example.com", &["login"]).await;
 
-    let shop = fixture::ingress_for("shop", "shop.example.com").set("/spec/rules/0/http/paths/0/backend/service/name", "shop");
+    let shop =
+        fixture::ingress_for("shop", "shop.example.com").set("/spec/rules/0/http/paths/0/backend/service/name", "shop");
     sandbox.apply([fixture::service().name("shop"), shop]).await.ok();
     eventually("status to say what the README shows", async || {
         let status = page.run(sandbox, "flaregate status").await.stdout;
