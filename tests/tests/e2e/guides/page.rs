@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use anyhow::Context;
 use flaregate_tests::sandbox::{Cluster, Manifest, Output, Sandbox, repository};
 use serde_json::Value;
 
@@ -51,7 +52,7 @@ impl Page {
     /// The first YAML block that holds `part`.
     pub fn yaml(&self, part: &str) -> String {
         let found = blocks(&self.text, "yaml").into_iter().find(|block| block.contains(part));
-        let block = found.unwrap_or_else(|| panic!("{} has no YAML with {part:?}", self.path));
+        let block = found.with_context(|| format!("{} has no YAML with {part:?}", self.path)).unwrap();
         self.unused.borrow_mut().remove(&block);
         block
     }
@@ -91,7 +92,7 @@ impl Page {
             examples.push((command.to_owned(), output.to_owned()));
         }
         let found = examples.into_iter().find(|(command, _)| command.contains(part));
-        found.unwrap_or_else(|| panic!("{} has no command with {part:?}", self.path))
+        found.with_context(|| format!("{} has no command with {part:?}", self.path)).unwrap()
     }
 
     /// Runs the kubectl command that holds `part`, with the files that it names.
