@@ -9,7 +9,7 @@ use flaregate_tests::sandbox::{Manifest, Output, Sandbox, binary, fixture, repos
 use regex::Regex;
 use serde_json::Value;
 
-use crate::guides::{FOLLOWED, quickstart};
+use crate::guides::FOLLOWED;
 
 pub fn files(folder: &str) -> BTreeSet<PathBuf> {
     fs::read_dir(repository(folder)).unwrap().map(|entry| entry.unwrap().path()).collect()
@@ -42,7 +42,7 @@ fn manifests(page: &str) -> Vec<Manifest> {
 /// The guides have tests of their own, which also check the result.
 #[tokio::test]
 async fn every_manifest_in_the_docs_and_examples_is_admitted() {
-    let sandbox = quickstart(Sandbox::builder().without_operator()).await;
+    let sandbox = Sandbox::builder().quickstart().without_operator().start().await;
     // The values files beside these are the policy tests' to try.
     for folder in [repository("examples")].into_iter().chain(files("examples")) {
         if folder.is_dir() && !folder.ends_with("values") {

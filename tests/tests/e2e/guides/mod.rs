@@ -6,7 +6,6 @@ mod networks;
 mod operations;
 mod page;
 mod publishing;
-mod quickstart;
 mod teams;
 
 use std::fs;
@@ -17,7 +16,6 @@ use flaregate_tests::sandbox::{Builder, Sandbox, eventually, fixture, repository
 use serde_json::json;
 
 use self::page::Page;
-pub use self::quickstart::quickstart;
 use crate::docs::{blocks, files};
 use crate::edge::answers;
 
@@ -86,7 +84,7 @@ impl Site {
     }
 
     async fn with(builder: Builder) -> Self {
-        let sandbox = quickstart(builder).await;
+        let sandbox = builder.quickstart().start().await;
         let edge = Edge::beside(&sandbox).await;
         let connector = connect(&sandbox, &edge, CONNECTORS).await;
         Self { connector, visitor: edge.visitor(), edge, sandbox }

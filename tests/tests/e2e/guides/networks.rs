@@ -42,7 +42,7 @@ async fn logs_in(laptop: &Ssh, ssh: &str) {
 }
 
 pub async fn a_device_reaches_a_private_range(page: &mut Page) {
-    let sandbox = &quickstart(Sandbox::builder().values(page.values())).await;
+    let sandbox = &Sandbox::builder().quickstart().values(page.values()).start().await;
     let edge = Edge::beside(sandbox).await;
     Page::guide("publish-an-app").run(sandbox, "apply -f hello.yaml").await.ok();
     edge.echo(sandbox, "hello").await;

@@ -92,7 +92,7 @@ async fn a_new_cluster_takes_over_from_one_that_is_gone() {
 /// A second cluster on the same Cloudflare account, after the guide's first two steps.
 async fn successor(old: &Site) -> Sandbox {
     let api = format!("--cloudflare-api-url={}", old.sandbox.cloudflare_url());
-    let new = quickstart(Sandbox::builder().operator_flag(&api)).await;
+    let new = Sandbox::builder().quickstart().operator_flag(&api).start().await;
     let app = Page::guide("publish-an-app").manifests("hello.yaml");
     new.apply((&app[..2], Page::guide("add-a-login").file("hello-ingress.yaml"))).await.ok();
     old.edge.echo(&new, "hello").await;

@@ -23,7 +23,7 @@ pub async fn a_team_publishes_only_under_its_subdomain(page: &mut Page) {
 }
 
 pub async fn a_rule_of_ones_own_is_enforced(page: &mut Page) {
-    let sandbox = &quickstart(Sandbox::builder().without_operator()).await;
+    let sandbox = &Sandbox::builder().quickstart().without_operator().start().await;
     Page::guide("publish-an-app").run(sandbox, "apply -f hello.yaml").await.ok();
     let without_login = "hello:80' --dry-run=server";
     page.run(sandbox, without_login).await.ok();
