@@ -65,8 +65,9 @@ impl Page {
         serde_saphyr::from_multiple(&self.file(name)).unwrap().into_iter().map(Manifest).collect()
     }
 
+    /// The file whose name ends in `values.yaml`.
     pub fn values(&self) -> Value {
-        serde_saphyr::from_str(&self.file("values.yaml")).unwrap()
+        serde_saphyr::from_str(&self.yaml("values.yaml\n")).unwrap()
     }
 
     /// The first command that holds `part`.
