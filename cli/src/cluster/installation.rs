@@ -68,12 +68,16 @@ impl Installation {
         let deployment = choose(found.unwrap_or_default(), &namespace, &mut notes)?;
         let namespace = deployment.as_ref().and_then(|it| it.metadata.namespace.clone()).unwrap_or(namespace);
         let defaults = |why: &str| format!("the operator's settings, as {why}; its defaults are used");
-        let mut flags = match &deployment {
-            Some(deployment) => parse(arguments(deployment, &mut notes), &namespace).or_else(|error| {
+        let given = deployment.as_ref().map(|deployment| arguments(deployment, &mut notes));
+        let mut flags = match &given {
+            Some(given) => parse(given.clone(), &namespace).or_else(|error| {
                 let error = error.to_string();
                 let error = error.lines().next().unwrap_or_default();
                 notes.push(defaults(&format!("its arguments are not understood ({error})")));
-                parse(Vec::new(), &namespace)
+                // The address must not be lost with the rest.
+                let address = given.iter().skip_while(|it| !it.starts_with("--cloudflare-api-url"));
+                let count = if address.clone().next().is_some_and(|it| it.contains('=')) { 1 } else { 2 };
+                parse(address.take(count).cloned().collect(), &namespace)
             }),
             None => {
                 notes.push(defaults(match is_visible {
@@ -193,6 +197,8 @@ mod tests {
             (None, "https://mine.example/v4")
         );
         assert_eq!(installation(Some(vec![operator("edge", &[])]), None).unwrap().cloudflare_objection, None);
+        let newer = operator("edge", &["--overload=never", "--cloudflare-api-url", "https://relay.example/v4"]);
+        assert!(installation(Some(vec![newer]), None).unwrap().cloudflare_objection.is_some());
     }
 
     #[test]

@@ -29,7 +29,7 @@ pub async fn run(cluster: &Cluster, request: &Request, progress: &Progress, styl
     }
 
     let hops = merge(known, &live);
-    let stop = hops.iter().find(|hop| hop.has_failed()).map(|hop| hop.stage);
+    let stop = hops.iter().find(|hop| hop.has_failed() && !hop.is_open).map(|hop| hop.stage);
     let state = hops.iter().map(|hop| hop.outcome.state).max().unwrap_or(State::Ok);
     let subject = format!("{}{}", request.host, request.path);
     let verdict = match stop {
@@ -38,6 +38,7 @@ pub async fn run(cluster: &Cluster, request: &Request, progress: &Progress, styl
         }
         Some(stage) => format!("The request stops at {}.", stage.name()),
         None if hops.iter().all(|hop| hop.stage == Stage::Dns) => "The name does not lead to a tunnel.".to_owned(),
+        None if hops.iter().any(|hop| hop.is_open) => "Nothing stops the request, and it meets no login.".to_owned(),
         None if not_looked_at.is_empty() => "The request gets through.".to_owned(),
         None => "Nothing that was looked at stops the request.".to_owned(),
     };

@@ -79,7 +79,9 @@ fn unrequired(survey: &Survey<'_>, ask: &Ask<'_>, path: Option<&str>) -> Hop {
         return described(application, fault(application));
     }
     match snapshot.applications_targeting(ask.route).find_map(fault) {
-        Some(fault) => Hop::new(Stage::Access, "missing", fault.about("the hostname is public meanwhile")),
+        Some(fault) => {
+            Hop { is_open: true, ..Hop::new(Stage::Access, "missing", fault.about("the hostname is public meanwhile")) }
+        }
         None => Hop::new(Stage::Access, "none", Outcome::ok("the route asks for no login")),
     }
 }

@@ -66,6 +66,9 @@ pub struct Hop {
     /// What is wrong, in a few words.
     #[serde(skip)]
     pub headline: &'static str,
+    /// Its fault is that it stops nobody.
+    #[serde(skip)]
+    pub is_open: bool,
     #[serde(flatten)]
     pub outcome: Outcome,
 }
@@ -80,7 +83,7 @@ impl Hop {
             Stage::Backend => "no backend",
             Stage::Endpoints => "no endpoints",
         };
-        Self { stage, label: label.to_string(), headline, outcome }
+        Self { stage, label: label.to_string(), headline, is_open: false, outcome }
     }
 
     fn headed(self, headline: &'static str) -> Self {
@@ -156,8 +159,16 @@ impl<'a> Survey<'a> {
         let may_ask =
             |route: &&'a Route| route.hostnames.is_empty() || route.hostnames.iter().any(|it| it.covers(host));
         let routes = self.snapshot.all_routes().map(|route| &**route).filter(may_ask);
-        let (admitted, mut refused): (Vec<_>, Vec<_>) =
+        let (mut admitted, mut refused): (Vec<_>, Vec<_>) =
             routes.filter_map(|route| route::ask(self, route, host)).partition(|ask| ask.is_admitted);
+        // During a move several tunnels have the hostname, and its record says which one gets the request.
+        let entries = self.snapshot.dns_entries(host);
+        let is_in_dns =
+            |id: &str| entries.iter().any(|(_, it)| it.target.strip_suffix(TUNNEL_DOMAIN_SUFFIX) == Some(id));
+        let is_reached = |ask: &Ask<'_>| ask.gateway.is_some_and(|gateway| gateway.addressed_tunnels().any(is_in_dns));
+        if admitted.iter().any(is_reached) {
+            admitted.retain(is_reached);
+        }
         // A route without hostnames has not asked for this one in particular.
         let is_named = |ask: &Ask<'_>| !ask.route.hostnames.is_empty();
         if !admitted.is_empty() || refused.iter().any(is_named) {

@@ -163,3 +163,13 @@ async fn the_settings_are_the_deployments_and_kubectls_flags_choose_the_cluster(
     says(&sandbox, "status", 0, &["no Deployment of it was found; its defaults are used"]).await;
     says(&sandbox, "status --strict", 1, &[]).await;
 }
+
+#[tokio::test]
+async fn a_login_that_is_missing_fails_explain_but_is_not_said_to_stop_the_request() {
+    let sandbox = Sandbox::start().await;
+    platform(&sandbox).await;
+    sandbox.apply([fixture::route(), fixture::access_application()]).await.ok();
+    says(&sandbox, "status", 1, &["public meanwhile"]).await;
+    let explained = run(&sandbox, "explain app.example.com -o json").await;
+    assert_ne!(parsed(&explained)["stopsAt"], "access", "{explained}");
+}
