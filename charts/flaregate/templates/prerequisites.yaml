@@ -9,7 +9,8 @@
 {{- end }}
 {{- end }}
 {{- if $missing }}
-{{- fail (print "Gateway API is not installed: the cluster does not serve " (join ", " $missing) ". Install version 1.2 or later, for instance with: kubectl apply --server-side -f https://github.com/kubernetes-sigs/gateway-api/releases/download/v1.6.1/standard-install.yaml") }}
+{{- $release := ternary "v1.6.1" "v1.4.1" (semverCompare ">=1.31.0-0" .Capabilities.KubeVersion.Version) }}
+{{- fail (print "Gateway API is not installed: the cluster does not serve " (join ", " $missing) ". Install version 1.2 or later, for instance with: kubectl apply --server-side -f https://github.com/kubernetes-sigs/gateway-api/releases/download/" $release "/standard-install.yaml") }}
 {{- end }}
 {{- if and .Values.webhook.enabled (not .Values.webhook.tls.existingSecret) (not ($apis.Has "cert-manager.io/v1/Certificate")) }}
 {{- fail "cert-manager is not installed, and the webhook needs a certificate. Set webhook.tls.existingSecret, or run: kubectl apply -f https://github.com/cert-manager/cert-manager/releases/download/v1.21.1/cert-manager.yaml" }}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
+use flaregate_shared::access::policy_references;
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::model::annotations::{DELETION_PROTECTION, orphans};
 use flaregate_shared::model::login::generated_key;
@@ -49,12 +50,13 @@ pub async fn remove(settings: Settings, args: &Args) -> anyhow::Result<()> {
     }
     let secrets: BTreeSet<Key> = owners.iter().flat_map(Credentials::named_by).map(|it| it.secret).collect();
     delete(&cluster, &entrances).await?;
-    delete(&cluster, &owners).await?;
     loop {
         let snapshot = read().await?;
         let applications = stranded_applications(&snapshot, &secrets);
-        delete(&cluster, &applications).await?;
-        let left = [of_release(&snapshot, AT_CLOUDFLARE, &args.release, &namespace), applications].concat();
+        let mut left = of_release(&snapshot, AT_CLOUDFLARE, &args.release, &namespace);
+        left.retain(|object| !is_linked_by_others(object, &applications, &snapshot));
+        left.extend(applications);
+        delete(&cluster, &left).await?;
         if left.is_empty() {
             return report(&cluster, &snapshot, &secrets).await;
         }
@@ -89,6 +91,13 @@ fn stranded_applications(snapshot: &Snapshot, secrets: &BTreeSet<Key>) -> Vec<Ob
         .filter(|it| Credentials::named_by(it).iter().all(|used| secrets.contains(&used.secret)))
         .cloned()
         .collect()
+}
+
+/// Such a policy could not be deleted, and asking for that would close the routes that still use it.
+fn is_linked_by_others(object: &Object, leaving: &[Object], snapshot: &Snapshot) -> bool {
+    let staying = snapshot.applications().filter(|(key, _)| leaving.iter().all(|it| it.key() != **key));
+    let mut links = staying.flat_map(|(_, application)| policy_references(application));
+    links.any(|(link, _)| (link.to, link.target) == (object.kind(), object.key()))
 }
 
 async fn delete(cluster: &Cluster, objects: &[Object]) -> anyhow::Result<()> {
@@ -128,7 +137,10 @@ async fn report(cluster: &Cluster, snapshot: &Snapshot, secrets: &BTreeSet<Key>)
         "If it had a login, the Access tag cfgate stays at Cloudflare, as every installation in the account shares it."
     );
     if !others.is_empty() {
-        println!("These are not the quickstart's. They stay, with what they have at Cloudflare: {}", others.join(", "));
+        println!(
+            "These are your own, or in use by your own. They stay, with what they have at Cloudflare: {}",
+            others.join(", ")
+        );
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ pub async fn require_apis(client: &Client, settings: &Settings) -> anyhow::Resul
     ensure!(
         upstream.is_empty(),
         "Gateway API is not installed: the cluster does not serve {upstream}. Install version 1.2 or later, for \
-         instance with: kubectl apply --server-side -f {GATEWAY_API}"
+         instance with: kubectl apply --server-side -f {GATEWAY_API} (on Kubernetes 1.30, take v1.4.1)"
     );
     let Some(group) = missing.first().map(|kind| kind.group()) else { return Ok(()) };
     anyhow::bail!(

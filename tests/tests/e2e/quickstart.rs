@@ -40,7 +40,7 @@ async fn three_values_render_five_plain_objects_and_a_slip_is_named() {
 }
 
 #[tokio::test]
-async fn it_installs_before_its_crds_and_its_webhook_and_outlasts_an_upgrade_and_a_rollback() {
+async fn it_installs_before_its_crds_and_its_webhook_and_outlasts_a_rollback_and_a_new_install() {
     let cluster = Cluster::with_crds().await.unwrap();
     let crds = flaregate_shared::api::crds().into_iter().map(|crd| crd.metadata.name.unwrap());
     for crd in crds {
@@ -52,21 +52,28 @@ async fn it_installs_before_its_crds_and_its_webhook_and_outlasts_an_upgrade_and
     })
     .await;
     let tls = json!({"existingSecret": "tls", "caBundle": cluster.authority().pem()});
-    let webhook = json!({"webhook": {"tls": tls}});
-    cluster.helm_release("install", &[fixture::quickstart(), webhook]).await.ok();
+    let webhook = json!({"webhook": {"tls": tls, "gatewayApiFailurePolicy": "Fail"}});
+    cluster.helm_release("install", &[fixture::quickstart(), webhook.clone()]).await.ok();
     let tunnel = async || cluster.get("CloudflareTunnel", &ours("cloudflare")).await;
     let uid = tunnel().await["metadata"]["uid"].take();
     let elsewhere = fixture::tunnel_named("cloudflare").label("app.kubernetes.io/component", "quickstart");
     cluster.apply(elsewhere).await.refused_with(&["failed calling webhook"]);
 
-    // No pod runs here that could judge an update.
-    for kind in ["mutatingwebhookconfiguration", "validatingwebhookconfiguration"] {
-        cluster.kubectl(&["delete", kind, "flaregate-webhook"]).await.ok();
-    }
-    let newer = json!({"webhook": {"enabled": false}, "proxy": {"connectorImage": "cloudflare/cloudflared:next"}});
-    cluster.helm_release("upgrade", &[fixture::quickstart(), newer]).await.ok();
+    let edit = ["annotate", "cloudflaretunnel", "cloudflare", "by=hand", "--namespace", NAMESPACE];
+    cluster.kubectl(&edit).await.refused_with(&["failed calling webhook"]);
+
+    let values = [fixture::quickstart(), webhook, json!({"proxy": {"connectorImage": "cloudflare/cloudflared:next"}})];
+    cluster.helm_release("upgrade", &values).await.ok();
     assert_eq!(tunnel().await["spec"]["cloudflared"]["image"], "cloudflare/cloudflared:next");
     cluster.helm(&["rollback", RELEASE, "1", "--namespace", NAMESPACE, "--no-hooks"]).await.ok();
+    let has_job =
+        async || cluster.helm(&["get", "hooks", RELEASE, "-n", NAMESPACE]).await.ok().stdout.contains("kind: Job");
+    assert!(has_job().await);
+
+    // If this install were --atomic and failed, a Job would delete a tunnel that is in service.
+    cluster.helm(&["uninstall", RELEASE, "--namespace", NAMESPACE, "--no-hooks"]).await.ok();
+    cluster.helm_release("install", &values).await.ok();
+    assert!(!has_job().await);
     assert_eq!(tunnel().await["metadata"]["uid"], uid);
 }
 
@@ -114,4 +121,17 @@ async fn any_namespace_publishes_and_protects_and_the_removal_leaves_nothing_at_
     assert_eq!((account.policies().len(), sandbox.zone.record_count()), (1, 0));
     assert!(account.tags() == ["cfgate"] && removal.stdout.contains("Access tag cfgate"), "{removal}");
     assert_eq!(sandbox.get("Secret", &ours("cloudflare")).await["metadata"]["finalizers"], Value::Null);
+}
+
+#[tokio::test]
+async fn the_removal_leaves_a_login_that_another_tunnel_uses() {
+    let sandbox = Sandbox::builder().quickstart().start().await;
+    sandbox.wait_until_ready("CloudflareAccessPolicy", &ours("login")).await;
+    sandbox.apply(fixture::standard()).await.ok();
+    sandbox.apply(fixture::route().annotation("cfgate.io/access-policies", &ours("login"))).await.ok();
+    sandbox.wait_for_reason("HTTPRoute", "web", "AccessProtected", "Protected").await;
+    let removal = remove(&sandbox).await;
+    assert!(removal.ok().stdout.contains("CloudflareAccessPolicy flaregate-system/login, "), "{removal}");
+    let policy = sandbox.get("CloudflareAccessPolicy", &ours("login")).await;
+    assert!(policy["metadata"]["deletionTimestamp"].is_null() && sandbox.account.tunnel_named("example-com").is_none());
 }

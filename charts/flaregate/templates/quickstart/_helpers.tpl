@@ -19,6 +19,17 @@
 {{- end }}
 
 {{/*
+Not empty if an uninstall deletes the quickstart's objects. Whoever applies the output of `helm template` would run that
+Job at once. And Helm uninstalls a failed --atomic install, which must not cost a tunnel that it only found there.
+*/}}
+{{- define "flaregate.quickstart.isRemovable" -}}
+{{- if and (include "flaregate.quickstart.enabled" .) .Values.rbac.create (include "flaregate.isInstalledByHelm" .) }}
+{{- $mayInherit := and .Release.IsInstall (.Capabilities.APIVersions.Has "cfgate.io/v1alpha1/CloudflareTunnel") }}
+{{- if not (and $mayInherit (lookup "cfgate.io/v1alpha1" "CloudflareTunnel" (include "flaregate.namespace" .) "cloudflare")) }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
 The head of an object. Takes "root", "apiVersion" and "kind", and may take "name", "annotations" and "clusterScoped".
 
 Helm cannot create an object together with its CRD. So where the CRD is new, the object is a hook, and carries the marks

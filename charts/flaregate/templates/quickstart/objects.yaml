@@ -39,19 +39,26 @@ spec:
 {{ include "flaregate.quickstart.head" (merge (dict "kind" "Gateway" "annotations" (dict "cfgate.io/tunnel-ref" "cloudflare")) $gatewayApi) }}
 spec:
   gatewayClassName: cloudflare
-  {{- $subdomains := print "*." $domain }}
   listeners:
-    {{- range list (list "apex" "HTTP" 80 $domain) (list "subdomains" "HTTP" 80 $subdomains) (list "tcp" "TCP" 22 "") }}
-    - name: {{ index . 0 }}
-      protocol: {{ index . 1 }}
-      port: {{ index . 2 }}
-      {{- with index . 3 }}
-      hostname: {{ quote . }}
-      {{- end }}
+    {{- range $name, $hostname := dict "apex" $domain "subdomains" (print "*." $domain) }}
+    - name: {{ $name }}
+      protocol: HTTP
+      port: 80
+      hostname: {{ quote $hostname }}
       allowedRoutes:
         namespaces:
           from: All
     {{- end }}
+    # A TCP listener cannot be held to a domain, so its routes could put a login on any name in the account.
+    - name: tcp
+      protocol: TCP
+      port: 22
+      allowedRoutes:
+        namespaces:
+          from: Selector
+          selector:
+            matchLabels:
+              cfgate.io/allow-tcp: "true"
 ---
 {{ include "flaregate.quickstart.head" (dict "root" . "apiVersion" "networking.k8s.io/v1" "kind" "IngressClass" "clusterScoped" true) }}
 spec:

@@ -17,8 +17,7 @@
   verbs: [get]
 {{- end }}
 
-{{- /* Only for Helm itself: whoever applies the output of `helm template` would run the Job at once. */}}
-{{- if and (include "flaregate.quickstart.enabled" .) .Values.rbac.create (include "flaregate.isInstalledByHelm" .) }}
+{{- if include "flaregate.quickstart.isRemovable" . }}
 {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $this := dict "root" . "component" "removal" "annotations" $hook }}
 apiVersion: v1

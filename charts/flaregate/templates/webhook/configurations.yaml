@@ -39,12 +39,14 @@ matchConditions:
     expression: >-
       request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp) || object.?spec != oldObject.?spec
   {{- if include "flaregate.quickstart.enabled" .root }}
-  # Helm creates these while the webhook is still starting. The values' schema checks them, and so does the operator.
-  - name: not-creating-the-quickstart
+  # Helm writes these while the webhook may still be starting. The values' schema checks them, and so does the operator.
+  - name: not-installing-the-quickstart
     expression: >-
-      request.operation != 'CREATE' || !(request.?name.orValue('') in ['cloudflare', 'login']) ||
+      !(request.?name.orValue('') in ['cloudflare', 'login']) ||
       !(request.?namespace.orValue('') in ['', '{{ $namespace }}']) ||
-      object.metadata.?labels[?'app.kubernetes.io/component'].orValue('') != 'quickstart'
+      request.operation == 'DELETE' ||
+      object.metadata.?labels[?'app.kubernetes.io/component'].orValue('') != 'quickstart' ||
+      request.operation == 'UPDATE' && !request.options.?fieldManager.orValue('').startsWith('helm')
   {{- end }}
 {{- end }}
 

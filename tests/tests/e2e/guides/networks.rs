@@ -10,6 +10,7 @@ use super::*;
 pub async fn ssh_and_a_database_are_reached_after_a_login(page: &mut Page) {
     let site = Site::start().await;
     let Site { sandbox, edge, visitor, .. } = &site;
+    page.run(sandbox, "label namespace").await.ok();
     assert_eq!(page.run(sandbox, "apply -f ssh.yaml").await.ok().warnings, [""; 0]);
     let laptop = Ssh::start(edge, sandbox, "bastion", "ssh.example.com").await.unwrap();
     answers(visitor, "https://ssh.example.com/", 403).await;
