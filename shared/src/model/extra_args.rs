@@ -96,6 +96,9 @@ fn objection(name: &str, value: Option<&str>, is_proxied: bool) -> Option<(&'sta
         "no-autoupdate" if !is_on => {
             ("cloudflared would replace the image's binary", "remove it, and set image instead")
         }
+        "disable-path-normalization" if !is_on => {
+            ("a path such as /admin/../hooks would then count as public, and skip its login", "remove it")
+        }
         "protocol" | "p" if is_proxied && value != Some("http2") => {
             ("it would undo the HTTP/2 that gRPC needs behind the proxy", "set spec.cloudflared.protocol instead")
         }
@@ -125,6 +128,12 @@ mod tests {
         let refused = findings.iter().filter(|finding| finding.refuses());
         let refused = refused.map(|finding| finding.field.replace("spec.cloudflared.extraArgs", ""));
         ([before_run, vec!["run"], after_run].concat().join(" "), refused.collect())
+    }
+
+    #[test]
+    fn cloudflared_may_not_be_told_to_match_a_path_other_than_the_one_that_it_forwards() {
+        let written = ["--disable-path-normalization", "--disable-path-normalization=false"];
+        assert_eq!(placed(&written, false), ("--disable-path-normalization run".to_owned(), vec!["[1]".to_owned()]));
     }
 
     #[test]
