@@ -148,6 +148,7 @@ rules! {
         BackendTls = "backend-tls", Warn, "A BackendTLSPolicy loses to an older one, or a certificate is named by a kind that is not read.";
         RouteRegex = "route-regex", Refuse, "A pattern is not valid in Go's RE2 syntax, or costs too much to compile. With a parent that is not ours, a warning.";
         RoutePath = "route-path", Refuse, "A path cannot be matched exactly, such as one with an encoded slash. With a parent that is not ours, a warning.";
+        RoutePathGlob = "route-path-glob", Warn, "An Exact or PathPrefix path holds `*`, which is matched as that character.";
         BackendKind = "backend-kind", Refuse, "A backend is neither a Service nor an ExternalBackend. With a parent that is not ours, or of a `cf.k8s.lex.la` class, a warning.";
         ExternalNameService = "external-name-service", Refuse, "A backend is an ExternalName Service, and those are not allowed. With a parent that is not ours, a warning.";
         H2cOnStockImage = "h2c-on-stock-image", Refuse, "A route needs h2c, and its tunnel runs the stock cloudflared image.";

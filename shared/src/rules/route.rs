@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Rule;
 use crate::access::{required_application, requirement_on, requirement_reference, resolve_targets};
-use crate::finding::OrReport;
+use crate::finding::{OrReport, quoted};
 use crate::model::annotations::{ACCESS_POLICIES, ACCESS_POLICY, PUBLIC_PATHS};
+use crate::model::path::PathMatch;
 use crate::model::route::Route;
 use crate::model::tuning;
 use crate::routing::{Binding, Entry, Plane, PlaneId, shadow};
@@ -38,6 +39,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         findings.extend(route.faults().cloned());
     }
     findings.extend(binding.excess());
+    findings.extend(globs(route));
     for attachment in &binding.attachments {
         if !attachment.is_proxied(snapshot) {
             findings.extend(route.proxy_features());
@@ -79,6 +81,24 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
     }
     findings.extend(super::application::too_deep_for_access(&binding, snapshot));
     super::records::check(&binding, snapshot, findings);
+}
+
+/// An Ingress's paths get their own advice.
+fn globs(route: &Route) -> impl Iterator<Item = Finding> {
+    let rules = route.rules.iter().enumerate().filter(|_| route.kind == Kind::HttpRoute);
+    let matches = rules.flat_map(|(index, rule)| rule.matches.iter().enumerate().map(move |it| (index, it)));
+    matches.filter_map(|(index, (position, matched))| {
+        let is_literal = matches!(matched.path, Some(PathMatch::Exact(_) | PathMatch::Prefix(_)));
+        let (start, rest) = matched.written.split_once('*').filter(|_| is_literal)?;
+        let fix = match start.strip_suffix('/').filter(|_| rest.trim_matches('*').is_empty()) {
+            Some("") => "use PathPrefix with /, which matches every path".to_owned(),
+            Some(prefix) => format!("use PathPrefix with {}, which also matches all that is below it", quoted(prefix)),
+            None => "use RegularExpression, or write %2A for the character itself".to_owned(),
+        };
+        let field = format!("spec.rules[{index}].matches[{position}].path.value");
+        let problem = format!("the * in {} is no wildcard, and matches only itself", quoted(&matched.written));
+        Some(Finding::new(Rule::RoutePathGlob, field, problem, fix))
+    })
 }
 
 fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
