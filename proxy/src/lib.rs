@@ -15,6 +15,7 @@ pub mod fuzz;
 mod limits;
 mod message;
 mod metrics;
+mod raw_query;
 mod routes;
 mod server;
 mod socket;

@@ -43,7 +43,11 @@ impl State {
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        self.generation() > 0 && !self.draining.load(Ordering::Relaxed)
+        self.generation() > 0 && !self.is_draining()
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
     }
 
     pub(crate) fn begin_drain(&self) {

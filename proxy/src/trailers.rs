@@ -18,6 +18,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tracing::debug;
 
 use crate::message::{grpc, hop};
+use crate::raw_query::Masking;
 use crate::socket::Socket;
 
 const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
@@ -76,13 +77,14 @@ fn last_chunk_with(trailers: &HeaderMap) -> Vec<u8> {
 pub(crate) struct Spliced {
     stream: Socket,
     trailers: Arc<Trailers>,
+    masking: Arc<Masking>,
     /// What is still to be written in place of the last chunk.
     ending: Option<Bytes>,
 }
 
 impl Spliced {
-    pub(crate) fn new(stream: Socket, trailers: Arc<Trailers>) -> Self {
-        Self { stream, trailers, ending: None }
+    pub(crate) fn new(stream: Socket, trailers: Arc<Trailers>, masking: Arc<Masking>) -> Self {
+        Self { stream, trailers, masking, ending: None }
     }
 }
 
@@ -129,12 +131,9 @@ impl AsyncWrite for Spliced {
 }
 
 impl AsyncRead for Spliced {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let Self { stream, masking, .. } = self.get_mut();
+        masking.poll_read(Pin::new(stream), context, buffer)
     }
 }
 

@@ -39,6 +39,7 @@ impl Forward<'_> {
         loop {
             let deadline = self.attempt_deadline();
             let outcome = upstream::send(upstream, endpoints, (head, upload), deadline).await;
+            let deadline = deadline.filter(|_| !self.rule.spares_body);
             let outcome = outcome.and_then(|(response, checkout)| receive(response, Some(checkout), deadline));
             if let Err(failure) = &outcome {
                 self.report(upstream, failure, false);

@@ -54,7 +54,13 @@ pub(crate) async fn handle(
             head.headers.remove(CONTENT_LENGTH);
             body.expect_trailers(grpc::take_trailers(&mut head.headers));
         }
-        body.splice_trailers(&exchange.meter.downstream.trailers);
+        let downstream = &exchange.meter.downstream;
+        body.splice_trailers(&downstream.trailers);
+        if head.status == StatusCode::SWITCHING_PROTOCOLS {
+            downstream.masking.stop();
+        } else if downstream.worker.state.is_draining() {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
     }
     exchange.meter.status = Some(head.status);
     body.meter = Some(exchange.meter);

@@ -9,6 +9,7 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::{grpc, hop, path};
+use crate::raw_query::RawQuery;
 
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
@@ -27,6 +28,8 @@ pub(crate) struct Received {
 pub(crate) struct Head {
     pub method: Method,
     pub target: PathAndQuery,
+    /// The query as it was sent, if `target` has to hold it escaped.
+    pub raw_query: Option<RawQuery>,
     /// With exactly one Host.
     pub headers: HeaderMap,
     pub host_rewritten: bool,
@@ -35,7 +38,7 @@ pub(crate) struct Head {
 impl Received {
     /// `is_grpc` is set even if the request is refused, because it decides the form of the refusal.
     pub(crate) fn begin(request: Parts, is_grpc: &mut bool) -> Result<(Self, Head), StatusCode> {
-        let Parts { method, uri, version, mut headers, .. } = request;
+        let Parts { method, uri, version, mut headers, mut extensions, .. } = request;
         let (mut host, mut hosts, mut scheme) = (None, 0, None);
         let (mut has_upgrade, mut has_te, mut has_unwanted) = (false, false, false);
         for (name, value) in &headers {
@@ -87,9 +90,12 @@ impl Received {
         }
 
         let target = uri.into_parts().path_and_query.unwrap_or(PathAndQuery::from_static("/"));
-        let mut head = Head { method, target, headers, host_rewritten: false };
+        let mut head = Head { method, target, raw_query: extensions.remove(), headers, host_rewritten: false };
         if !head.target.path().starts_with('/') {
             return Err(StatusCode::BAD_REQUEST);
+        }
+        if let Some(raw) = &head.raw_query {
+            head.set_target(format!("{}?{}", head.target.path(), raw.escaped()))?;
         }
         if let Cow::Owned(resolved) = path::resolve(head.target.path()).map_err(|_| StatusCode::BAD_REQUEST)? {
             head.set_path(resolved)?;

@@ -19,6 +19,7 @@ pub(crate) struct Rule {
     split: TrafficSplit,
     pub request_timeout: Option<Duration>,
     pub attempt_timeout: Option<Duration>,
+    pub spares_body: bool,
     pub retry: Option<Box<Retry>>,
 }
 
@@ -66,6 +67,7 @@ impl Rule {
             split: TrafficSplit::default(),
             request_timeout: limit(rule.timeouts.request_ms),
             attempt_timeout: limit(rule.timeouts.backend_request_ms),
+            spares_body: rule.spares_body,
             retry: retry.map(Box::new),
         }
     }

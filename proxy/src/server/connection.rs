@@ -13,7 +13,7 @@ use tokio::task::spawn_local;
 use tracing::debug;
 
 use crate::exchange;
-use crate::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
+use crate::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, HEADERS, STREAM_WINDOW, STREAMS_PER_CONNECTION};
 use crate::socket::{LocalExecutor, Peer, Socket};
 use crate::trailers::Spliced;
 use crate::worker::Downstream;
@@ -32,8 +32,9 @@ async fn serve(downstream: Rc<Downstream>, stream: net::TcpStream) -> anyhow::Re
     let stream = TcpStream::from_std(stream)?;
     let Some(is_http2) = downstream.obey(pin!(speaks_http2(&stream)), None).await else { return Ok(()) };
     let stream = Socket::new(stream, Peer::Visitor)?;
-    let service = service_fn(|request| exchange::handle(downstream.clone(), request));
-    let outcome = if is_http2? {
+    downstream.is_http2.set(is_http2?);
+    let outcome = if downstream.is_http2.get() {
+        let service = service_fn(|request| exchange::handle(downstream.clone(), request));
         let mut builder = http2::Builder::new(LocalExecutor);
         builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
         builder.max_concurrent_streams(STREAMS_PER_CONNECTION).max_header_list_size(HEAD_BYTES);
@@ -42,7 +43,12 @@ async fn serve(downstream: Rc<Downstream>, stream: net::TcpStream) -> anyhow::Re
     } else {
         let mut builder = http1::Builder::new();
         builder.max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize).header_read_timeout(None);
-        let io = TokioIo::new(Spliced::new(stream, downstream.trailers.clone()));
+        builder.max_headers(HEADERS);
+        let io = TokioIo::new(Spliced::new(stream, downstream.trailers.clone(), downstream.masking.clone()));
+        let service = service_fn(|mut request| {
+            downstream.masking.note(&mut request);
+            exchange::handle(downstream.clone(), request)
+        });
         let connection = pin!(builder.serve_connection(io, service).with_upgrades());
         downstream.obey(connection, Some(|connection| connection.graceful_shutdown())).await
     };

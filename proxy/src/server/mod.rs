@@ -15,13 +15,12 @@ use tokio::runtime::{self, LocalOptions};
 use tokio::sync::mpsc;
 use tracing::warn;
 
-use crate::limits::SWEEP_PERIOD;
+use crate::limits::{DRAIN_POLL, SWEEP_PERIOD};
 use crate::state::State;
 use crate::worker::{Downstream, Port, Worker};
 
 /// How long to wait for a descriptor to come free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-const DRAIN_POLL: Duration = Duration::from_millis(20);
 
 type Accepted = (net::TcpStream, Port);
 
@@ -99,8 +98,8 @@ async fn work(state: Arc<State>, mut connections: mpsc::UnboundedReceiver<Accept
             }
         }
     }
-    downstreams.iter().filter_map(Weak::upgrade).for_each(|downstream| downstream.close());
     while downstreams.iter().any(|downstream| downstream.strong_count() > 0) {
+        downstreams.iter().filter_map(Weak::upgrade).for_each(|downstream| downstream.drain());
         tokio::time::sleep(DRAIN_POLL).await;
     }
 }

@@ -20,7 +20,8 @@ use tokio_util::either::Either;
 
 use super::upload::UploadBody;
 use super::{Failure, Upstream, tls};
-use crate::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
+use crate::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, HEADERS, STREAM_WINDOW, STREAMS_PER_CONNECTION};
+use crate::raw_query::{Unmasked, Unmasking};
 use crate::socket::{LocalExecutor, Peer, Socket};
 
 const DEFAULT_CONNECT_TIMEOUT_MS: u64 = 30_000;
@@ -33,6 +34,7 @@ type Transport = Either<Socket, Box<TlsStream<Socket>>>;
 pub(crate) struct Http1 {
     pub sender: http1::SendRequest<UploadBody>,
     pub task: AbortHandle,
+    pub unmasking: Unmasking,
 }
 
 pub(crate) struct Http2 {
@@ -123,7 +125,9 @@ async fn handshake(transport: Transport, is_http2: bool) -> Result<Connection, F
         let mut builder = http1::Builder::new();
         // Names in title case are what a backend gets from cloudflared, and some old ones know no other.
         builder.title_case_headers(true).max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize);
-        let (sender, connection) = builder.handshake(TokioIo::new(transport)).await?;
-        Ok(Connection::Http1(Http1 { sender, task: spawn_local(connection.with_upgrades()).abort_handle() }))
+        let unmasking = Unmasking::default();
+        let io = TokioIo::new(Unmasked(transport, unmasking.clone()));
+        let (sender, connection) = builder.max_headers(HEADERS).handshake(io).await?;
+        Ok(Connection::Http1(Http1 { sender, unmasking, task: spawn_local(connection.with_upgrades()).abort_handle() }))
     }
 }

@@ -2,6 +2,7 @@
 
 mod base;
 mod dial;
+mod endpoints;
 mod pool;
 mod send;
 mod tls;
@@ -14,8 +15,9 @@ use flaregate_shared::proxy::{self as wire, Table};
 use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
+pub(crate) use endpoints::Endpoints;
 pub(crate) use pool::{Checkout, Pool, Pools, Slot};
-pub(crate) use send::{Endpoints, by, open_websocket, send};
+pub(crate) use send::{by, open_websocket, send};
 pub(crate) use upload::Upload;
 
 use self::base::Base;

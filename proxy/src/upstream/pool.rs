@@ -22,6 +22,8 @@ use super::{Failure, Identity, Upstream};
 use crate::limits::IDLE_BACKEND_SWEEPS;
 
 const MOST_IDLE: usize = 256;
+/// About half a minute, by when Kubernetes has usually noticed a dead node.
+const AVOIDED_SWEEPS: u32 = 3;
 /// How long an upload may go on after its response has ended.
 const LONGEST_TAIL: Duration = Duration::from_secs(30);
 
@@ -56,6 +58,8 @@ pub(crate) struct Pool {
     dialling: Mutex<()>,
     speaks_http1: Cell<bool>,
     sweeps: Cell<u32>,
+    /// For how many more sweeps other endpoints are preferred.
+    avoided_for: Cell<u32>,
 }
 
 impl Pool {
@@ -95,6 +99,14 @@ impl Pool {
         })
     }
 
+    pub(super) fn is_avoided(&self) -> bool {
+        self.avoided_for.get() > 0
+    }
+
+    pub(super) fn set_avoided(&self, is_avoided: bool) {
+        self.avoided_for.set(if is_avoided { AVOIDED_SWEEPS } else { 0 });
+    }
+
     /// Gives an HTTP/2 connection that failed no more requests.
     pub(super) fn retire(&self, checkout: &Checkout) {
         if let Some(Held::Stream(failed)) = &checkout.0 {
@@ -114,6 +126,7 @@ impl Pool {
     fn sweep(&self) -> usize {
         let now = self.sweeps.get().wrapping_add(1);
         self.sweeps.set(now);
+        self.avoided_for.set(self.avoided_for.get().saturating_sub(1));
         let is_recent = |used: u32| now.wrapping_sub(used) <= IDLE_BACKEND_SWEEPS;
         let (mut idle, mut multiplexed) = (self.idle.borrow_mut(), self.multiplexed.borrow_mut());
         idle.retain(|(connection, used)| is_recent(*used) && !connection.sender.is_closed());
@@ -155,7 +168,10 @@ impl Checkout {
         mut request: Request<UploadBody>,
     ) -> Option<impl Future<Output = Result<Response<Incoming>, Unanswered>> + use<>> {
         Some(match self.0.as_mut()? {
-            Held::Connection(connection, _) => Either::Left(connection.sender.try_send_request(request)),
+            Held::Connection(connection, _) => {
+                connection.unmasking.prepare(&mut request);
+                Either::Left(connection.sender.try_send_request(request))
+            }
             Held::Stream(slot) => {
                 request.body_mut().occupy(slot.clone());
                 Either::Right(slot.0.sender.clone().try_send_request(request))

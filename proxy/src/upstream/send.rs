@@ -1,6 +1,5 @@
 //! One attempt at a request: which endpoint gets it, and the failures that are safe to hide from the visitor.
 
-use std::cell::Cell;
 use std::error::Error;
 use std::rc::Rc;
 
@@ -14,51 +13,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::dial::Connection;
 use super::upload::{Upload, UploadBody};
-use super::{Checkout, Failure, Pool, Pools, Upstream};
+use super::{Checkout, Endpoints, Failure, Pool, Upstream};
 use crate::message::Head;
-
-/// How many endpoints a request tries to connect to. Nothing has been sent yet, so any method may move on.
-const MOST_DIALS: usize = 3;
-
-/// One worker's pools for an upstream, taken in turn.
-pub(crate) struct Endpoints {
-    pools: Box<[Rc<Pool>]>,
-    turn: Cell<usize>,
-}
-
-impl Endpoints {
-    pub(crate) fn new(upstream: &Upstream, pools: &Pools) -> Self {
-        let pools: Box<[Rc<Pool>]> = match &upstream.endpoints {
-            Some(endpoints) => endpoints.iter().map(|&endpoint| pools.get(upstream, Some(endpoint))).collect(),
-            None => [pools.get(upstream, None)].into(),
-        };
-        // Workers and replicas start apart, or each new table would send them all to the first endpoint.
-        Self { turn: Cell::new(rand::random_range(0..pools.len().max(1))), pools }
-    }
-
-    fn next(&self) -> Result<&Rc<Pool>, Failure> {
-        let turn = self.turn.get();
-        self.turn.set(if turn + 1 < self.pools.len() { turn + 1 } else { 0 });
-        self.pools.get(turn).ok_or(Failure::NoEndpoint)
-    }
-
-    /// Tries `connect` on `first`, then on the endpoints after it.
-    async fn fail_over<'a, T>(
-        &'a self,
-        first: &'a Rc<Pool>,
-        connect: impl AsyncFn(&'a Rc<Pool>) -> Result<T, Failure>,
-    ) -> Result<(T, &'a Rc<Pool>), Failure> {
-        let mut failure = Failure::NoEndpoint;
-        let from_first = self.pools.iter().cycle().skip_while(|pool| !Rc::ptr_eq(pool, first));
-        for pool in from_first.take(self.pools.len().min(MOST_DIALS)) {
-            match connect(pool).await {
-                Ok(connected) => return Ok((connected, pool)),
-                Err(error) => failure = error,
-            }
-        }
-        Err(failure)
-    }
-}
 
 pub(crate) async fn send(
     upstream: &Upstream,
@@ -66,7 +22,7 @@ pub(crate) async fn send(
     (head, upload): (&Head, &mut Upload),
     deadline: Option<Instant>,
 ) -> Result<(Response<Incoming>, Checkout), Failure> {
-    let mut pool = endpoints.next()?;
+    let mut pool = endpoints.choose(upstream, head)?;
     let mut is_first = true;
     loop {
         let idle = if is_first { pool.reuse() } else { None };
@@ -149,7 +105,8 @@ pub(crate) async fn open_websocket(
     head: &Head,
 ) -> Result<Response<Incoming>, Failure> {
     let dial = async |pool: &Rc<Pool>| upstream.in_time(upstream.dial(pool.endpoint, Protocol::Http1)).await;
-    let (Connection::Http1(mut connection), _) = endpoints.fail_over(endpoints.next()?, dial).await? else {
+    let (Connection::Http1(mut connection), _) = endpoints.fail_over(endpoints.choose(upstream, head)?, dial).await?
+    else {
         return Err(Failure::Protocol("it chose HTTP/2, which was not offered"));
     };
     let mut request = as_http1(head, UploadBody::Empty);
@@ -157,6 +114,7 @@ pub(crate) async fn open_websocket(
     headers.remove(CONTENT_LENGTH);
     headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+    connection.unmasking.prepare(&mut request);
     Ok(connection.sender.send_request(request).await?)
 }
 
@@ -169,6 +127,9 @@ fn as_http1(head: &Head, body: UploadBody) -> Request<UploadBody> {
     let mut request = Request::new(body);
     *request.method_mut() = head.method.clone();
     *request.uri_mut() = head.target.clone().into();
+    if let Some(raw) = &head.raw_query {
+        request.extensions_mut().insert(raw.clone());
+    }
     *request.headers_mut() = headers;
     request
 }

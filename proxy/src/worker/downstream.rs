@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::Worker;
-use crate::limits::IDLE_CLIENT_SWEEPS;
+use crate::limits::{IDLE_CLIENT_SWEEPS, IDLE_DRAIN_POLLS};
+use crate::raw_query::Masking;
 use crate::trailers::Trailers;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +23,8 @@ pub(crate) struct Downstream {
     pub worker: Rc<Worker>,
     pub port: Port,
     pub trailers: Arc<Trailers>,
+    pub masking: Arc<Masking>,
+    pub is_http2: Cell<bool>,
     requests: Cell<u32>,
     idle_sweeps: Cell<u32>,
     order: Cell<Option<Order>>,
@@ -37,8 +40,8 @@ enum Order {
 
 impl Downstream {
     pub(crate) fn new(worker: Rc<Worker>, port: Port) -> Rc<Self> {
-        let (requests, idle_sweeps, order, waker, trailers) = Default::default();
-        Rc::new(Self { worker, port, trailers, requests, idle_sweeps, order, waker })
+        let (requests, idle_sweeps, order, waker, trailers, masking, is_http2) = Default::default();
+        Rc::new(Self { worker, port, trailers, masking, is_http2, requests, idle_sweeps, order, waker })
     }
 
     /// Runs `work` until it ends or is ordered to. `close` begins a graceful end, if it has one.
@@ -70,8 +73,7 @@ impl Downstream {
 
     /// A head that never completes counts as idleness too.
     pub(crate) fn sweep(&self) {
-        let idle = if self.requests.get() == 0 { self.idle_sweeps.get().saturating_add(1) } else { 0 };
-        self.idle_sweeps.set(idle);
+        let idle = self.count_idleness();
         if idle > IDLE_CLIENT_SWEEPS {
             self.give(Order::Abort);
         } else if idle == IDLE_CLIENT_SWEEPS {
@@ -79,7 +81,21 @@ impl Downstream {
         }
     }
 
-    pub(crate) fn close(&self) {
+    /// HTTP/1.1 can announce a close only in a response. Closing without one would lose a request that is on its way, so
+    /// that waits until the connection has been quiet for a while.
+    pub(crate) fn drain(&self) {
+        if self.is_http2.get() || self.count_idleness() >= IDLE_DRAIN_POLLS {
+            self.close();
+        }
+    }
+
+    fn count_idleness(&self) -> u32 {
+        let idle = if self.requests.get() == 0 { self.idle_sweeps.get().saturating_add(1) } else { 0 };
+        self.idle_sweeps.set(idle);
+        idle
+    }
+
+    fn close(&self) {
         self.give(Order::Close);
     }
 

@@ -24,7 +24,7 @@ async fn an_ambiguous_request_is_refused_before_any_backend_sees_it() {
         ("OPTIONS *", host.clone(), 400),
         (&format!("CONNECT {}", server.address), host.clone(), 405),
         ("GET /", format!("{host}X-Large: {}\n", "x".repeat(70_000)), 431),
-        ("GET /", format!("{host}{}", "X-Many: 1\n".repeat(101)), 431),
+        ("GET /", format!("{host}{}", "X-Many: 1\n".repeat(2048)), 431),
     ] {
         let mut visitor = proxy.write(&format!("{line} HTTP/1.1\n{headers}\n")).await;
         let response = read_through(&mut visitor, "\r\n").await;

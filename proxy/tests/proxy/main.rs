@@ -9,6 +9,7 @@ mod filters;
 mod framing;
 mod harness;
 mod manifests;
+mod real_apps;
 mod resilience;
 mod routing;
 mod streams;

@@ -208,9 +208,8 @@ impl TimeoutsSpec {
     pub(super) fn parse(self, rule: &str, faults: &mut Vec<Finding>) -> Option<Timeouts> {
         let request = milliseconds(self.request, rule, "timeouts.request", faults);
         let backend = milliseconds(self.backend_request, rule, "timeouts.backendRequest", faults);
-        request
-            .or(backend)
-            .map(|_| Timeouts { request_ms: request.unwrap_or(0), backend_request_ms: backend.unwrap_or(0) })
+        let timeouts = Timeouts { request_ms: request.unwrap_or(0), backend_request_ms: backend.unwrap_or(0) };
+        (timeouts != Timeouts::default()).then_some(timeouts)
     }
 }
 

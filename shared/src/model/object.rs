@@ -184,7 +184,8 @@ impl Object {
         match (self, earlier) {
             // These kinds have no generation, or one that misses changes.
             (Self::Service(now), Self::Service(before)) | (Self::ServiceImport(now), Self::ServiceImport(before)) => {
-                now.addressing == before.addressing && now.ports == before.ports
+                (&now.addressing, &now.ports, now.client_affinity)
+                    == (&before.addressing, &before.ports, before.client_affinity)
             }
             (Self::EndpointSlice(now), Self::EndpointSlice(before)) => {
                 (&now.service, &now.ports, &now.endpoints) == (&before.service, &before.ports, &before.endpoints)

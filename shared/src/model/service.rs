@@ -10,6 +10,8 @@ pub struct Service {
     pub addressing: Addressing,
     pub ports: Vec<Port>,
     pub prefers_ipv6: bool,
+    /// `sessionAffinity` is `ClientIP`.
+    pub client_affinity: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -53,6 +55,13 @@ impl Service {
             }
         });
         let prefers_ipv6 = spec.ip_families.iter().flatten().next().is_some_and(|family| family == "IPv6");
-        Self { metadata: super::object::identity(metadata), addressing, ports: ports.collect(), prefers_ipv6 }
+        let client_affinity = spec.session_affinity.as_deref() == Some("ClientIP");
+        Self {
+            metadata: super::object::identity(metadata),
+            addressing,
+            ports: ports.collect(),
+            prefers_ipv6,
+            client_affinity,
+        }
     }
 }

@@ -115,6 +115,9 @@ pub struct Rule {
     pub backends: Vec<Backend>,
     #[serde(skip_serializing_if = "is_default")]
     pub timeouts: Timeouts,
+    /// The timeouts end when the response begins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spares_body: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub retry: Option<Retry>,
 }

@@ -22,6 +22,9 @@ pub struct Upstream {
     pub protocol: Protocol,
     #[serde(skip_serializing_if = "is_default")]
     pub tls: Option<Tls>,
+    /// Whether a visitor's address decides the endpoint.
+    #[serde(skip_serializing_if = "is_default")]
+    pub client_affinity: bool,
     /// For TCP and TLS together. None is 30 seconds.
     #[serde(skip_serializing_if = "is_default")]
     pub connect_timeout_ms: Option<u64>,

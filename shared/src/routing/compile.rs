@@ -8,7 +8,7 @@ use crate::api::CloudflareTunnel;
 use crate::model::filter::{Effect, Filter};
 use crate::model::route::{BackendRef, Route, RouteRule};
 use crate::proxy::{self, ClientCertificate, Mirror, Target, Upstream};
-use crate::{Hostname, Key, Kind, Snapshot};
+use crate::{ApiGroup, Hostname, Key, Kind, Snapshot};
 
 const NOT_FOUND: u16 = 404;
 const NO_BACKEND: u16 = 500;
@@ -179,7 +179,12 @@ impl Compiler<'_> {
         let place = written.map_or_else(|| format!("rules[{index}]"), str::to_owned);
         let name = format!("{} {} {place}", route.kind, route.key);
         let rule = match route.rules.get(index).filter(|_| status.is_none()) {
-            Some(rule) => proxy::Rule { name, ..self.forwarding(route, rule, certificate) },
+            Some(rule) => {
+                // As that API's own controller does, since its users' streams were cut.
+                let is_plane = self.snapshot.api_of(entry.gateway) == Some(ApiGroup::TunnelGateway);
+                let spares_body = is_plane && rule.timeouts.is_some();
+                proxy::Rule { name, spares_body, ..self.forwarding(route, rule, certificate) }
+            }
             None => proxy::Rule::answering(name, status.unwrap_or(NO_BACKEND)),
         };
         let position = self.add(rule);
@@ -210,11 +215,11 @@ impl Compiler<'_> {
             }
         });
         proxy::Rule {
-            name: String::new(),
             backends: backends.collect(),
             filters: self.filters(route, &rule.filters, certificate),
             timeouts: rule.timeouts.unwrap_or_default(),
             retry: rule.retry.clone(),
+            ..proxy::Rule::default()
         }
     }
 

@@ -109,6 +109,7 @@ impl<'a> ProxyBackend<'a> {
                 port: number,
                 restricted: restricted && is_alias,
                 remote: restricted && is_import,
+                client_affinity: endpoints_of.is_some_and(|(_, service, _)| service.client_affinity),
                 protocol,
                 ..settings
             },

@@ -164,3 +164,26 @@ fn a_conformant_class_admits_a_backend_of_an_unknown_kind_with_a_warning() {
     assert_eq!((finding.rule, finding.refuses()), (Rule::BackendKind, false));
     assert_eq!(fault(&snapshot, "r"), Some(Reason::InvalidKind));
 }
+
+#[test]
+fn a_planes_timeout_spares_the_body_and_a_services_affinity_reaches_the_table() {
+    let sticky = object("Service", "app/s0", 0, "sessionAffinity: ClientIP, ports: [{name: web, port: 80}]");
+    let rules = "rules: [{timeouts: {request: 1s}, backendRefs: [{name: s0, port: 80}]}]";
+    let table = shared_table(&plain(&[open_gateway(), sticky, route("HTTPRoute", "r", 1, rules)]));
+    assert!(table.rules.iter().any(|rule| rule.spares_body) && table.upstreams[0].client_affinity);
+}
+
+#[test]
+fn a_timeout_of_zero_is_none_and_a_star_in_a_path_gets_advice() {
+    let paths = ["/*", "/api/*", "/*.js", "/%2A"].map(|path| format!("{{path: {{value: '{path}'}}}}")).join(", ");
+    let rules =
+        format!("rules: [{{timeouts: {{request: 0s}}, matches: [{paths}], backendRefs: [{{name: s0, port: 80}}]}}]");
+    let snapshot = plain(&[open_gateway(), route("HTTPRoute", "r", 1, &rules)]);
+    let route = snapshot.route(&Key::new("app", "r")).unwrap();
+    assert!(route.fits_cloudflared());
+    let findings = rules::review(&Object::Route(route.clone()), None, &snapshot);
+    let fixes = Vec::from_iter(findings.iter().filter(|it| it.rule == Rule::RoutePathGlob).map(|it| &it.fix));
+    assert!(
+        matches!(fixes[..], [all, api, regex] if all.contains("with /,") && api.contains("/api") && regex.contains("Regular"))
+    );
+}

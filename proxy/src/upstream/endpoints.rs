@@ -1,0 +1,89 @@
+//! Which endpoint of an upstream gets a request, and which is tried if that one does not take a connection.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use http::HeaderName;
+use tokio::time::timeout;
+
+use super::{Failure, Pool, Pools, Upstream};
+use crate::message::Head;
+
+/// How many endpoints a request tries to connect to. Nothing has been sent yet, so any method may move on.
+const MOST_DIALS: usize = 3;
+/// How long one has to itself, before the next is tried beside it. A node that has died refuses nothing.
+const HEAD_START: Duration = Duration::from_millis(400);
+/// Cloudflare's edge sets it, whatever the visitor sent.
+const VISITOR_ADDRESS: HeaderName = HeaderName::from_static("cf-connecting-ip");
+
+/// One worker's pools for an upstream.
+pub(crate) struct Endpoints {
+    pools: Box<[Rc<Pool>]>,
+    turn: Cell<usize>,
+}
+
+impl Endpoints {
+    pub(crate) fn new(upstream: &Upstream, pools: &Pools) -> Self {
+        let pools: Box<[Rc<Pool>]> = match &upstream.endpoints {
+            Some(endpoints) => endpoints.iter().map(|&endpoint| pools.get(upstream, Some(endpoint))).collect(),
+            None => [pools.get(upstream, None)].into(),
+        };
+        // Workers and replicas start apart, or each new table would send them all to the first endpoint.
+        Self { turn: Cell::new(rand::random_range(0..pools.len().max(1))), pools }
+    }
+
+    pub(super) fn choose(&self, upstream: &Upstream, head: &Head) -> Result<&Rc<Pool>, Failure> {
+        let visitor = upstream.identity.settings.client_affinity.then(|| head.headers.get(VISITOR_ADDRESS)).flatten();
+        let chosen = match visitor {
+            // Rendezvous hashing with fixed keys: every replica agrees, and a new pod takes only its own share.
+            Some(visitor) => self.pools.iter().max_by_key(|pool| {
+                (!pool.is_avoided(), BuildHasherDefault::<DefaultHasher>::new().hash_one((visitor, pool.endpoint)))
+            }),
+            None => {
+                self.pools.iter().filter_map(|_| self.next()).find(|pool| !pool.is_avoided()).or_else(|| self.next())
+            }
+        };
+        chosen.ok_or(Failure::NoEndpoint)
+    }
+
+    fn next(&self) -> Option<&Rc<Pool>> {
+        let turn = self.turn.get();
+        self.turn.set(if turn + 1 < self.pools.len() { turn + 1 } else { 0 });
+        self.pools.get(turn)
+    }
+
+    /// Tries `connect` on `first`, and on others once it has failed or is slow. Those that another overtakes are avoided.
+    pub(super) async fn fail_over<'a, T>(
+        &'a self,
+        first: &'a Rc<Pool>,
+        connect: impl AsyncFn(&'a Rc<Pool>) -> Result<T, Failure>,
+    ) -> Result<(T, &'a Rc<Pool>), Failure> {
+        let after_first = self.pools.iter().cycle().skip_while(|pool| !Rc::ptr_eq(pool, first)).skip(1);
+        let mut others = Vec::from_iter(after_first.take(self.pools.len().saturating_sub(1)));
+        others.sort_by_key(|pool| pool.is_avoided());
+        let mut waiting = [first].into_iter().chain(others).take(MOST_DIALS);
+
+        let attempt = async |pool: &'a Rc<Pool>| (connect(pool).await, pool);
+        let (mut dials, mut tried, mut failure) = (FuturesUnordered::new(), Vec::new(), Failure::NoEndpoint);
+        loop {
+            if let Some(pool) = waiting.next() {
+                dials.push(attempt(pool));
+                tried.push(pool);
+            }
+            match timeout(HEAD_START, dials.next()).await {
+                Ok(Some((Ok(connected), pool))) => {
+                    tried.iter().take_while(|it| !Rc::ptr_eq(it, pool)).for_each(|earlier| earlier.set_avoided(true));
+                    pool.set_avoided(false);
+                    return Ok((connected, pool));
+                }
+                Ok(Some((Err(error), _))) => failure = error,
+                Ok(None) => return Err(failure),
+                Err(_) => {}
+            }
+        }
+    }
+}
