@@ -263,3 +263,26 @@ fn a_path_with_nothing_to_read_is_not_a_pass() {
         assert!(run.stderr.contains(named), "{}", run.stderr);
     }
 }
+
+#[test]
+fn no_finding_rests_on_a_domain_that_is_still_to_be_filled_in() {
+    let read =
+        |name: &str| fs::read_to_string(format!("{}/../examples/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let plain = ["0-credentials", "1-tunnel", "access/0-policy", "ingress/0-class"].map(read).join("\n---\n");
+    let application = "{apiVersion: cfgate.io/v1alpha1, kind: CloudflareAccessApplication, metadata: {name: a, namespace: edge}, \
+        spec: {targetRef: {group: gateway.networking.k8s.io, kind: HTTPRoute, name: web}, policyRefs: [{name: staff}]}}";
+    let web = route("{name: web, namespace: edge}", "{parentRefs: [{name: public}], hostnames: ['web.example.com']}");
+    let with_domain =
+        [read("2-gateway"), read("3-dns"), read("4-shop"), read("access/1-dashboard"), read("ingress/1-blog"), web];
+    let findings = |chosen: u32| {
+        let files = with_domain.iter().zip(0..).map(|(file, bit)| match chosen >> bit & 1 {
+            1 => file.replace("example.com", "${domain}"),
+            _ => file.clone(),
+        });
+        let input = Vec::from_iter(files.chain([plain.clone(), application.to_owned()])).join("\n---\n");
+        serde_json::from_str::<Value>(&check(&["-", "-o", "json"], &input).stdout).unwrap()["findings"].take()
+    };
+    for chosen in [0, 1, 2, 3, 4, 8, 16, 32, 33, 60, 62, 63] {
+        assert_eq!(findings(chosen), json!([]), "{chosen:b}");
+    }
+}

@@ -22,6 +22,7 @@ use serde_json::json;
 use crate::fault::Fault;
 use crate::policy::{ObjectVersion, Policies, PolicyInput};
 use input::{Defaulted, Item, Reader};
+use placeholder::UnknownHostnames;
 use report::Location;
 pub use report::Report;
 
@@ -93,7 +94,7 @@ impl Check {
         let is_vague_grant = |defaulted: &Defaulted| {
             defaulted.object.kind() == Kind::ReferenceGrant && placeholder::anywhere(&defaulted.manifest)
         };
-        Ok(checker.report(&items, all().any(is_vague_grant)))
+        Ok(checker.report(&items, all().any(is_vague_grant), &UnknownHostnames::among(all())))
     }
 }
 
@@ -113,7 +114,7 @@ struct Checker {
 }
 
 impl Checker {
-    fn report(&mut self, items: &[Item], grants_have_placeholders: bool) -> Report {
+    fn report(&mut self, items: &[Item], grants_have_placeholders: bool, unknown: &UnknownHostnames) -> Report {
         let mut report = Report::default();
         for item in items {
             let mut faults = Vec::new();
@@ -121,6 +122,7 @@ impl Checker {
                 Some(defaulted) if self.snapshot.is_ours(&defaulted.object) => {
                     report.checked += 1;
                     faults = self.faults(defaulted);
+                    faults.retain(|fault| !unknown.may_cause(fault, &defaulted.object, &self.snapshot));
                 }
                 Some(defaulted) if self.lacks_parents(&defaulted.object) => {
                     report.unplaced.push(Location::of(item, ""))

@@ -1,9 +1,14 @@
 //! What cannot be judged because of a `${var}` that Flux or envsubst will fill in later.
 
+use std::collections::BTreeSet;
+
+use flaregate_shared::access::target_references;
 use flaregate_shared::manifest::YamlDocument;
-use flaregate_shared::{Rule, Severity};
+use flaregate_shared::model::annotations::HOSTNAME;
+use flaregate_shared::{Key, Kind, Object, Rule, Severity, Snapshot};
 use serde_json::Value;
 
+use super::input::Defaulted;
 use crate::fault::Fault;
 
 /// Rules that blame one field and read another: the rule, how the blamed field ends, and the other field.
@@ -23,6 +28,63 @@ const READS: [(Rule, &str, &str); 14] = [
     (Rule::ApprovalGroup, "", "spec.approvalGroups.*.emails"),
     (Rule::RouteFeature, "backendRefs", "spec.rules.*.backendRefs.*.weight"),
 ];
+
+/// Rules that compare the hostnames of routes and listeners, and may blame any object for the result.
+const ON_HOSTNAMES: [Rule; 17] = [
+    Rule::AccessRequiredUnmet,
+    Rule::AccessRequiredWildcard,
+    Rule::EmptyTarget,
+    Rule::HostnameNotAdmitted,
+    Rule::HostnameNotOwned,
+    Rule::HostnameNotServed,
+    Rule::IdleListener,
+    Rule::NothingToInherit,
+    Rule::RouteKindConflict,
+    Rule::RouteNotAttached,
+    Rule::RouteOutsideZones,
+    Rule::RouteShadowed,
+    Rule::RouteWithoutHostname,
+    Rule::RoutesDisagree,
+    Rule::SharedDomain,
+    Rule::TargetBroken,
+    Rule::WildcardDepth,
+];
+
+/// The routes, Gateways and ListenerSets that have a placeholder in a hostname.
+pub(crate) struct UnknownHostnames(BTreeSet<(Kind, Key)>);
+
+impl UnknownHostnames {
+    pub(super) fn among<'a>(objects: impl Iterator<Item = &'a Defaulted>) -> Self {
+        let fields = ["spec.hostnames.*", "spec.rules.*.host", "spec.listeners.*.hostname"];
+        let unknown = objects.filter(|Defaulted { object, manifest }| {
+            fields.iter().any(|field| hides(manifest, field)) || HOSTNAME.get(object.metadata()).is_some_and(in_text)
+        });
+        Self(unknown.map(|it| (it.object.kind(), it.object.key())).collect())
+    }
+
+    /// Whether a fault of `object` may come from one of them.
+    pub(super) fn may_cause(&self, fault: &Fault, object: &Object, snapshot: &Snapshot) -> bool {
+        let is_named =
+            |(_, key): &(Kind, Key)| fault.problem.split([' ', ',', '\'']).any(|word| word == key.to_string());
+        ON_HOSTNAMES.iter().any(|rule| fault.rule == rule.id())
+            && (self.concern((object.kind(), object.key()), snapshot) || self.0.iter().any(is_named))
+    }
+
+    /// Whether it is one of them, or gets its hostnames from one.
+    fn concern(&self, id: (Kind, Key), snapshot: &Snapshot) -> bool {
+        let sources: Vec<(Kind, Key)> = match snapshot.get(id.0, &id.1) {
+            Some(Object::Route(route)) => {
+                let gateways = snapshot.gateways_of(route).map(|gateway| (Kind::Gateway, &gateway.key));
+                gateways.chain(route.parent_keys()).map(|(kind, key)| (kind, key.clone())).collect()
+            }
+            Some(Object::AccessApplication(application)) => {
+                target_references(application).into_iter().map(|(_, it)| (it.to, it.target)).collect()
+            }
+            _ => Vec::new(),
+        };
+        self.0.contains(&id) || sources.into_iter().any(|source| self.concern(source, snapshot))
+    }
+}
 
 pub(crate) fn in_text(text: &str) -> bool {
     text.split_once("${").is_some_and(|(_, rest)| rest.contains('}'))
