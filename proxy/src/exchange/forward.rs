@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use http::header::{CONTENT_LENGTH, Entry};
 use http::{Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
@@ -116,6 +117,12 @@ fn receive(
         return Err(Failure::Protocol("it switched protocols unasked"));
     }
     hop::strip(response.headers_mut()).map_err(|_| Failure::Protocol("its response has an unknown transfer coding"))?;
+    // hyper has refused lengths that disagree. It takes one that is repeated, but will not send it in answer to a HEAD.
+    if let Entry::Occupied(mut lengths) = response.headers_mut().entry(CONTENT_LENGTH)
+        && lengths.iter().nth(1).is_some()
+    {
+        lengths.insert(lengths.get().clone());
+    }
     Ok(response.map(|body| Download::from_backend(body, checkout, deadline)))
 }
 

@@ -125,6 +125,8 @@ async fn handshake(transport: Transport, is_http2: bool) -> Result<Connection, F
         let mut builder = http1::Builder::new();
         // Names in title case are what a backend gets from cloudflared, and some old ones know no other.
         builder.title_case_headers(true).max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize);
+        // cloudflared takes these too. The response is framed anew, so no reader after the proxy can disagree about it.
+        builder.allow_obsolete_multiline_headers_in_responses(true).ignore_invalid_headers_in_responses(true);
         let unmasking = Unmasking::default();
         let io = TokioIo::new(Unmasked(transport, unmasking.clone()));
         let (sender, connection) = builder.max_headers(HEADERS).handshake(io).await?;

@@ -4,6 +4,7 @@ mod access;
 mod connectors;
 mod day_two;
 mod demo;
+mod differential;
 mod documents;
 mod grpc;
 mod ingress;
