@@ -22,6 +22,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::process::{Process, Scope};
+use super::tools::env_path;
 use super::wait::{poll, until_ready};
 use super::{Authority, OrPanic, Output, Port, Tools, Yaml, seed};
 
@@ -32,7 +33,7 @@ static SLOTS: LazyLock<Semaphore> =
 const ETCD_FLAGS: [&str; 3] = ["--unsafe-no-fsync", "--heartbeat-interval=20", "--election-timeout=100"];
 
 /// Whatever is switched off here is unused by flaregate and costs time at start-up.
-pub(super) const API_SERVER_FLAGS: [&str; 11] = [
+pub(super) const API_SERVER_FLAGS: [&str; 10] = [
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
     "--endpoint-reconciler-type=none",
@@ -45,9 +46,10 @@ pub(super) const API_SERVER_FLAGS: [&str; 11] = [
     "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
     "--disable-admission-plugins=ServiceAccount,RuntimeClass,DefaultStorageClass,ResourceQuota,LimitRanger,\
      PersistentVolumeClaimResize",
-    "--runtime-config=autoscaling/v1=false,batch/v1=false,certificates.k8s.io/v1=false,\
-     node.k8s.io/v1=false,storage.k8s.io/v1=false,resource.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false",
 ];
+/// Shortens the start of the version that we install. Other versions know other groups, and need some of these.
+const SPARED_APIS: &str = "--runtime-config=autoscaling/v1=false,batch/v1=false,certificates.k8s.io/v1=false,\
+     node.k8s.io/v1=false,storage.k8s.io/v1=false,resource.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false";
 
 /// A control plane with no controller manager and no kubelet: nothing collects garbage, and no Pod runs.
 /// [`Cluster::disposable`] gives the same methods on a whole cluster.
@@ -126,6 +128,7 @@ impl Cluster {
         let key = scope.write("api-server.key", serving.key)?;
         let mut command = scope.command(&tools.api_server);
         command.args(API_SERVER_FLAGS).args(["--etcd-servers", &etcd_url]);
+        command.args(env_path("KUBEBUILDER_ASSETS").is_none().then_some(SPARED_APIS));
         command.arg(format!("--secure-port={}", api_port.address().port()));
         command.arg("--token-auth-file").arg(scope.write("tokens.csv", format!("{token},admin,admin,system:masters"))?);
         command.arg("--tls-cert-file").arg(scope.write("api-server.crt", serving.certificate)?);
