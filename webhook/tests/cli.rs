@@ -285,4 +285,9 @@ fn no_finding_rests_on_a_domain_that_is_still_to_be_filled_in() {
     for chosen in [0, 1, 2, 3, 4, 8, 16, 32, 33, 60, 62, 63] {
         assert_eq!(findings(chosen), json!([]), "{chosen:b}");
     }
+    let astray = route(
+        "{name: web, namespace: edge}",
+        "{parentRefs: [{name: public, sectionName: typo}], hostnames: ['${host}']}",
+    );
+    assert!(check(&["-"], &[plain, read("2-gateway"), astray].join("\n---\n")).stdout.contains("typo"));
 }

@@ -125,8 +125,10 @@ async fn handshake(transport: Transport, is_http2: bool) -> Result<Connection, F
         let mut builder = http1::Builder::new();
         // Names in title case are what a backend gets from cloudflared, and some old ones know no other.
         builder.title_case_headers(true).max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize);
-        // cloudflared takes these too. The response is framed anew, so no reader after the proxy can disagree about it.
-        builder.allow_obsolete_multiline_headers_in_responses(true).ignore_invalid_headers_in_responses(true);
+        // RFC 9112 has a proxy mend these two. Any other malformed header may be meant as framing, and fails the response.
+        builder.allow_obsolete_multiline_headers_in_responses(true).allow_spaces_after_header_name_in_responses(true);
+        // With one flat buffer, hyper could take a request while the previous one is unwritten, which unmasking rules out.
+        builder.writev(true);
         let unmasking = Unmasking::default();
         let io = TokioIo::new(Unmasked(transport, unmasking.clone()));
         let (sender, connection) = builder.max_headers(HEADERS).handshake(io).await?;

@@ -14,7 +14,7 @@ use super::{Failure, Pool, Pools, Upstream};
 use crate::message::Head;
 
 /// How many endpoints a request tries to connect to. Nothing has been sent yet, so any method may move on.
-const MOST_DIALS: usize = 3;
+const MOST_DIALS: usize = 8;
 /// How long one has to itself, before the next is tried beside it. A node that has died refuses nothing.
 const HEAD_START: Duration = Duration::from_millis(400);
 /// Cloudflare's edge sets it, whatever the visitor sent.
@@ -56,7 +56,7 @@ impl Endpoints {
         self.pools.get(turn)
     }
 
-    /// Tries `connect` on `first`, and on others once it has failed or is slow. Those that another overtakes are avoided.
+    /// Tries `connect` on `first`, and on others once it has failed or is slow. One that fails or is slow is then avoided.
     pub(super) async fn fail_over<'a, T>(
         &'a self,
         first: &'a Rc<Pool>,
@@ -68,21 +68,20 @@ impl Endpoints {
         let mut waiting = [first].into_iter().chain(others).take(MOST_DIALS);
 
         let attempt = async |pool: &'a Rc<Pool>| (connect(pool).await, pool);
-        let (mut dials, mut tried, mut failure) = (FuturesUnordered::new(), Vec::new(), Failure::NoEndpoint);
+        let (mut dials, mut failure) = (FuturesUnordered::new(), Failure::NoEndpoint);
         loop {
-            if let Some(pool) = waiting.next() {
-                dials.push(attempt(pool));
-                tried.push(pool);
-            }
+            let newest = waiting.next().inspect(|pool| dials.push(attempt(pool)));
             match timeout(HEAD_START, dials.next()).await {
                 Ok(Some((Ok(connected), pool))) => {
-                    tried.iter().take_while(|it| !Rc::ptr_eq(it, pool)).for_each(|earlier| earlier.set_avoided(true));
                     pool.set_avoided(false);
                     return Ok((connected, pool));
                 }
-                Ok(Some((Err(error), _))) => failure = error,
+                Ok(Some((Err(error), pool))) => {
+                    pool.set_avoided(true);
+                    failure = error;
+                }
                 Ok(None) => return Err(failure),
-                Err(_) => {}
+                Err(_) => newest.into_iter().for_each(|pool| pool.set_avoided(true)),
             }
         }
     }

@@ -91,19 +91,42 @@ async fn with_affinity_a_visitor_keeps_its_endpoint_on_every_replica_and_when_an
 
 /// A listener whose queue is full drops each further SYN, as a dead node does.
 #[tokio::test]
-async fn an_endpoint_that_drops_syns_is_overtaken_and_then_avoided() {
-    let (server, (socket, dead)) = (Server::start().await, refusing());
-    let listener = socket.listen(0).unwrap();
-    let queued = TcpStream::connect(dead).await.unwrap();
+async fn endpoints_that_drop_syns_are_overtaken_and_then_avoided() {
+    let server = Server::start().await;
+    let dead = [(); 4].map(|()| refusing()).map(|(socket, address)| (socket.listen(0).unwrap(), address));
+    let _queued = join_all(dead.iter().map(|(_, address)| TcpStream::connect(address))).await;
     // Only another endpoint's answer can end the wait.
-    let mut table = all_to(Upstream { connect_timeout_ms: Some(3_600_000), ..upstream(dead) });
-    table.endpoints.insert(dead.to_string(), vec![dead, server.address]);
+    let name = Upstream { connect_timeout_ms: Some(3_600_000), ..upstream(server.address) };
+    let mut table = all_to(name.clone());
+    table
+        .endpoints
+        .insert(name.authority(), dead.iter().map(|(_, address)| *address).chain([server.address]).collect());
     let proxy = Proxy::serving(&table).await;
-    assert_eq!([proxy.status("/").await, proxy.status("/").await], [200; 2]);
+    let one_round = async || {
+        for _ in 0..5 {
+            assert_eq!(proxy.status("/").await, 200);
+        }
+    };
+    one_round().await;
 
-    // From now on it would take a connection, and never answer.
-    let _accepted = (listener.accept().await.unwrap(), queued);
-    assert_eq!([proxy.status("/").await, proxy.status("/").await], [200; 2]);
+    // From now on each would take a connection, and never answer.
+    let _accepted = join_all(dead.iter().map(|(listener, _)| listener.accept())).await;
+    one_round().await;
+}
+
+#[tokio::test]
+async fn a_space_before_a_colon_is_mended_and_any_other_malformed_header_fails_the_response() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    for (rest, expected) in [
+        ("Transfer-Encoding : chunked\nContent-Length: 3\n\n5\nwhole\n0\n\n", "whole"),
+        ("Transfer Encoding: chunked\nContent-Length: 3\n\n5\nwhole\n0\n\n", "502 Bad Gateway\n"),
+    ] {
+        let answer = format!("HTTP/1.1 200 OK\nConnection: close\n{rest}");
+        let (response, ()) =
+            tokio::join!(proxy.get("/").send(), async { say(&mut socket.accept().await.0, &answer).await });
+        assert_eq!(response.unwrap().text().await.unwrap(), expected);
+    }
 }
 
 #[tokio::test]

@@ -66,7 +66,10 @@ impl UnknownHostnames {
     pub(super) fn may_cause(&self, fault: &Fault, object: &Object, snapshot: &Snapshot) -> bool {
         let is_named =
             |(_, key): &(Kind, Key)| fault.problem.split([' ', ',', '\'']).any(|word| word == key.to_string());
-        ON_HOSTNAMES.iter().any(|rule| fault.rule == rule.id())
+        // A route may also miss its listener by name, port, kind or namespace.
+        let has_other_cause = fault.rule == Rule::RouteNotAttached.id() && !fault.problem.contains(" serves ");
+        !has_other_cause
+            && ON_HOSTNAMES.iter().any(|rule| fault.rule == rule.id())
             && (self.concern((object.kind(), object.key()), snapshot) || self.0.iter().any(is_named))
     }
 

@@ -25,7 +25,7 @@ const HEADERS: [&str; 9] = [
     "Range: bytes=0-1\r\n",
     "Content-Type: nonsense;;\r\n",
 ];
-const RESPONSE_HEADERS: [&str; 4] = ["X-Folded: a\r\n b\r\n", "X-Spaced : a\r\n", "X-Bare: a\n", "X Odd: a\r\n"];
+const RESPONSE_HEADERS: [&str; 2] = ["X-Folded: a\r\n b\r\n", "X-Bare: a\n"];
 const STATUS_LINES: [&str; 9] = [
     "HTTP/1.1 200 OK",
     "HTTP/1.1 200",
