@@ -53,6 +53,10 @@ pub struct Connection {
     #[arg(long = "as", global = true, value_name = "USER")]
     user: Option<String>,
 
+    /// A group to impersonate; may be repeated
+    #[arg(long = "as-group", global = true, value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
+
     /// Where the operator's Deployment is, if there are several or you may not search for it
     #[arg(long, global = true, value_name = "NAMESPACE", value_parser = namespace)]
     operator_namespace: Option<String>,
@@ -93,6 +97,9 @@ impl Connection {
             .proxy_url
             .take_if(|proxy| is_spared && of_environment.any(|url| url.parse().ok().as_ref() == Some(&*proxy)));
         config.auth_info.impersonate = self.user.clone().or(config.auth_info.impersonate);
+        if !self.groups.is_empty() {
+            config.auth_info.impersonate_groups = Some(self.groups.clone());
+        }
         Ok(config)
     }
 

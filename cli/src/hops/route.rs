@@ -162,6 +162,9 @@ fn missing_parent(binding: &Binding<'_>, snapshot: &Snapshot) -> Option<String> 
             None if snapshot.get(*kind, key).is_some() => {
                 Some(format!("{kind} {key} has no Gateway. Fix: correct its parentRef"))
             }
+            None if !kind.is_namespaced() => {
+                Some(format!("{kind} {key} does not exist. Fix: create it, or correct the name"))
+            }
             None => Some(format!("{kind} {key} does not exist. Fix: create it, or correct the name and namespace")),
         }
     });
