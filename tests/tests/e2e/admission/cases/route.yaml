@@ -106,6 +106,13 @@ cases:
         rules:
           - matches: [{path: {type: Exact, value: /a%ff}}]
             backendRefs: [{name: web, port: 80}]
+  - name: a path with a star
+    expect: warned
+    patch:
+      spec:
+        rules:
+          - matches: [{path: {type: Exact, value: "/*"}}]
+            backendRefs: [{name: web, port: 80}]
   - name: matches that need more than host and path
     expect: refused
     patch:
