@@ -9,6 +9,7 @@ pub async fn a_team_publishes_only_under_its_subdomain(page: &mut Page) {
     let site = Site::with(Sandbox::builder().values(page.values())).await;
     let sandbox = &site.sandbox;
     page.run(sandbox, "apply -f shop.yaml").await.ok();
+    sandbox.kubectl(&["label", "namespace", "shop", "cfgate.io/allow-tcp=true"]).await.ok();
     site.add_service("shop", "web").await;
     passes(page, sandbox, "create ingress web").await;
     answers(&site.visitor, "https://shop.example.com/", 200).await;
