@@ -69,6 +69,8 @@ async fn every_setting_reaches_pods_that_restricted_pod_security_admits() {
     for varying in ["cfgate.io/tunnel-token-revision", "cfgate.io/origin-ca-revision"] {
         pod["metadata"]["annotations"].as_object_mut().unwrap().remove(varying).unwrap();
     }
+    // Older API servers print it as null.
+    pod["metadata"].as_object_mut().unwrap().retain(|field, _| field != "creationTimestamp");
     insta::assert_snapshot!(serde_saphyr::to_string(&pod).unwrap());
 
     let namespace = fixture::namespace("strict").label("pod-security.kubernetes.io/enforce", "restricted");
