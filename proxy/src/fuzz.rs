@@ -2,9 +2,9 @@
 
 use flaregate_shared::proxy::{Scheme, Table};
 use flaregate_shared::runtime::install_crypto_provider;
-use http::{HeaderMap, Method};
+use http::Method;
 
-use crate::message::path;
+use crate::message::{Headers, path};
 use crate::metrics::Metrics;
 use crate::routes::{MatchInput, Routes};
 
@@ -14,7 +14,7 @@ pub fn table(table: Table) {
     let hostnames = Vec::from_iter(table.hosts.iter().map(|host| host.hostname.clone().unwrap_or_default()));
     let (routes, _) = Routes::compile(table, None, &Metrics::default());
     for hostname in &hostnames {
-        let (scheme, method, headers) = (Scheme::Https, &Method::GET, &HeaderMap::new());
+        let (scheme, method, headers) = (Scheme::Https, &Method::GET, &Headers::default());
         routes.find(&MatchInput { hostname, scheme, port: 443, method, path: "/a/b", query: "q=1", headers });
     }
     routes.rules.iter().for_each(|rule| _ = rule.choose_backend());

@@ -12,17 +12,17 @@ mod exchange;
 mod filters;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod http1;
+mod inbound;
 mod limits;
 mod message;
 mod metrics;
-mod raw_query;
 mod routes;
 mod server;
 mod socket;
 mod sources;
 mod split;
 mod state;
-mod trailers;
 mod upstream;
 mod worker;
 

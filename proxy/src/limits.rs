@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
-pub(crate) const HEAD_BYTES: u32 = 64 << 10;
-/// On HTTP/1.1. hyper reserves room for this many while it reads any head.
-pub(crate) const HEADERS: usize = 2048;
-/// What an HTTP/1.1 connection may hold in each direction.
-pub(crate) const BUFFER_BYTES: usize = 128 << 10;
+/// Cloudflare's edge passes 16 KB of URL and 128 KB of headers, and adds some of its own.
+pub(crate) const HEAD_BYTES: usize = 160 << 10;
+/// What an HTTP/1.1 connection reads at once, and so holds while the other side takes nothing.
+pub(crate) const SHORT_READ: usize = 8 << 10;
+pub(crate) const LONG_READ: usize = 64 << 10;
+/// What the kernel holds for a peer that takes nothing. It counts towards the container's memory, and would be 4 MiB.
+pub(crate) const UNSENT_BYTES: u32 = 64 << 10;
+/// What it holds from a peer nearby while the proxy takes nothing. It doubles this, and would go up to 32 MiB.
+pub(crate) const UNREAD_BYTES: usize = 96 << 10;
 
 pub(crate) const STREAMS_PER_CONNECTION: u32 = 100;
 pub(crate) const STREAM_WINDOW: u32 = 256 << 10;

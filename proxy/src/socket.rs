@@ -7,14 +7,21 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use flaregate_shared::model::destination::may_dial;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
+
+use crate::limits::UNREAD_BYTES;
 
 /// How long what a visitor still sends is read, once the proxy has closed its side.
 const LINGER: Duration = Duration::from_secs(5);
 const KEEPALIVE: Duration = Duration::from_secs(30);
+
+pub(crate) type Transport = Either<Socket, Box<TlsStream<Socket>>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Peer {
@@ -35,7 +42,19 @@ impl Socket {
         stream.set_nodelay(true)?;
         // A node that dies closes nothing, and a quiet stream or WebSocket would wait for it for ever.
         SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE))?;
+        #[cfg(target_os = "linux")]
+        SockRef::from(&stream).set_tcp_notsent_lowat(crate::limits::UNSENT_BYTES)?;
         Ok(Self { stream: Some(stream), peer, was_reset: false })
+    }
+
+    /// For HTTP/1.1, which has no flow control of its own. A distant peer needs a larger buffer to keep its speed.
+    pub(crate) fn limit_unread_bytes(&self) -> io::Result<()> {
+        match &self.stream {
+            Some(stream) if !may_dial(stream.peer_addr()?.ip(), &[]) => {
+                SockRef::from(stream).set_recv_buffer_size(UNREAD_BYTES)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Gives up on a peer that acknowledges nothing, which keepalive does not notice while data is under way. That

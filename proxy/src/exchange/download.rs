@@ -2,41 +2,40 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::HeaderMap;
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::meter::Meter;
+use crate::http1::Wire;
+use crate::inbound::Inbound;
 use crate::metrics::Reason;
-use crate::trailers::Trailers;
 use crate::upstream::{Checkout, Failure};
 
 pub(crate) struct Download {
     source: Source,
     checkout: Option<Checkout>,
     deadline: Option<Pin<Box<Sleep>>>,
-    /// Keeps the length from hyper, which would otherwise leave no room for trailers.
+    /// Hides the length, since on HTTP/1.1 trailers need chunks.
     open_ended: bool,
-    /// Where trailers go on HTTP/1.1.
-    splice: Option<Arc<Trailers>>,
     pub(super) meter: Option<Meter>,
 }
 
 enum Source {
-    Backend(Incoming),
+    Backend(Inbound),
     Frame(Box<Frame<Bytes>>),
-    /// Trailers have been handed to the connection, which is not ready for them yet.
-    Splicing,
+    /// There is no body: the backend's connection has become a WebSocket.
+    Switched(Rc<Wire>),
     Ended,
 }
 
 impl Download {
     fn of(source: Source) -> Self {
-        Self { source, checkout: None, deadline: None, open_ended: false, splice: None, meter: None }
+        Self { source, checkout: None, deadline: None, open_ended: false, meter: None }
     }
 
     pub(super) fn empty() -> Self {
@@ -47,7 +46,7 @@ impl Download {
         Self::of(Source::Frame(Box::new(Frame::data(text.into()))))
     }
 
-    pub(super) fn from_backend(body: Incoming, checkout: Option<Checkout>, deadline: Option<Instant>) -> Self {
+    pub(super) fn from_backend(body: Inbound, checkout: Option<Checkout>, deadline: Option<Instant>) -> Self {
         let has_ended = body.is_end_stream();
         let deadline = deadline.filter(|_| !has_ended).map(|deadline| Box::pin(sleep_until(deadline)));
         let mut download = Self { checkout, deadline, ..Self::of(Source::Backend(body)) };
@@ -65,8 +64,13 @@ impl Download {
         }
     }
 
-    pub(super) fn splice_trailers(&mut self, connection: &Arc<Trailers>) {
-        self.splice = self.size_hint().exact().is_none().then(|| connection.clone());
+    pub(super) fn switched(backend: Rc<Wire>) -> Self {
+        Self::of(Source::Switched(backend))
+    }
+
+    /// Ends the request, and gives the backend's connection if a WebSocket follows.
+    pub(crate) fn into_websocket(self) -> Option<Rc<Wire>> {
+        if let Source::Switched(backend) = self.source { Some(backend) } else { None }
     }
 
     /// Reads to the end, so that the connection can be used again.
@@ -91,7 +95,7 @@ impl Download {
         if self.deadline.as_mut().is_some_and(|deadline| deadline.as_mut().poll(context).is_ready()) {
             return Poll::Ready(Some(Err(Failure::Timeout)));
         }
-        let frame = ready!(Pin::new(&mut *body).poll_frame(context)).transpose().map_err(Failure::Http)?;
+        let frame = ready!(Pin::new(&mut *body).poll_frame(context)).transpose().map_err(Failure::Io)?;
         if body.is_end_stream() || frame.as_ref().is_none_or(Frame::is_trailers) {
             self.end();
         }
@@ -105,19 +109,9 @@ impl Body for Download {
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let this = self.get_mut();
-        if let (Source::Splicing, Some(splice)) = (&this.source, &this.splice) {
-            return splice.poll_accepted().map(|()| None);
-        }
         let polled = ready!(this.poll_source(context));
         match (&polled, &this.meter) {
-            (Some(Ok(frame)), Some(meter)) => match (frame.trailers_ref(), &this.splice) {
-                (Some(trailers), Some(splice)) => {
-                    splice.offer(trailers, context.waker());
-                    this.source = Source::Splicing;
-                    return Poll::Pending;
-                }
-                _ => meter.series.count_response_bytes(frame.data_ref().map_or(0, Bytes::len)),
-            },
+            (Some(Ok(frame)), Some(meter)) => meter.series.count_response_bytes(frame.data_ref().map_or(0, Bytes::len)),
             (Some(Err(failure)), Some(meter)) => {
                 meter.series.count_error(failure.reason(false).unwrap_or(Reason::Other))
             }
@@ -135,7 +129,7 @@ impl Body for Download {
             _ if self.open_ended => SizeHint::default(),
             Source::Backend(body) => body.size_hint(),
             Source::Frame(frame) => SizeHint::with_exact(frame.data_ref().map_or(0, Bytes::len) as u64),
-            Source::Splicing | Source::Ended => SizeHint::with_exact(0),
+            Source::Switched(_) | Source::Ended => SizeHint::with_exact(0),
         }
     }
 }

@@ -3,17 +3,15 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, Entry};
-use http::{Response, StatusCode};
-use hyper::body::Incoming;
-use hyper::upgrade::OnUpgrade;
+use http::StatusCode;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::debug;
 
 use super::meter::Meter;
 use super::{Download, websocket};
-use crate::message::{Head, hop};
+use crate::inbound::Inbound;
+use crate::message::{Head, Response, hop};
 use crate::routes::{Retry, Rule};
 use crate::upstream::{self, Checkout, Failure, Upload, Upstream};
 use crate::worker::WorkerTable;
@@ -63,21 +61,16 @@ impl Forward<'_> {
         }
     }
 
-    pub(crate) async fn websocket(
-        &self,
-        position: usize,
-        head: &mut Head,
-        visitor: OnUpgrade,
-    ) -> Result<Response<Download>, StatusCode> {
+    pub(crate) async fn websocket(&self, position: usize, head: &mut Head) -> Result<Response<Download>, StatusCode> {
         let (upstream, endpoints) = self.view.upstream(position).ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
         upstream.address(head)?;
         let deadline = self.attempt_deadline().unwrap_or(self.meter.started + HANDSHAKE_TIMEOUT);
         let outcome = upstream::by(Some(deadline), upstream::open_websocket(upstream, endpoints, head))
             .await
             .flatten()
-            .and_then(|response| {
-                if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                    websocket::accept(response, visitor, self.meter)
+            .and_then(|(response, backend)| {
+                if response.status == StatusCode::SWITCHING_PROTOCOLS {
+                    websocket::accept(response.headers, backend)
                 } else {
                     receive(response, None, Some(deadline))
                 }
@@ -103,26 +96,20 @@ impl Forward<'_> {
 
 fn calls_for(retry: &Retry, outcome: &Result<Response<Download>, Failure>) -> bool {
     match outcome {
-        Ok(response) => retry.codes.contains(&response.status().as_u16()),
+        Ok(response) => retry.codes.contains(&response.status.as_u16()),
         Err(failure) => !matches!(failure, Failure::NoEndpoint | Failure::Upload),
     }
 }
 
 fn receive(
-    mut response: Response<Incoming>,
+    mut response: Response<Inbound>,
     checkout: Option<Checkout>,
     deadline: Option<Instant>,
 ) -> Result<Response<Download>, Failure> {
-    if response.status().is_informational() {
+    if response.status.is_informational() {
         return Err(Failure::Protocol("it switched protocols unasked"));
     }
-    hop::strip(response.headers_mut()).map_err(|_| Failure::Protocol("its response has an unknown transfer coding"))?;
-    // hyper has refused lengths that disagree. It takes one that is repeated, but will not send it in answer to a HEAD.
-    if let Entry::Occupied(mut lengths) = response.headers_mut().entry(CONTENT_LENGTH)
-        && lengths.iter().nth(1).is_some()
-    {
-        lengths.insert(lengths.get().clone());
-    }
+    hop::strip(&mut response.headers);
     Ok(response.map(|body| Download::from_backend(body, checkout, deadline)))
 }
 
@@ -136,7 +123,7 @@ pub(crate) fn mirror(view: &Rc<WorkerTable>, position: usize, mut head: Head, up
         let copy = async {
             upstream.address(&mut head).map_err(|_| Failure::Protocol("the target is too long"))?;
             let (response, checkout) = upstream::send(upstream, endpoints, (&head, &mut upload), None).await?;
-            receive(response, Some(checkout), None)?.into_body().discard().await;
+            receive(response, Some(checkout), None)?.body.discard().await;
             Ok(())
         };
         if let Err(failure) = timeout(MIRROR_TIMEOUT, copy).await.unwrap_or(Err(Failure::Timeout)) {

@@ -6,22 +6,20 @@ mod meter;
 mod websocket;
 
 use std::borrow::Cow;
-use std::convert::Infallible;
 use std::rc::Rc;
 
 use flaregate_shared::proxy::Scheme;
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
-use http::request::Parts;
-use http::{HeaderValue, Request, Response, StatusCode, Version};
-use hyper::body::{Body, Incoming};
-use hyper::upgrade::OnUpgrade;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode, Version};
 
 pub(crate) use download::Download;
+pub(crate) use websocket::join as join_websocket;
 
 use self::forward::Forward;
 use self::meter::Meter;
 use crate::filters::{Context, LocalReply};
-use crate::message::{Head, Received, grpc, path, split_authority};
+use crate::inbound::Inbound;
+use crate::message::{Head, Headers, Received, Request, Response, grpc, path, split_authority};
 use crate::routes::{Entry, MatchInput, Routes, Rule};
 use crate::upstream::Upload;
 use crate::worker::{Downstream, Port};
@@ -29,49 +27,27 @@ use crate::worker::{Downstream, Port};
 struct Exchange {
     meter: Meter,
     is_grpc: bool,
-    /// Whether an answer of the proxy's own ends the connection.
-    leaves_body_unread: bool,
 }
 
-pub(crate) async fn handle(
-    downstream: Rc<Downstream>,
-    request: Request<Incoming>,
-) -> Result<Response<Download>, Infallible> {
-    let (head, body) = request.into_parts();
-    let is_http11 = head.version == Version::HTTP_11;
-    let leaves_body_unread = is_http11 && !body.is_end_stream();
-    let mut exchange = Exchange { meter: Meter::start(downstream), is_grpc: false, leaves_body_unread };
-    let mut response = match exchange.serve(head, body).await {
+pub(crate) async fn handle(downstream: Rc<Downstream>, request: Request, body: Inbound) -> Response<Download> {
+    let is_http11 = request.version == Version::HTTP_11;
+    let mut exchange = Exchange { meter: Meter::start(downstream), is_grpc: request.is_grpc() };
+    let mut response = match exchange.serve(request, body).await {
         Ok(response) => response,
         Err(status) => exchange.answer(status.into()),
     };
-    // hyper would answer in the backend's version.
-    *response.version_mut() = Version::HTTP_11;
-    let (mut head, mut body) = response.into_parts();
-    if is_http11 {
-        if exchange.is_grpc {
-            // Trailers need chunks.
-            head.headers.remove(CONTENT_LENGTH);
-            body.expect_trailers(grpc::take_trailers(&mut head.headers));
-        }
-        let downstream = &exchange.meter.downstream;
-        body.splice_trailers(&downstream.trailers);
-        if head.status == StatusCode::SWITCHING_PROTOCOLS {
-            downstream.masking.stop();
-        } else if downstream.worker.state.is_draining() {
-            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
-        }
+    if is_http11 && exchange.is_grpc {
+        response.body.expect_trailers(grpc::take_trailers(&mut response.headers));
     }
-    exchange.meter.status = Some(head.status);
-    body.meter = Some(exchange.meter);
-    Ok(Response::from_parts(head, body))
+    exchange.meter.status = Some(response.status);
+    response.body.meter = Some(exchange.meter);
+    response
 }
 
 impl Exchange {
     /// An error is a refusal before any rule has taken the request.
-    async fn serve(&mut self, mut request: Parts, body: Incoming) -> Result<Response<Download>, StatusCode> {
-        let upgrade = request.extensions.remove::<OnUpgrade>();
-        let (received, mut head) = Received::begin(request, &mut self.is_grpc)?;
+    async fn serve(&mut self, request: Request, body: Inbound) -> Result<Response<Download>, StatusCode> {
+        let (received, mut head) = Received::begin(request, self.is_grpc)?;
         let view = self.meter.downstream.worker.view().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
         let (entry, rule) = self.route(&view.routes, &received, &head)?;
 
@@ -91,18 +67,18 @@ impl Exchange {
             }
         }
         let forward = Forward { view: &view, rule, meter: &self.meter };
-        let outcome = match (upstream, upgrade.filter(|_| received.websocket)) {
-            (Ok(position), None) => forward.request(position, &mut head, &mut upload).await.map_err(LocalReply::from),
-            (Ok(position), Some(upgrade)) => {
-                Box::pin(forward.websocket(position, &mut head, upgrade)).await.map_err(LocalReply::from)
+        let outcome = match upstream {
+            Ok(position) if received.websocket => {
+                Box::pin(forward.websocket(position, &mut head)).await.map_err(LocalReply::from)
             }
-            (Err(answer), _) => Err(answer),
+            Ok(position) => forward.request(position, &mut head, &mut upload).await.map_err(LocalReply::from),
+            Err(answer) => Err(answer),
         };
 
         let mut response = outcome.unwrap_or_else(|answer| self.answer(answer));
-        rule.filters.on_response(response.headers_mut(), &context);
+        rule.filters.on_response(&mut response.headers, &context);
         if let Some(backend) = backend {
-            backend.filters.on_response(response.headers_mut(), &context);
+            backend.filters.on_response(&mut response.headers, &context);
         }
         Ok(response)
     }
@@ -140,23 +116,16 @@ impl Exchange {
     }
 
     fn answer(&self, LocalReply(status, headers): LocalReply) -> Response<Download> {
-        let mut response = Response::new(Download::empty());
-        *response.status_mut() = status;
+        let bodiless = |status, headers| Response { status, headers, body: Download::empty() };
         match (headers, status.canonical_reason()) {
-            (None, _) if self.is_grpc => {
-                *response.headers_mut() = grpc::refusal(status);
-                *response.status_mut() = StatusCode::OK;
-            }
-            (Some(headers), _) => *response.headers_mut() = *headers,
-            (None, Some(reason)) if status.as_u16() >= 400 => {
-                response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-                *response.body_mut() = Download::text(format!("{} {reason}\n", status.as_u16()));
-            }
-            (None, _) => {}
+            (None, _) if self.is_grpc => bodiless(StatusCode::OK, grpc::refusal(status)),
+            (Some(headers), _) => bodiless(status, *headers),
+            (None, Some(reason)) if status.as_u16() >= 400 => Response {
+                status,
+                headers: Headers::from([(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"))]),
+                body: Download::text(format!("{} {reason}\n", status.as_u16())),
+            },
+            (None, _) => bodiless(status, Headers::default()),
         }
-        if self.leaves_body_unread {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        response
     }
 }

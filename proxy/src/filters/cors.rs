@@ -1,14 +1,16 @@
 //! Cross-origin requests: which origins may read a response, and the answer to a preflight.
 
+use std::collections::BTreeSet;
+
 use flaregate_shared::proxy as wire;
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
     ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
     ACCESS_CONTROL_REQUEST_METHOD, ORIGIN, VARY,
 };
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderName, HeaderValue, Method};
 
-use crate::message::{Head, hop};
+use crate::message::{Head, Headers, hop};
 
 const DEFAULT_MAX_AGE: u32 = 5;
 
@@ -41,43 +43,48 @@ impl Cors {
     }
 
     /// The headers that only a preflight's answer has, if this is one. [`Self::share`] adds the rest.
-    pub(crate) fn preflight(&self, head: &Head) -> Option<HeaderMap> {
+    pub(crate) fn preflight(&self, head: &Head) -> Option<Headers> {
         let origin = head.headers.get(ORIGIN).filter(|_| head.method == Method::OPTIONS)?;
         head.headers.get(ACCESS_CONTROL_REQUEST_METHOD)?;
         let vary = HeaderValue::from_static("Origin, Access-Control-Request-Method, Access-Control-Request-Headers");
-        let mut answer = HeaderMap::from_iter([(VARY, vary)]);
+        let mut answer = Headers::from([(VARY, vary)]);
         if self.allows(origin) {
             // A wildcard is answered with what was asked for, which holds with credentials too.
             let asked = |name| HeaderValue::from_bytes(&hop::joined(&head.headers, &name)).ok();
             self.methods.write(&mut answer, ACCESS_CONTROL_ALLOW_METHODS, |_| asked(ACCESS_CONTROL_REQUEST_METHOD));
             self.headers.write(&mut answer, ACCESS_CONTROL_ALLOW_HEADERS, |_| asked(ACCESS_CONTROL_REQUEST_HEADERS));
-            answer.insert(ACCESS_CONTROL_MAX_AGE, self.max_age.clone());
+            answer.set(&ACCESS_CONTROL_MAX_AGE, &self.max_age);
         }
         Some(answer)
     }
 
     /// Says whether `origin` may read this response, in place of whatever the backend said.
-    pub(crate) fn share(&self, headers: &mut HeaderMap, origin: Option<&HeaderValue>) {
+    pub(crate) fn share(&self, headers: &mut Headers, origin: Option<&HeaderValue>) {
         for name in [ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_EXPOSE_HEADERS] {
             headers.remove(name);
         }
-        if !hop::has_token(headers, &VARY, "origin") {
-            headers.append(VARY, HeaderValue::from_static("Origin"));
+        if !hop::has_token(headers, VARY, "origin") {
+            headers.append(&VARY, &HeaderValue::from_static("Origin"));
         }
-        let Some(origin) = origin.filter(|origin| self.allows(origin)) else { return };
+        let Some(origin) = origin.filter(|origin| self.allows(origin.as_bytes())) else { return };
         self.exposed.write(headers, ACCESS_CONTROL_EXPOSE_HEADERS, |headers| {
             // With credentials a browser reads "*" as a name, so the names are spelled out.
-            let names = || headers.keys().map(HeaderName::as_str).collect::<Vec<_>>().join(", ");
+            let names = || {
+                let names = BTreeSet::from_iter(headers.names().map(<[u8]>::to_ascii_lowercase));
+                Vec::from_iter(names).join(b", ".as_slice())
+            };
             if self.credentials { names().try_into().ok() } else { Some(HeaderValue::from_static("*")) }
         });
-        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        headers.set(&ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         if self.credentials {
-            headers.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
+            headers.set(&ACCESS_CONTROL_ALLOW_CREDENTIALS, &HeaderValue::from_static("true"));
         }
     }
 
-    fn allows(&self, origin: &HeaderValue) -> bool {
-        let Ok(origin) = origin.to_str().map(canonical) else { return false };
+    fn allows(&self, origin: &[u8]) -> bool {
+        let Some(origin) = str::from_utf8(origin).ok().filter(|origin| origin.is_ascii()).map(canonical) else {
+            return false;
+        };
         self.origins.iter().any(|allowed| match allowed.split_once('*') {
             None => *allowed == origin,
             Some(("", "")) => true,
@@ -108,19 +115,14 @@ impl List {
         }
     }
 
-    fn write(
-        &self,
-        headers: &mut HeaderMap,
-        name: HeaderName,
-        wildcard: impl FnOnce(&HeaderMap) -> Option<HeaderValue>,
-    ) {
+    fn write(&self, headers: &mut Headers, name: HeaderName, wildcard: impl FnOnce(&Headers) -> Option<HeaderValue>) {
         let value = match self {
             Self::Empty => None,
             Self::Wildcard => wildcard(headers),
             Self::Of(value) => Some(value.clone()),
         };
         if let Some(value) = value.filter(|value| !value.is_empty()) {
-            headers.insert(name, value);
+            headers.set(&name, &value);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use flaregate_shared::proxy as wire;
 use http::header::{HOST, SET_COOKIE};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 
-use crate::message::hop;
+use crate::message::{Headers, hop};
 
 pub(crate) struct HeaderChanges {
     remove: Vec<HeaderName>,
@@ -26,16 +26,17 @@ impl HeaderChanges {
         self.set.extract_if(.., |(name, _)| *name == HOST).last().map(|(_, value)| value)
     }
 
-    pub(crate) fn apply(&self, headers: &mut HeaderMap) {
+    pub(crate) fn apply(&self, headers: &mut Headers) {
         for name in &self.remove {
             headers.remove(name);
         }
         for (name, value) in &self.set {
-            headers.insert(name, value.clone());
+            headers.set(name, value);
         }
         for (name, value) in &self.add {
+            headers.append(name, value);
             // Cookies are set one to a line, because their dates hold commas.
-            if headers.append(name, value.clone()) && name != SET_COOKIE {
+            if name != SET_COOKIE {
                 hop::fold(headers, name);
             }
         }

@@ -2,10 +2,10 @@
 
 use flaregate_shared::proxy::{self as wire, ListenerPort, PathChange, Scheme};
 use http::header::LOCATION;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode};
 
 use super::{Context, LocalReply};
-use crate::message::{Head, parse_host, path, split_authority};
+use crate::message::{Head, Headers, parse_host, path, split_authority};
 
 /// The change with its path fit to send, and a prefix without a final slash.
 pub(crate) fn escaped(change: &PathChange) -> PathChange {
@@ -38,7 +38,7 @@ impl Redirect {
 
     pub(crate) fn answer(&self, head: &Head, context: &Context<'_>) -> LocalReply {
         match self.location(head, context) {
-            Some(location) => LocalReply(self.status, Some(Box::new(HeaderMap::from_iter([(LOCATION, location)])))),
+            Some(location) => LocalReply(self.status, Some(Box::new(Headers::from([(LOCATION, location)])))),
             None => StatusCode::BAD_REQUEST.into(),
         }
     }

@@ -6,12 +6,12 @@ mod location;
 
 use flaregate_shared::proxy::{self as wire, ListenerPort, PathChange};
 use http::header::ORIGIN;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode};
 
 use self::cors::Cors;
 use self::headers::HeaderChanges;
 use self::location::{Redirect, escaped};
-use crate::message::{Head, Received, check_host, parse_host, path};
+use crate::message::{Head, Headers, Received, check_host, parse_host, path};
 use crate::split::TrafficSplit;
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl<'a> Context<'a> {
 }
 
 /// A response that the proxy gives itself.
-pub(crate) struct LocalReply(pub StatusCode, pub Option<Box<HeaderMap>>);
+pub(crate) struct LocalReply(pub StatusCode, pub Option<Box<Headers>>);
 
 impl From<StatusCode> for LocalReply {
     fn from(status: StatusCode) -> Self {
@@ -109,7 +109,7 @@ impl Filters {
                     }
                 }
                 Filter::Cors(cors) => {
-                    context.origin = head.headers.get(ORIGIN).cloned();
+                    context.origin = head.headers.value(ORIGIN);
                     if let Some(headers) = cors.preflight(head) {
                         return Err(LocalReply(StatusCode::NO_CONTENT, Some(Box::new(headers))));
                     }
@@ -119,7 +119,7 @@ impl Filters {
         Ok(())
     }
 
-    pub(crate) fn on_response(&self, headers: &mut HeaderMap, context: &Context<'_>) {
+    pub(crate) fn on_response(&self, headers: &mut Headers, context: &Context<'_>) {
         for filter in &self.0 {
             match filter {
                 Filter::ResponseHeaders(changes) => changes.apply(headers),

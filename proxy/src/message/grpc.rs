@@ -3,17 +3,19 @@
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, DATE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
+use super::Headers;
+
 pub(crate) const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub(crate) const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");
 
 /// gRPC-Web is not: it has its status in the body, and its clients understand HTTP's.
-pub(crate) fn is_grpc(content_type: &HeaderValue) -> bool {
-    matches!(content_type.as_bytes().strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
+pub(crate) fn is_grpc(content_type: &[u8]) -> bool {
+    matches!(content_type.strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
 }
 
 /// The headers of a trailers-only response that stands for `status`.
-pub(crate) fn refusal(status: StatusCode) -> HeaderMap {
+pub(crate) fn refusal(status: StatusCode) -> Headers {
     let code: u16 = match status.as_u16() {
         400 => 13,
         401 => 16,
@@ -24,7 +26,7 @@ pub(crate) fn refusal(status: StatusCode) -> HeaderMap {
         504 => 4,
         _ => 2,
     };
-    HeaderMap::from_iter([
+    Headers::from([
         (CONTENT_TYPE, HeaderValue::from_static("application/grpc")),
         (STATUS, code.into()),
         (MESSAGE, HeaderValue::from_static(status.canonical_reason().unwrap_or_default())),
@@ -40,9 +42,9 @@ pub(crate) fn cut(message: &[u8], room: usize) -> &[u8] {
 
 /// Takes the trailers out of a trailers-only response. cloudflared would send such a head without ending the stream,
 /// and the client would then miss the status.
-pub(crate) fn take_trailers(headers: &mut HeaderMap) -> Option<HeaderMap> {
+pub(crate) fn take_trailers(headers: &mut Headers) -> Option<HeaderMap> {
     headers.get(STATUS)?;
-    let mut trailers = headers.clone();
+    let mut trailers = headers.to_map()?;
     for name in [CONTENT_TYPE, DATE] {
         trailers.remove(name);
     }

@@ -1,76 +1,67 @@
 //! Headers that belong to one connection, and so never pass the proxy.
 
-use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use std::collections::BTreeSet;
 
-/// The message has a transfer coding besides `chunked`, which would be lost with its header.
-#[derive(Debug)]
-pub(crate) struct UnknownCoding;
+use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, UPGRADE};
+use http::{HeaderName, HeaderValue};
 
-fn is_hop_by_hop(name: &HeaderName) -> bool {
-    matches!(
-        name.as_str(),
-        "connection"
-            | "keep-alive"
-            | "proxy-authenticate"
-            | "proxy-authorization"
-            | "proxy-connection"
-            | "te"
-            | "transfer-encoding"
-            | "upgrade"
-    )
+use super::Headers;
+
+const HOP_BY_HOP: [&[u8]; 8] = [
+    b"connection",
+    b"keep-alive",
+    b"proxy-authenticate",
+    b"proxy-authorization",
+    b"proxy-connection",
+    b"te",
+    b"transfer-encoding",
+    b"upgrade",
+];
+
+fn is_hop_by_hop(name: &[u8]) -> bool {
+    HOP_BY_HOP.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
 /// Whether the header says where a message ends or how it travels, which is for the proxy alone to say.
-pub(crate) fn is_reserved(name: &HeaderName) -> bool {
-    name == CONTENT_LENGTH || is_hop_by_hop(name)
+pub(crate) fn is_reserved(name: impl AsRef<[u8]>) -> bool {
+    is_hop_by_hop(name.as_ref()) || name.as_ref().eq_ignore_ascii_case(b"content-length")
 }
 
-pub(crate) fn strip(headers: &mut HeaderMap) -> Result<(), UnknownCoding> {
-    while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
-        if name == TRANSFER_ENCODING {
-            let mut codings = tokens(headers, &name);
-            if !codings.next().is_some_and(|coding| coding.eq_ignore_ascii_case(b"chunked")) || codings.next().is_some()
-            {
-                return Err(UnknownCoding);
-            }
-            drop(codings);
-            headers.remove(CONTENT_LENGTH);
-        } else if name == CONNECTION && !headers.get_all(&name).iter().all(is_keep_alive) {
-            let named = tokens(headers, &name).filter_map(|token| HeaderName::from_bytes(token).ok());
-            for named in named.filter(|named| named != HOST && !is_reserved(named)).collect::<Vec<_>>() {
-                headers.remove(named);
-            }
-        }
-        headers.remove(name);
+pub(crate) fn strip(headers: &mut Headers) {
+    let mut named = BTreeSet::new();
+    for token in tokens(headers, CONNECTION).filter(|token| !is_reserved(token) && !token.eq_ignore_ascii_case(b"host"))
+    {
+        named.insert(token.to_ascii_lowercase());
     }
-    Ok(())
+    headers.retain(|name| !is_hop_by_hop(name) && (named.is_empty() || !named.contains(&name.to_ascii_lowercase())));
 }
 
-fn is_keep_alive(value: &HeaderValue) -> bool {
-    value.as_bytes().eq_ignore_ascii_case(b"keep-alive")
+/// Puts back what asks for a WebSocket, or grants one.
+pub(crate) fn upgrade_to_websocket(headers: &mut Headers) {
+    headers.remove(CONTENT_LENGTH);
+    headers.set(&CONNECTION, &HeaderValue::from_static("Upgrade"));
+    headers.set(&UPGRADE, &HeaderValue::from_static("websocket"));
 }
 
-pub(crate) fn has_token(headers: &HeaderMap, name: &HeaderName, wanted: &str) -> bool {
+pub(crate) fn has_token(headers: &Headers, name: HeaderName, wanted: &str) -> bool {
     tokens(headers, name).any(|token| token.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
-fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let values = headers.get_all(name).into_iter();
-    values.flat_map(|value| value.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+pub(crate) fn tokens(headers: &Headers, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+    headers.all(name).flat_map(|value| value.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 /// The values of a repeated header as one.
-pub(crate) fn joined(headers: &HeaderMap, name: &HeaderName) -> Vec<u8> {
-    let separator = if name == http::header::COOKIE { "; " } else { "," };
-    headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(separator.as_bytes())
+pub(crate) fn joined(headers: &Headers, name: &HeaderName) -> Vec<u8> {
+    let separator = if name == COOKIE { "; " } else { "," };
+    Vec::from_iter(headers.all(name)).join(separator.as_bytes())
 }
 
 /// Writes a repeated header as one line.
-pub(crate) fn fold(headers: &mut HeaderMap, name: &HeaderName) {
-    if headers.get_all(name).iter().nth(1).is_some()
+pub(crate) fn fold(headers: &mut Headers, name: &HeaderName) {
+    if headers.all(name).nth(1).is_some()
         && let Ok(value) = HeaderValue::from_bytes(&joined(headers, name))
     {
-        headers.insert(name, value);
+        headers.set(name, &value);
     }
 }

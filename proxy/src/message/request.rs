@@ -3,15 +3,25 @@
 use std::borrow::Cow;
 
 use flaregate_shared::proxy::Scheme;
-use http::header::{CONNECTION, COOKIE, EXPECT, FORWARDED, HOST, TE, UPGRADE};
-use http::request::Parts;
+use http::header::{CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, FORWARDED, HOST, TE, UPGRADE};
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
+use http::{HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 
-use super::{grpc, hop, path};
-use crate::raw_query::RawQuery;
+use super::{Headers, RawQuery, grpc, hop, path};
 
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const FORWARDED_PROTO: &str = "x-forwarded-proto";
+
+/// A request's head as a visitor sent it.
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub method: Method,
+    pub uri: Uri,
+    /// The query as it was sent, if `uri` has to hold it escaped.
+    pub raw_query: Option<RawQuery>,
+    pub version: Version,
+    pub headers: Headers,
+}
 
 /// What a request was when it arrived. Filters do not change it.
 #[derive(Debug)]
@@ -28,77 +38,68 @@ pub(crate) struct Received {
 pub(crate) struct Head {
     pub method: Method,
     pub target: PathAndQuery,
-    /// The query as it was sent, if `target` has to hold it escaped.
     pub raw_query: Option<RawQuery>,
     /// With exactly one Host.
-    pub headers: HeaderMap,
+    pub headers: Headers,
     pub host_rewritten: bool,
 }
 
-impl Received {
-    /// `is_grpc` is set even if the request is refused, because it decides the form of the refusal.
-    pub(crate) fn begin(request: Parts, is_grpc: &mut bool) -> Result<(Self, Head), StatusCode> {
-        let Parts { method, uri, version, mut headers, mut extensions, .. } = request;
-        let (mut host, mut hosts, mut scheme) = (None, 0, None);
-        let (mut has_upgrade, mut has_te, mut has_unwanted) = (false, false, false);
-        for (name, value) in &headers {
-            match name.as_str() {
-                "host" => (host, hosts) = (Some(value), hosts + 1),
-                "content-type" => *is_grpc = method == Method::POST && grpc::is_grpc(value),
-                "x-forwarded-proto" => scheme = parse_scheme(value),
-                "upgrade" => has_upgrade = true,
-                "te" => has_te = true,
-                "expect" | "x-forwarded-host" | "forwarded" => has_unwanted = true,
-                _ => {}
-            }
+impl Request {
+    pub(crate) fn is_grpc(&self) -> bool {
+        self.method == Method::POST && self.headers.all(CONTENT_TYPE).next_back().is_some_and(grpc::is_grpc)
+    }
+
+    /// The request line outranks the header, which is then made to agree, so that backends see what was routed.
+    fn take_authority(&mut self) -> Option<HeaderValue> {
+        if self.headers.all(HOST).nth(1).is_some() {
+            return None;
         }
-        if method == Method::CONNECT {
+        if let Some(authority) = self.uri.authority() {
+            self.headers.set(&HOST, &authority.as_str().parse().ok()?);
+        }
+        self.headers.value(HOST).filter(|authority| split_authority(authority).is_some())
+    }
+}
+
+impl Received {
+    pub(crate) fn begin(mut request: Request, is_grpc: bool) -> Result<(Self, Head), StatusCode> {
+        if request.method == Method::CONNECT {
             return Err(StatusCode::METHOD_NOT_ALLOWED);
         }
-        // The request line outranks the header, which is then made to agree, so that backends see what was routed.
-        let authority = match uri.authority() {
-            Some(authority) => HeaderValue::from_str(authority.as_str()).ok(),
-            None => host.cloned(),
-        };
-        let authority =
-            authority.filter(|value| hosts <= 1 && split_authority(value).is_some()).ok_or(StatusCode::BAD_REQUEST)?;
-        if uri.authority().is_some() {
-            headers.insert(HOST, authority.clone());
-        }
+        let authority = request.take_authority().ok_or(StatusCode::BAD_REQUEST)?;
+        let Request { method, uri, raw_query, version, mut headers } = request;
+        let scheme = headers.all(FORWARDED_PROTO).next_back().and_then(parse_scheme);
 
         // No other upgrade passes: after one to h2c, say, requests would reach the backend unrouted.
-        let websocket = has_upgrade
+        let websocket = hop::has_token(&headers, UPGRADE, "websocket")
+            && hop::has_token(&headers, CONNECTION, "upgrade")
             && method == Method::GET
-            && version == Version::HTTP_11
-            && hop::has_token(&headers, &UPGRADE, "websocket")
-            && hop::has_token(&headers, &CONNECTION, "upgrade");
-        let takes_trailers = has_te && hop::has_token(&headers, &TE, "trailers");
-        hop::strip(&mut headers).map_err(|_| StatusCode::NOT_IMPLEMENTED)?;
-        if takes_trailers || *is_grpc {
-            headers.insert(TE, HeaderValue::from_static("trailers"));
+            && version == Version::HTTP_11;
+        let takes_trailers = is_grpc || hop::has_token(&headers, TE, "trailers");
+        hop::strip(&mut headers);
+        if takes_trailers {
+            headers.append(&TE, &HeaderValue::from_static("trailers"));
         }
-        if has_unwanted {
-            // The server here answers the first. Frameworks let the others override the host.
-            headers.remove(EXPECT);
-            headers.remove(FORWARDED_HOST);
-            if headers.get_all(FORWARDED).iter().any(names_a_host) {
-                headers.remove(FORWARDED);
-            }
+        // The server here answers the first. Frameworks let the others override the host.
+        headers.remove(EXPECT);
+        headers.remove(FORWARDED_HOST);
+        if headers.all(FORWARDED).any(names_a_host) {
+            headers.remove(FORWARDED);
         }
         if version == Version::HTTP_2 {
             hop::fold(&mut headers, &COOKIE);
         }
 
         let target = uri.into_parts().path_and_query.unwrap_or(PathAndQuery::from_static("/"));
-        let mut head = Head { method, target, raw_query: extensions.remove(), headers, host_rewritten: false };
+        let mut head = Head { method, target, raw_query, headers, host_rewritten: false };
         if !head.target.path().starts_with('/') {
             return Err(StatusCode::BAD_REQUEST);
         }
-        if let Some(raw) = &head.raw_query {
-            head.set_target(format!("{}?{}", head.target.path(), raw.escaped()))?;
-        }
         if let Cow::Owned(resolved) = path::resolve(head.target.path()).map_err(|_| StatusCode::BAD_REQUEST)? {
             head.set_path(resolved)?;
+        } else if !head.target.as_str().starts_with('/') {
+            // As in `GET http://host?query`.
+            head.set_path("/".to_owned())?;
         }
         Ok((Self { authority, scheme, websocket }, head))
     }
@@ -119,23 +120,23 @@ impl Head {
     }
 
     pub(crate) fn set_host(&mut self, host: &HeaderValue) {
-        let original = self.headers.insert(HOST, host.clone());
-        if let (Some(original), false) = (original, self.host_rewritten) {
-            self.headers.entry(FORWARDED_HOST).or_insert(original);
+        if let (Some(original), None, false) =
+            (self.headers.value(HOST), self.headers.get(FORWARDED_HOST), self.host_rewritten)
+        {
+            self.headers.append(&FORWARDED_HOST, &original);
         }
+        self.headers.set(&HOST, host);
         self.host_rewritten = true;
     }
 }
 
-fn parse_scheme(value: &HeaderValue) -> Option<Scheme> {
-    [Scheme::Https, Scheme::Http]
-        .into_iter()
-        .find(|scheme| value.as_bytes().eq_ignore_ascii_case(scheme.as_str().as_bytes()))
+fn parse_scheme(value: &[u8]) -> Option<Scheme> {
+    [Scheme::Https, Scheme::Http].into_iter().find(|scheme| value.eq_ignore_ascii_case(scheme.as_str().as_bytes()))
 }
 
 /// Some frameworks search for the parameter, wherever it stands.
-fn names_a_host(forwarded: &HeaderValue) -> bool {
-    forwarded.as_bytes().windows("host".len()).any(|part| part.eq_ignore_ascii_case(b"host"))
+fn names_a_host(forwarded: &[u8]) -> bool {
+    forwarded.windows("host".len()).any(|part| part.eq_ignore_ascii_case(b"host"))
 }
 
 /// The host and the port, if `authority` is those and nothing more.

@@ -6,10 +6,10 @@ use flaregate_shared::model::path::PathMatch;
 use flaregate_shared::model::re2::{self, Regex};
 use flaregate_shared::proxy::{Match, Scheme, ValueMatch};
 use foldhash::HashMap;
-use http::{HeaderMap, HeaderName, Method};
+use http::{HeaderName, Method};
 use url::form_urlencoded;
 
-use crate::message::hop;
+use crate::message::{Headers, hop};
 
 /// A request as matches see it.
 pub(crate) struct MatchInput<'a> {
@@ -21,7 +21,7 @@ pub(crate) struct MatchInput<'a> {
     /// Decoded.
     pub path: &'a str,
     pub query: &'a str,
-    pub headers: &'a HeaderMap,
+    pub headers: &'a Headers,
 }
 
 pub(crate) enum Pattern {
@@ -63,10 +63,10 @@ impl Predicate {
             Self::NotPort(port) => input.port != *port,
             Self::Labels(count) => input.hostname.split('.').count() == *count,
             Self::Header(name, pattern) => {
-                let mut values = input.headers.get_all(name).iter();
+                let mut values = input.headers.all(name);
                 match (values.next(), values.next()) {
                     (None, _) => false,
-                    (Some(only), None) => pattern.matches(&String::from_utf8_lossy(only.as_bytes())),
+                    (Some(only), None) => pattern.matches(&String::from_utf8_lossy(only)),
                     _ => pattern.matches(&String::from_utf8_lossy(&hop::joined(input.headers, name))),
                 }
             }

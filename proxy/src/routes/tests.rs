@@ -94,7 +94,7 @@ fn look_up(routes: &Routes, request: &Request) -> Option<usize> {
         method: &request.method.parse::<Method>().unwrap(),
         path: &request.path,
         query: &request.parameter.as_ref().map(|value| format!("z=1&q={value}&q=z")).unwrap_or_default(),
-        headers: &headers,
+        headers: &(&headers).into(),
     };
     routes.find(&input).and_then(|(_, entry)| entry.rule)
 }

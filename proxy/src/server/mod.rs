@@ -1,6 +1,8 @@
 //! The traffic ports. One thread accepts, and deals connections to the workers in turn.
 
 mod connection;
+mod http1;
+mod http2;
 
 use std::future::poll_fn;
 use std::rc::{Rc, Weak};

@@ -1,58 +1,24 @@
 //! Opens a connection to a backend: the address, TCP, TLS, and HTTP's own handshake.
 
-use std::cell::RefCell;
-use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
-use std::rc::{Rc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use flaregate_shared::model::destination::{is_nearby, may_dial};
 use flaregate_shared::proxy::Protocol;
-use hyper::client::conn::{http1, http2};
-use hyper_util::rt::TokioIo;
+use http::uri::Scheme;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::task::{AbortHandle, spawn_local};
 use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
-use super::upload::UploadBody;
+use super::http1::Http1;
+use super::http2::Http2;
 use super::{Failure, Upstream, tls};
-use crate::limits::{BUFFER_BYTES, CONNECTION_WINDOW, HEAD_BYTES, HEADERS, STREAM_WINDOW, STREAMS_PER_CONNECTION};
-use crate::raw_query::{Unmasked, Unmasking};
-use crate::socket::{LocalExecutor, Peer, Socket};
+use crate::socket::{Peer, Socket, Transport};
 
 const DEFAULT_CONNECT_TIMEOUT_MS: u64 = 30_000;
-const SETTINGS_POLL: Duration = Duration::from_millis(1);
-/// Some servers send their HTTP/2 settings only after the first request.
-const SETTINGS_PATIENCE: Duration = Duration::from_millis(250);
 
-type Transport = Either<Socket, Box<TlsStream<Socket>>>;
-
-pub(crate) struct Http1 {
-    pub sender: http1::SendRequest<UploadBody>,
-    pub task: AbortHandle,
-    pub unmasking: Unmasking,
-}
-
-pub(crate) struct Http2 {
-    pub sender: http2::SendRequest<UploadBody>,
-    /// Its task owns it.
-    connection: Weak<RefCell<http2::Connection<TokioIo<Transport>, UploadBody, LocalExecutor>>>,
-}
-
-impl Http2 {
-    /// How many requests it takes at once. Any more would wait for one of those to end, which a stream may never do.
-    pub(crate) fn capacity(&self) -> usize {
-        let allowed =
-            self.connection.upgrade().and_then(|held| Some(held.try_borrow().ok()?.current_max_send_streams()));
-        allowed.unwrap_or_default().min(STREAMS_PER_CONNECTION as usize)
-    }
-}
-
-pub(crate) enum Connection {
+pub(super) enum Connection {
     Http1(Http1),
     Http2(Http2),
 }
@@ -98,40 +64,16 @@ impl Upstream {
     }
 }
 
-/// A connection's own errors reach the requests on it, so its task has nothing to report.
 async fn handshake(transport: Transport, is_http2: bool) -> Result<Connection, Failure> {
+    let (socket, scheme) = match &transport {
+        Either::Left(socket) => (socket, Scheme::HTTP),
+        Either::Right(tls) => (tls.get_ref().0, Scheme::HTTPS),
+    };
     if is_http2 {
-        let socket = match &transport {
-            Either::Left(socket) => socket,
-            Either::Right(tls) => tls.get_ref().0,
-        };
         socket.expect_acknowledgements().map_err(Failure::Dial)?;
-        let io = TokioIo::new(transport);
-        let mut builder = http2::Builder::new(LocalExecutor);
-        builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
-        let (sender, connection) =
-            builder.initial_max_send_streams(1).max_header_list_size(HEAD_BYTES).handshake(io).await?;
-        let connection = Rc::new(RefCell::new(connection));
-        let opened = Http2 { sender, connection: Rc::downgrade(&connection) };
-        spawn_local(poll_fn(move |context| Pin::new(&mut *connection.borrow_mut()).poll(context)));
-        // Until the settings come it takes one request, so a burst would open a connection for each. hyper does not
-        // say when they have.
-        let began = Instant::now();
-        while opened.capacity() == 1 && began.elapsed() < SETTINGS_PATIENCE {
-            tokio::time::sleep(SETTINGS_POLL).await;
-        }
-        Ok(Connection::Http2(opened))
+        Http2::open(transport, scheme).await.map(Connection::Http2)
     } else {
-        let mut builder = http1::Builder::new();
-        // Names in title case are what a backend gets from cloudflared, and some old ones know no other.
-        builder.title_case_headers(true).max_buf_size(BUFFER_BYTES).max_header_size(HEAD_BYTES as usize);
-        // RFC 9112 has a proxy mend these two. Any other malformed header may be meant as framing, and fails the response.
-        builder.allow_obsolete_multiline_headers_in_responses(true).allow_spaces_after_header_name_in_responses(true);
-        // With one flat buffer, hyper could take a request while the previous one is unwritten, which unmasking rules out.
-        builder.writev(true);
-        let unmasking = Unmasking::default();
-        let io = TokioIo::new(Unmasked(transport, unmasking.clone()));
-        let (sender, connection) = builder.max_headers(HEADERS).handshake(io).await?;
-        Ok(Connection::Http1(Http1 { sender, unmasking, task: spawn_local(connection.with_upgrades()).abort_handle() }))
+        socket.limit_unread_bytes().map_err(Failure::Dial)?;
+        Ok(Connection::Http1(Http1::new(transport)))
     }
 }

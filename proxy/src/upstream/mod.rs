@@ -3,6 +3,8 @@
 mod base;
 mod dial;
 mod endpoints;
+mod http1;
+mod http2;
 mod pool;
 mod send;
 mod tls;
@@ -16,11 +18,12 @@ use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
 pub(crate) use endpoints::Endpoints;
-pub(crate) use pool::{Checkout, Pool, Pools, Slot};
+pub(crate) use pool::{Checkout, Pool, Pools};
 pub(crate) use send::{by, open_websocket, send};
 pub(crate) use upload::Upload;
 
 use self::base::Base;
+use crate::http1::Refusal;
 use crate::message::{Head, parse_host};
 use crate::metrics::Reason;
 
@@ -94,14 +97,36 @@ pub(crate) enum Failure {
     #[error("the visitor's request broke off")]
     Upload,
     #[error("{0}")]
-    Http(hyper::Error),
+    Io(std::io::Error),
+    #[error("its response is refused: {0}")]
+    Malformed(Refusal),
+    #[error("{0}")]
+    Http2(hyper::Error),
     #[error("{0}")]
     Protocol(&'static str),
 }
 
-impl From<hyper::Error> for Failure {
-    fn from(error: hyper::Error) -> Self {
-        if error.is_user() { Self::Upload } else { Self::Http(error) }
+/// A failure after the connection was open, and what it says about sending the request again.
+struct Unanswered {
+    failure: Failure,
+    cause: Cause,
+}
+
+enum Cause {
+    /// It says nothing about the connection, and another try would fare no better.
+    Request,
+    /// The backend vouches that it did nothing with the request.
+    Refused,
+    /// The connection was found closed before anything was sent.
+    Unsent,
+    /// The connection closed, and the backend may or may not have seen the request.
+    Closed,
+}
+
+impl From<Failure> for Unanswered {
+    fn from(failure: Failure) -> Self {
+        let cause = if matches!(failure, Failure::Io(_)) { Cause::Closed } else { Cause::Request };
+        Self { failure, cause }
     }
 }
 
@@ -111,7 +136,8 @@ impl Failure {
             Self::NoEndpoint => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
             Self::Upload => StatusCode::BAD_REQUEST,
-            Self::Dial(_) | Self::Tls(_) | Self::Http(_) | Self::Protocol(_) => StatusCode::BAD_GATEWAY,
+            Self::Dial(_) | Self::Tls(_) => StatusCode::BAD_GATEWAY,
+            Self::Io(_) | Self::Malformed(_) | Self::Http2(_) | Self::Protocol(_) => StatusCode::BAD_GATEWAY,
         }
     }
 
@@ -125,7 +151,7 @@ impl Failure {
             Self::Tls(_) => Reason::Tls,
             Self::Timeout => Reason::Timeout,
             Self::Upload => Reason::Canceled,
-            Self::Http(_) | Self::Protocol(_) => Reason::Other,
+            Self::Io(_) | Self::Malformed(_) | Self::Http2(_) | Self::Protocol(_) => Reason::Other,
         })
     }
 }

@@ -5,27 +5,21 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use flaregate_shared::proxy::Protocol;
 use foldhash::HashMap;
-use http::{Request, Response};
-use hyper::body::Incoming;
-use hyper::client::conn::TrySendError;
 use tokio::sync::Mutex;
 use tokio::task::spawn_local;
-use tokio_util::either::Either;
 
-use super::dial::{Connection, Http1, Http2};
-use super::upload::UploadBody;
+use super::dial::Connection;
+use super::http1::Http1;
+use super::http2::{Http2, Slot};
 use super::{Failure, Identity, Upstream};
 use crate::limits::IDLE_BACKEND_SWEEPS;
 
 const MOST_IDLE: usize = 256;
 /// About half a minute, by when Kubernetes has usually noticed a dead node.
 const AVOIDED_SWEEPS: u32 = 3;
-/// How long an upload may go on after its response has ended.
-const LONGEST_TAIL: Duration = Duration::from_secs(30);
 
 type Key = (Arc<Identity>, Option<SocketAddr>);
 
@@ -66,16 +60,16 @@ impl Pool {
     pub(super) fn reuse(self: &Rc<Self>) -> Option<Checkout> {
         // The most recent is the least likely to have been closed by the backend.
         while let Some((connection, _)) = self.idle.borrow_mut().pop_back() {
-            if connection.sender.is_ready() {
-                return Some(Checkout::exclusive(connection, self));
+            if connection.is_idle() {
+                return Some(Checkout(Held::Connection(connection, self.clone())));
             }
         }
         let mut multiplexed = self.multiplexed.borrow_mut();
-        multiplexed.retain(|(shared, _)| !shared.sender.is_closed());
+        multiplexed.retain(|(shared, _)| !shared.is_closed());
         let (shared, used) =
             multiplexed.iter_mut().find(|(shared, _)| Rc::strong_count(shared) <= shared.capacity())?;
         *used = self.sweeps.get();
-        Some(Checkout::stream(shared.clone()))
+        Some(Checkout(Held::Stream(Slot::on(shared.clone()))))
     }
 
     pub(super) async fn open(self: &Rc<Self>, upstream: &Upstream) -> Result<Checkout, Failure> {
@@ -90,11 +84,11 @@ impl Pool {
         let connection = upstream.dial(self.endpoint, protocol).await?;
         self.speaks_http1.set(matches!(connection, Connection::Http1(_)));
         Ok(match connection {
-            Connection::Http1(connection) => Checkout::exclusive(connection, self),
+            Connection::Http1(connection) => Checkout(Held::Connection(connection, self.clone())),
             Connection::Http2(connection) => {
                 let shared = Rc::new(connection);
                 self.multiplexed.borrow_mut().push((shared.clone(), self.sweeps.get()));
-                Checkout::stream(shared)
+                Checkout(Held::Stream(Slot::on(shared)))
             }
         })
     }
@@ -109,12 +103,15 @@ impl Pool {
 
     /// Gives an HTTP/2 connection that failed no more requests.
     pub(super) fn retire(&self, checkout: &Checkout) {
-        if let Some(Held::Stream(failed)) = &checkout.0 {
-            self.multiplexed.borrow_mut().retain(|(shared, _)| !Rc::ptr_eq(shared, &failed.0));
+        if let Held::Stream(failed) = &checkout.0 {
+            self.multiplexed.borrow_mut().retain(|(shared, _)| !failed.is_on(shared));
         }
     }
 
     fn keep(&self, connection: Http1) {
+        if !connection.is_reusable() {
+            return;
+        }
         let mut idle = self.idle.borrow_mut();
         if idle.len() >= MOST_IDLE {
             idle.pop_front();
@@ -129,77 +126,31 @@ impl Pool {
         self.avoided_for.set(self.avoided_for.get().saturating_sub(1));
         let is_recent = |used: u32| now.wrapping_sub(used) <= IDLE_BACKEND_SWEEPS;
         let (mut idle, mut multiplexed) = (self.idle.borrow_mut(), self.multiplexed.borrow_mut());
-        idle.retain(|(connection, used)| is_recent(*used) && !connection.sender.is_closed());
-        multiplexed
-            .retain(|(shared, used)| (is_recent(*used) || Rc::strong_count(shared) > 1) && !shared.sender.is_closed());
+        idle.retain(|(connection, used)| is_recent(*used) && connection.is_idle());
+        multiplexed.retain(|(shared, used)| (is_recent(*used) || Rc::strong_count(shared) > 1) && !shared.is_closed());
         idle.len() + multiplexed.len()
     }
 }
 
 /// The use of a connection for one exchange. Dropping it before [`Checkout::release`] ends the exchange at the backend.
-pub(crate) struct Checkout(Option<Held>);
+pub(crate) struct Checkout(pub(super) Held);
 
-enum Held {
+pub(super) enum Held {
     Connection(Http1, Rc<Pool>),
     Stream(Rc<Slot>),
 }
 
-/// One of an HTTP/2 connection's streams, which stays open until both the response and the upload have ended.
-pub(crate) struct Slot(Rc<Http2>);
-
-pub(super) type Unanswered = TrySendError<Request<UploadBody>>;
-
 impl Checkout {
-    fn exclusive(connection: Http1, pool: &Rc<Pool>) -> Self {
-        Self(Some(Held::Connection(connection, pool.clone())))
-    }
-
-    fn stream(connection: Rc<Http2>) -> Self {
-        Self(Some(Held::Stream(Rc::new(Slot(connection)))))
-    }
-
-    pub(super) fn is_http2(&self) -> bool {
-        matches!(self.0, Some(Held::Stream(_)))
-    }
-
-    /// None once the checkout is released.
-    pub(super) fn send(
-        &mut self,
-        mut request: Request<UploadBody>,
-    ) -> Option<impl Future<Output = Result<Response<Incoming>, Unanswered>> + use<>> {
-        Some(match self.0.as_mut()? {
-            Held::Connection(connection, _) => {
-                connection.unmasking.prepare(&mut request);
-                Either::Left(connection.sender.try_send_request(request))
-            }
-            Held::Stream(slot) => {
-                request.body_mut().occupy(slot.clone());
-                Either::Right(slot.0.sender.clone().try_send_request(request))
-            }
-        })
-    }
-
     /// Hands the connection back, once the response has been read to its end.
-    pub(crate) fn release(mut self) {
-        let Some(Held::Connection(mut connection, pool)) = self.0.take() else { return };
-        if connection.sender.is_ready() {
-            pool.keep(connection);
-        } else if !connection.sender.is_closed() {
-            // The backend answered before the upload ended.
+    pub(crate) fn release(self) {
+        let Held::Connection(mut connection, pool) = self.0 else { return };
+        if connection.is_uploading() {
             spawn_local(async move {
-                match tokio::time::timeout(LONGEST_TAIL, connection.sender.ready()).await {
-                    Ok(Ok(())) => pool.keep(connection),
-                    _ => connection.task.abort(),
-                }
+                connection.finish_upload().await;
+                pool.keep(connection);
             });
-        }
-    }
-}
-
-impl Drop for Checkout {
-    fn drop(&mut self) {
-        if let Some(Held::Connection(connection, _)) = &self.0 {
-            connection.task.abort();
+        } else {
+            pool.keep(connection);
         }
     }
 }

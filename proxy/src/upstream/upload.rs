@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::body::{Body, Frame, SizeHint};
 
-use super::Slot;
+use super::http2::Slot;
+use crate::inbound::Inbound;
 use crate::metrics::Series;
 
 const LONGEST_RECORDING: usize = 1 << 20;
@@ -35,7 +36,7 @@ pub(crate) enum Upload {
 }
 
 impl Upload {
-    pub(crate) fn new(body: Incoming, series: &Arc<Series>, is_needed_again: bool) -> Self {
+    pub(crate) fn new(body: Inbound, series: &Arc<Series>, is_needed_again: bool) -> Self {
         if body.is_end_stream() {
             return Self::Empty;
         }
@@ -107,7 +108,7 @@ impl Upload {
 }
 
 pub(crate) struct Stream {
-    body: Incoming,
+    body: Inbound,
     series: Arc<Series>,
     _slot: Option<Rc<Slot>>,
 }
@@ -215,7 +216,7 @@ pub(crate) enum UploadBody {
 
 impl UploadBody {
     /// Keeps the slot taken for as long as this is being sent.
-    pub(crate) fn occupy(&mut self, slot: Rc<Slot>) {
+    pub(super) fn occupy(&mut self, slot: Rc<Slot>) {
         if let Self::Stream(Stream { _slot: held, .. }) | Self::Replay(Replay { _slot: held, .. }) = self {
             *held = Some(slot);
         }
@@ -242,7 +243,7 @@ impl Body for UploadBody {
         }
     }
 
-    /// hyper asks before it reads, so a replay gives the size of the whole.
+    /// It is asked before any is read, so a replay gives the size of the whole.
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Empty => SizeHint::with_exact(0),

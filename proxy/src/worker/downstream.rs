@@ -4,13 +4,10 @@ use std::cell::{Cell, OnceCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::Worker;
 use crate::limits::{IDLE_CLIENT_SWEEPS, IDLE_DRAIN_POLLS};
-use crate::raw_query::Masking;
-use crate::trailers::Trailers;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Port {
@@ -22,8 +19,6 @@ pub(crate) enum Port {
 pub(crate) struct Downstream {
     pub worker: Rc<Worker>,
     pub port: Port,
-    pub trailers: Arc<Trailers>,
-    pub masking: Arc<Masking>,
     pub is_http2: Cell<bool>,
     requests: Cell<u32>,
     idle_sweeps: Cell<u32>,
@@ -40,8 +35,8 @@ enum Order {
 
 impl Downstream {
     pub(crate) fn new(worker: Rc<Worker>, port: Port) -> Rc<Self> {
-        let (requests, idle_sweeps, order, waker, trailers, masking, is_http2) = Default::default();
-        Rc::new(Self { worker, port, trailers, masking, is_http2, requests, idle_sweeps, order, waker })
+        let (requests, idle_sweeps, order, waker, is_http2) = Default::default();
+        Rc::new(Self { worker, port, is_http2, requests, idle_sweeps, order, waker })
     }
 
     /// Runs `work` until it ends or is ordered to. `close` begins a graceful end, if it has one.

@@ -170,7 +170,7 @@ async fn an_early_answer_reaches_a_visitor_who_is_still_sending() {
         assert!(answer.starts_with("HTTP/1.1 413"), "{answer}");
     }
     let answer = upload("/unrouted").await;
-    assert!(answer.starts_with("HTTP/1.1 404") && answer.contains("connection: close"), "{answer}");
+    assert!(answer.starts_with("HTTP/1.1 404") && answer.contains("Connection: close"), "{answer}");
 }
 
 #[tokio::test]

@@ -1,6 +1,9 @@
 //! Requests and responses that two parties could read differently.
 
+use std::time::Duration;
+
 use flaregate_shared::proxy::{Filter, PathChange, Rewrite, Upstream};
+use tokio::io::AsyncWriteExt;
 
 use crate::backend::{Server, Socket, say};
 use crate::harness::*;
@@ -23,8 +26,13 @@ async fn an_ambiguous_request_is_refused_before_any_backend_sees_it() {
         ("GET /a/..%2fb", host.clone(), 400),
         ("OPTIONS *", host.clone(), 400),
         (&format!("CONNECT {}", server.address), host.clone(), 405),
-        ("GET /", format!("{host}X-Large: {}\n", "x".repeat(70_000)), 431),
-        ("GET /", format!("{host}{}", "X-Many: 1\n".repeat(2048)), 431),
+        ("GET /", format!("{host}X-Large: {}\n", "x".repeat(160 << 10)), 431),
+        ("GET /", format!("{host}{}", "X-Many: 1\n".repeat(16 << 10)), 431),
+        (&format!("GET /{}", "x".repeat(70_000)), host.clone(), 414),
+        ("GET /a b", host.clone(), 400),
+        ("GET /?a\rb", host.clone(), 400),
+        ("POST /", format!("{host}Content-Length: +1\n"), 400),
+        ("POST /", format!("{host}Transfer-Encoding: chunked\nTransfer-Encoding: chunked\n"), 501),
     ] {
         let mut visitor = proxy.write(&format!("{line} HTTP/1.1\n{headers}\n")).await;
         let response = read_through(&mut visitor, "\r\n").await;
@@ -68,11 +76,11 @@ async fn hop_by_hop_headers_stop_at_the_proxy_in_both_directions() {
         names
     };
     let (mut backend, request) = socket.accept().await;
-    assert_eq!(names(&request), ["Host", "X-End"]);
+    assert_eq!(names(&request), ["Host", "x-end"]);
     say(&mut backend, &format!("HTTP/1.0 200 OK\n{hops}\nuntil the end")).await;
     drop(backend);
     let response = read_through(&mut visitor, "until the end\r\n0\r\n\r\n").await;
-    assert_eq!(names(&response), ["date", "transfer-encoding", "x-end"]);
+    assert_eq!(names(&response), ["Date", "Transfer-Encoding", "x-end"]);
 }
 
 #[tokio::test]
@@ -130,4 +138,54 @@ async fn a_rewrite_cannot_climb_out_of_a_base_path() {
     let proxy = Proxy::serving(&table(vec![based], vec![("", forward(vec![Filter::Rewrite(rewrite)]))])).await;
     assert_eq!(proxy.status("/x").await, 200);
     assert_eq!(server.last().uri(), "/tenant/other/x");
+}
+
+#[tokio::test]
+async fn a_head_that_trickles_in_is_served_and_so_are_requests_sent_at_once() {
+    let server = Server::start().await;
+    let proxy = Proxy::serving(&table(vec![upstream(server.address)], vec![("/routed", forward(vec![]))])).await;
+    let mut visitor = proxy.write("").await;
+    visitor.set_nodelay(true).unwrap();
+    for byte in format!("\r\nGET /routed HTTP/1.1\r\nHost: {HOST}\r\n\r\n").bytes() {
+        visitor.write_u8(byte).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    read_through(&mut visitor, "hello").await;
+
+    // The body that nobody wants looks like a request.
+    let hidden = format!("GET /routed/hidden HTTP/1.1\nHost: {HOST}\n\n");
+    let unrouted = format!("PUT / HTTP/1.1\nHost: {HOST}\nContent-Length: {}\n\n{hidden}", hidden.len() + 3);
+    say(&mut visitor, &format!("{unrouted}GET /routed/last HTTP/1.0\nHost: {HOST}\n\n")).await;
+    let answers = read_to_end(&mut visitor).await;
+    assert!(answers.starts_with("HTTP/1.1 404") && answers.ends_with("hello"), "{answers}");
+    assert_eq!(Vec::from_iter(server.seen().iter().map(|seen| seen.uri().to_string())), ["/routed", "/routed/last"]);
+}
+
+#[tokio::test]
+async fn what_a_backend_sends_after_its_response_reaches_no_other_visitor() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let response = |body: &str| format!("HTTP/1.1 200 OK\nContent-Length: {}\n\n{body}", body.len());
+    let mut held = Vec::new();
+    for answer in [response("own") + &response("planted"), response("own")] {
+        let backend = async {
+            let (mut backend, _) = socket.accept().await;
+            say(&mut backend, &answer).await;
+            held.push(backend);
+        };
+        let (visit, ()) = tokio::join!(proxy.get("/").send(), backend);
+        assert_eq!(visit.unwrap().text().await.unwrap(), "own");
+    }
+}
+
+#[tokio::test]
+async fn an_upload_that_breaks_after_the_response_has_begun_ends_at_the_backend() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let mut visitor = proxy.write(&format!("PUT / HTTP/1.1\nHost: {HOST}\nTransfer-Encoding: chunked\n\n")).await;
+    let (mut backend, _) = socket.accept().await;
+    say(&mut backend, "HTTP/1.1 200 OK\nTransfer-Encoding: chunked\n\n").await;
+    read_through(&mut visitor, "\r\n\r\n").await;
+    say(&mut visitor, "1\na\nno length\n").await;
+    assert_eq!(read_to_end(&mut backend).await, "1\r\na\r\n");
 }

@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 
 use crate::backend::{Server, Socket, refusing, say};
 use crate::harness::*;
+use crate::streams::write_until_stalled;
 
 const OK: &str = "HTTP/1.1 200 OK\nContent-Length: 0\n\n";
 
@@ -39,15 +40,15 @@ async fn a_query_reaches_the_backend_byte_for_byte_and_a_body_that_looks_like_on
 }
 
 #[tokio::test]
-async fn a_head_may_have_a_thousand_headers() {
+async fn a_head_may_have_as_many_headers_as_fit_in_what_the_edge_passes() {
     let socket = Socket::bind().await;
     let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
-    let links = "Link: </style.css>; rel=preload\n".repeat(1000);
+    let links = "Link: <a>\n".repeat(13_000);
     let mut visitor = proxy.write(&format!("GET / HTTP/1.1\nHost: {HOST}\n{links}\n")).await;
     let (mut backend, request) = socket.accept().await;
     say(&mut backend, &format!("HTTP/1.1 204 No Content\n{links}\n")).await;
     let response = read_through(&mut visitor, "\r\n\r\n").await;
-    assert_eq!([request, response].map(|head| head.matches("rel=preload").count()), [1000; 2]);
+    assert_eq!([request, response].map(|head| head.matches("Link: <a>").count()), [13_000; 2]);
 }
 
 #[tokio::test]
@@ -114,6 +115,55 @@ async fn endpoints_that_drop_syns_are_overtaken_and_then_avoided() {
     one_round().await;
 }
 
+/// It runs itself again in a network namespace, where 10.0.0.2 is behind a link on which nobody answers.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_endpoint_on_a_dead_node_is_overtaken_and_then_avoided() {
+    const INSIDE: &str = "IS_IN_A_NAMESPACE";
+    let ip = |arguments: &str| std::process::Command::new("ip").args(arguments.split(' ')).status().unwrap().success();
+    if std::env::var_os(INSIDE).is_none() {
+        let mut again = std::process::Command::new("unshare");
+        again.args(["--user", "--map-root-user", "--net"]).arg(std::env::current_exe().unwrap());
+        let output = again.args(["--exact", std::thread::current().name().unwrap()]).env(INSIDE, "1").output().unwrap();
+        let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        return assert!(report.contains("ok. 1 passed"), "{report}");
+    }
+    let link = ["link add node type veth peer name void", "link set lo up", "link set node up", "link set void up"];
+    let addresses = ["address add 10.0.0.1/24 dev node", "neighbour add 10.0.0.2 lladdr 02:00:00:00:00:02 dev node"];
+    assert!(link.into_iter().chain(addresses).all(ip));
+    let (server, dead) = (Server::start().await, "10.0.0.2:8000".parse().unwrap());
+    let name = Upstream { connect_timeout_ms: Some(3_600_000), ..upstream(server.address) };
+    let mut table = all_to(name.clone());
+    table.endpoints.insert(name.authority(), vec![dead, server.address]);
+    let proxy = Proxy::serving(&table).await;
+    let all_are_served = async || join_all((0..8).map(|_| proxy.status("/"))).await == [200; 8];
+    assert!(all_are_served().await);
+
+    // From now on it would take a connection, and never answer.
+    assert!(ip("address add 10.0.0.2/32 dev lo"));
+    let _silent = tokio::net::TcpListener::bind(dead).await.unwrap();
+    assert!(all_are_served().await);
+}
+
+/// A thousand of them fit in the container's 512 MiB, with what the kernel holds.
+#[tokio::test]
+async fn a_visitor_who_stops_reading_costs_under_half_a_mebibyte() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let visitor = tokio::net::TcpSocket::new_v4().unwrap();
+    visitor.set_recv_buffer_size(16 << 10).unwrap();
+    let mut visitor = visitor.connect(proxy.address).await.unwrap();
+    say(&mut visitor, &format!("GET / HTTP/1.1\nHost: {HOST}\n\n")).await;
+    let (mut backend, _) = socket.accept().await;
+    socket2::SockRef::from(&backend).set_send_buffer_size(16 << 10).unwrap();
+    say(&mut backend, "HTTP/1.1 200 OK\nContent-Length: 1000000000\n\n").await;
+    read_through(&mut visitor, "\r\n\r\n").await;
+    // The kernel's buffers grow while bytes flow.
+    let (sent, mut received) = (vec![0; 4 << 20], vec![0; 4 << 20]);
+    soon(async { tokio::try_join!(backend.write_all(&sent), visitor.read_exact(&mut received)) }).await.unwrap();
+    write_until_stalled(&mut backend, 512 << 10).await;
+}
+
 #[tokio::test]
 async fn a_space_before_a_colon_is_mended_and_any_other_malformed_header_fails_the_response() {
     let socket = Socket::bind().await;
@@ -141,7 +191,7 @@ async fn busy_connections_lose_no_request_at_sigterm() {
             say(&mut connection, &request).await;
             let response = read_through(&mut connection, "\r\n\r\n").await;
             assert!(response.starts_with("HTTP/1.1 200"), "{response}");
-            if response.contains("connection: close") {
+            if response.contains("Connection: close") {
                 break;
             }
             tokio::time::sleep(Duration::from_millis(5)).await;

@@ -104,7 +104,9 @@ async fn a_grpc_failure_reaches_cloudflared_as_real_trailers() {
         let (head, trailers) =
             (read_through(&mut visitor, "\r\n\r\n").await, read_through(&mut visitor, "\r\n\r\n").await);
         assert!(
-            head.starts_with("HTTP/1.1 200") && head.contains("application/grpc") && !head.contains("grpc-status"),
+            head.starts_with("HTTP/1.1 200")
+                && head.contains("application/grpc")
+                && !head.to_lowercase().contains("grpc-status"),
             "{head}"
         );
         assert!(trailers.contains(&format!("\r\ngrpc-status: {code}\r\n")), "{path}: {trailers}");
@@ -166,7 +168,7 @@ async fn a_websocket_carries_bytes_both_ways_and_outlives_its_table() {
     );
     say(&mut backend, &format!("{SWITCH}greeting")).await;
     let response = read_through(&mut visitor, "greeting").await;
-    assert!(["101", "upgrade: websocket", "accept: ok"].iter().all(|part| response.contains(part)), "{response}");
+    assert!(["101", "Upgrade: websocket", "Accept: ok"].iter().all(|part| response.contains(part)), "{response}");
     proxy.await_metric("websocket_active_sessions 1").await;
     proxy.await_metric("requests_in_flight 0").await;
 
