@@ -42,7 +42,7 @@ pub use wire::{FORMAT, LARGEST_TABLE, Source, Status, WireError};
 
 pub use crate::model::http::*;
 
-pub(crate) const TRAFFIC_PORT: u16 = 8080;
+pub const TRAFFIC_PORT: u16 = 8080;
 pub const ADMIN_PORT: u16 = 8081;
 pub const ACCESS_PORT: u16 = 8082;
 pub const CONFIG_PATH: &str = "/config";

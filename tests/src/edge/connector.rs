@@ -172,6 +172,16 @@ impl Connector {
         self.proxy.as_ref().map(Process::id)
     }
 
+    /// A command that runs in its pod.
+    pub fn command(&self, program: &Path) -> Result<Command> {
+        self.pod.command(program, Container { args: Vec::new(), env: Vec::new() })
+    }
+
+    /// Puts a file in its pod.
+    pub fn write(&self, path: &str, content: &[u8]) -> Result<()> {
+        self.pod.write(path, content)
+    }
+
     pub fn pod_name(&self) -> &str {
         &self.pod.name
     }

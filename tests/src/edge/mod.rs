@@ -48,7 +48,7 @@ use crate::sandbox::{OrPanic, Output, Port, Process, Sandbox, Scope, edge_progra
 pub struct Edge(Arc<Running>);
 
 struct Running {
-    _process: Process,
+    process: Process,
     _registry: AbortOnDropHandle<std::io::Result<()>>,
     origins: Origins,
     scope: Scope,
@@ -89,7 +89,7 @@ impl Edge {
         until_ready("the edge", &process, listening).await.map_err(|error| scope.explain(error))?;
 
         let edge = Self(Arc::new(Running {
-            _process: process,
+            process,
             _registry: registry,
             origins: Origins::new(&scope)?,
             scope,
@@ -108,6 +108,10 @@ impl Edge {
     /// Where visitors connect, in HTTP/1.1 or cleartext HTTP/2. It stands for port 443.
     pub fn address(&self) -> SocketAddr {
         self.0.visitors.address()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.process.id()
     }
 
     pub fn visitor(&self) -> Visitor {

@@ -41,15 +41,14 @@ pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
 
     populate(&sandbox, routes(0)).await?;
     let one = measure(&sandbox, scorecard, "one object", &[&parent]).await?;
-    scorecard.at_most("peak memory", one.peak, "MiB", 64.0);
+    scorecard.at_most("peak memory", one.peak, "MiB", 32.0);
 
     populate(&sandbox, (1..OBJECTS).flat_map(routes)).await?;
     for (case, zones) in
         [("ten objects in ten zones", zones.iter().collect()), ("ten objects in one zone", vec![&parent; OBJECTS])]
     {
         let ten = measure(&sandbox, scorecard, case, &zones).await?;
-        scorecard.note("peak memory", ten.peak, "MiB");
-        scorecard.at_most("peak memory against one object", ten.peak / one.peak, "times", OBJECTS as f64);
+        scorecard.at_most("peak memory", ten.peak, "MiB", 80.0);
         scorecard.at_most("CPU against one object", ten.cpu / one.cpu, "times", LINEAR);
     }
     Ok(())

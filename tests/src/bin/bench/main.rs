@@ -6,9 +6,9 @@ mod connector_memory;
 mod dns;
 mod ingress;
 mod noisy_neighbour;
-mod proxy;
 mod routes;
 mod scorecard;
+mod traffic;
 mod usage;
 mod webhook_memory;
 
@@ -52,6 +52,10 @@ enum Benchmark {
     Check,
     /// The proxy's requests per CPU-second beside nginx's, and its memory; needs wrk, nginx and two cores
     Proxy,
+    /// The same for the whole pod, behind the mock edge and with the real cloudflared
+    Pod,
+    /// The proxy's memory when 1,000 visitors stop reading a download
+    StalledDownloads,
 }
 
 #[tokio::main]
@@ -63,7 +67,9 @@ async fn main() -> Result<ExitCode> {
         println!("\n{benchmark:?}");
         match benchmark {
             Benchmark::Admission => admission::run(&mut scorecard).await?,
-            Benchmark::Proxy => proxy::run(&mut scorecard).await?,
+            Benchmark::Proxy => traffic::proxy::run(&mut scorecard).await?,
+            Benchmark::Pod => traffic::pod::run(&mut scorecard).await?,
+            Benchmark::StalledDownloads => traffic::stalled::run(&mut scorecard).await?,
             Benchmark::WebhookMemory => webhook_memory::run(&mut scorecard).await?,
             Benchmark::ConnectorMemory => connector_memory::run(&mut scorecard).await?,
             Benchmark::RouteLatency => routes::latency(&mut scorecard).await?,

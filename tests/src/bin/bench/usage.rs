@@ -27,7 +27,12 @@ pub fn keep_on_one_core(pid: u32) -> Result<()> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).context("this needs Linux")?;
     let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).context("no list of CPUs")?;
     let first = allowed.trim().split([',', '-']).next().unwrap_or_default();
-    let output = Command::new("taskset").args(["--all-tasks", "--cpu-list", "--pid", first, &pid.to_string()]).output();
+    keep_on_core(pid, first.parse()?)
+}
+
+pub fn keep_on_core(pid: u32, core: usize) -> Result<()> {
+    let arguments = ["--all-tasks", "--cpu-list", "--pid", &core.to_string(), &pid.to_string()];
+    let output = Command::new("taskset").args(arguments).output();
     ensure!(output.context("taskset is not on PATH")?.status.success(), "taskset failed");
     Ok(())
 }

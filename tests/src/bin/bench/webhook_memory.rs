@@ -33,7 +33,7 @@ pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
         &format!("peak while admitting {ROUTES} routes"),
         mebibytes(webhook.pid(), "VmHWM")?,
         "MiB",
-        96.0,
+        48.0,
     );
 
     webhook.restart().await;
@@ -41,7 +41,7 @@ pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
         &format!("peak while starting with {ROUTES} routes"),
         mebibytes(webhook.pid(), "VmHWM")?,
         "MiB",
-        96.0,
+        48.0,
     );
     Ok(())
 }
