@@ -46,3 +46,10 @@ impl std::io::Write for ByteCounter {
         Ok(())
     }
 }
+
+/// Collects a short list of which a cluster has thousands. `collect` would leave room for four, or for what was read.
+pub fn snug<T>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut list = Vec::with_capacity(items.size_hint().1.unwrap_or_default());
+    list.extend(items);
+    list
+}

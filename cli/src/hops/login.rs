@@ -15,7 +15,7 @@ use super::{Ask, Hop, Stage, Survey};
 
 /// For one path, or for the hostname as a whole.
 pub fn hop(survey: &Survey<'_>, ask: &Ask<'_>, path: Option<&str>) -> Hop {
-    if let Some(Err(fault)) = &ask.route.access_required {
+    if let Some(Err(fault)) = &ask.route.options.access_required {
         return closed(fault.into());
     }
     match requirement_on(ask.route, &ask.hostname, survey.snapshot) {

@@ -68,7 +68,7 @@ fn plan(pass: &Pass) -> Option<Step> {
     }
     let Some((route, login)) = route.and_then(|route| Some((route, route.login.as_ref()?))) else {
         // A slip in the annotation closes the route, and must not cost it its application too.
-        let is_slip = route.is_some_and(|route| matches!(route.access_required, Some(Err(_))));
+        let is_slip = route.is_some_and(|route| matches!(route.options.access_required, Some(Err(_))));
         let is_ours = |it: &CloudflareAccessApplication| {
             it.owner_references().iter().any(|owner| owner.kind == pass.kind.name() && *owner.name == *pass.key.name)
         };

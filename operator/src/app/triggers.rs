@@ -265,7 +265,7 @@ impl Spread<'_> {
             return;
         }
         let has_login =
-            |it: &Route| it.access_required.is_some() || snapshot.applications_targeting(it).next().is_some();
+            |it: &Route| it.options.access_required.is_some() || snapshot.applications_targeting(it).next().is_some();
         let others = snapshot.routes_about(&Mention::Hostname(Some(hostname)));
         let (is_protecting, others) = (has_login(route), Vec::from_iter(others));
         for other in others

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use flaregate_shared::access::{required_application, requirement_on};
 use flaregate_shared::api::AccessDependency;
 use flaregate_shared::proxy::{self, ClientCertificate, Roots};
-use flaregate_shared::routing::{Entry, Gate, Guard, LeftOut, PlaneId, ProxyBackend, Table};
+use flaregate_shared::routing::{Entry, Guard, LeftOut, PlaneId, ProxyBackend, Table};
 use flaregate_shared::{Key, Kind, Snapshot};
 
 use crate::base::cftunnel::Tally;
@@ -51,7 +51,7 @@ pub fn compile(inputs: &Inputs<'_>, snapshot: &Snapshot) -> Compiled {
         of_host.clone().any(covers) && required_application(&reference, entry, snapshot).is_ok()
     };
     let guard =
-        |entry: &Entry<'_>| if is_vouched_for(entry) { Guard::Protected(Gate::default()) } else { Guard::Denied };
+        |entry: &Entry<'_>| if is_vouched_for(entry) { Guard::Protected(Box::default()) } else { Guard::Denied };
     let mut ranked = Table::proxied(planes, snapshot, guard);
     let is_bulky = ranked.bulk() > BULKY_BYTES;
     let mut table = ranked.compile_within(tunnel, certificates, snapshot);

@@ -87,7 +87,7 @@ async fn obstacles(
     let snapshot = pass.context.cache.read();
     let is_proxied = snapshot.tunnel(key).is_some_and(|tunnel| tunnel.is_proxy_in_use());
     let is_published = |entry: &Entry<'_>| {
-        let (host, needs_login) = (Some(entry.hostname.as_str()), entry.route.access_required.is_some());
+        let (host, needs_login) = (Some(entry.hostname.as_str()), entry.route.options.access_required.is_some());
         if !is_proxied {
             return has_rule(&document.config, host, entry.path.pattern().as_deref());
         }

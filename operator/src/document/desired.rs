@@ -64,7 +64,7 @@ impl Desired {
             document.origin_request.ca_pool = None;
             document.ingress.iter_mut().for_each(|rule| rule.origin_request.ca_pool = None);
         }
-        let origins = table.entries.iter().filter_map(|(entry, _)| entry.route.origin.as_ref().ok());
+        let origins = table.entries.iter().filter_map(|(entry, _)| entry.route.options.origin.as_ref().ok());
         let clashes = origins.map(|origin| origin.h2c_clashes(Some(spec)));
         let clashes = clashes.chain(Fallback::of(spec).map(|fallback| fallback.h2c_clashes));
         let lacking = clashes.filter(|clashes| clashes.contains(&H2cClash::StockImage)).count();

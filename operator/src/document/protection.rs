@@ -112,7 +112,7 @@ impl Protections {
             Some(Protection::Protected { application, gate, .. })
                 if entry.route.required_application() == Some(application) && !is_grpc =>
             {
-                Guard::Protected(gate.clone())
+                Guard::Protected(gate.clone().into())
             }
             _ => Guard::Denied,
         }

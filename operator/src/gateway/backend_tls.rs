@@ -30,10 +30,10 @@ pub(super) fn report(policy: &BackendTlsPolicy, snapshot: &Snapshot, now: Timest
     }
     let entries = gateways.into_values().take(MOST_ANCESTORS).filter_map(|(gateway, is_proxied)| {
         let reference = ParentRef {
-            group: Kind::Gateway.group().to_owned(),
-            kind: Kind::Gateway.name().to_owned(),
-            namespace: Some(gateway.key.namespace.to_string()),
-            name: gateway.key.name.to_string(),
+            group: Kind::Gateway.group().into(),
+            kind: Kind::Gateway.name().into(),
+            namespace: Some(gateway.key.namespace.as_ref().into()),
+            name: gateway.key.name.clone(),
             section_name: None,
             port: None,
         };

@@ -48,7 +48,7 @@ fn address(binding: &Binding<'_>, parents: &[ParentStatus<'_>], snapshot: &Snaps
 
 /// Whether it answers 503 until its annotations are edited.
 fn is_closed(route: &Route) -> bool {
-    matches!(route.access_required, Some(Err(_)))
+    matches!(route.options.access_required, Some(Err(_)))
 }
 
 /// Another installation writes under the same name, and has Gateways of other classes.

@@ -53,7 +53,7 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, no
             events.push((EventType::Warning, LEFT_OUT, why));
         }
         // After a restart, what was said about protection stands until the tunnel has had its first pass.
-        let is_awaited = route.access_required.is_some() && attachment.admitting_tunnel().is_some();
+        let is_awaited = route.options.access_required.is_some() && attachment.admitting_tunnel().is_some();
         Some(ParentStatus {
             reference: attachment.parent.reference.clone(),
             controller: &snapshot.class(&attachment.gateway.class)?.controller_name,
@@ -153,7 +153,7 @@ fn shadowing(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snap
 
 /// What the parent's tunnel has published for an Access-required route, once it has.
 fn protection(route: &Route, attachment: &Attachment<'_>, published: &Published) -> Option<Verdict> {
-    if let Err(fault) = route.access_required.as_ref()? {
+    if let Err(fault) = route.options.access_required.as_ref()? {
         return Some(Verdict::fails(ACCESS_PROTECTED, UNAVAILABLE, format!("the route answers 503: {fault}")));
     }
     if attachment.plane.as_ref().is_ok_and(|plane| plane.tunnel().is_none()) {
@@ -220,7 +220,7 @@ fn verdicts(binding: &Binding<'_>, attachment: &Attachment<'_>, snapshot: &Snaps
 }
 
 fn how_to_connect(route: &Route, admitted: &Admitted<'_>) -> Option<String> {
-    let protocol = route.origin.as_ref().ok()?.tcp?;
+    let protocol = route.options.origin.as_ref().ok()?.tcp?;
     let command = protocol.client_command(admitted.hostnames.first()?, admitted.listeners.first()?.port);
     Some(format!("connect with: {command}"))
 }
@@ -255,8 +255,9 @@ fn events(binding: &Binding<'_>) -> Vec<(EventType, &'static str, String)> {
     let tunnels = binding.attachments.iter().filter_map(|attachment| attachment.tunnel());
     let origin_faults = tunnels.flat_map(|tunnel| binding.origin_faults(Some(tunnel)));
     let public_paths = route.login.as_ref().and_then(|login| login.public_paths.clone().err());
-    let requirement = route.access_required.clone().and_then(Result::err);
-    let annotation_faults = [route.ttl.clone().err(), route.proxied.clone().err(), requirement, public_paths];
+    let requirement = route.options.access_required.clone().and_then(Result::err);
+    let annotation_faults =
+        [route.options.ttl.clone().err(), route.options.proxied.clone().err(), requirement, public_paths];
     let hostname_faults = route.hostname_faults.iter().filter(|fault| fault.rule == Rule::AnnotationValue).cloned();
     let warning = |fault: Finding| {
         let is_annotation = matches!(

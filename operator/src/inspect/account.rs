@@ -120,7 +120,7 @@ fn needs_of(key: &Key, object: &Object, snapshot: &Snapshot) -> Option<(Credenti
         Object::Tunnel(tunnel) => {
             let mut needs = vec![Need::Tunnels];
             needs.extend((!tunnel.spec.private_networks.is_empty()).then_some(Need::PrivateRoutes));
-            if snapshot.routes_through(key).any(|route| route.access_required.is_some()) {
+            if snapshot.routes_through(key).any(|route| route.options.access_required.is_some()) {
                 needs.extend([Need::Applications, Need::TeamName]);
             }
             (Credentials::of_tunnel(tunnel), needs)

@@ -109,7 +109,7 @@ impl<'a> Regexes<'a> {
         conditions.extend(matches.scheme.map(Predicate::Scheme));
         conditions.extend(matches.port.map(Predicate::Port));
         conditions.extend(matches.except_ports.iter().copied().map(Predicate::NotPort));
-        conditions.extend(matches.labels.map(Predicate::Labels));
+        conditions.extend(matches.labels.map(|count| Predicate::Labels(count.into())));
         for (name, value) in &matches.headers {
             let name = name.parse().map_err(|_| format!("{name:?} is no header name"))?;
             conditions.push(Predicate::Header(name, self.value(value)?));

@@ -50,7 +50,7 @@ pub(crate) fn exposure(
 ) -> Option<Exposure> {
     let route = binding.route;
     // An Access-required route answers 503 wherever it has no login.
-    if route.access_required.is_some() {
+    if route.options.access_required.is_some() {
         return None;
     }
     let admitted = || binding.attachments.iter().filter_map(|it| Some((it.gateway, it.listeners.as_ref().ok()?)));

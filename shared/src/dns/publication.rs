@@ -183,7 +183,12 @@ impl<'a> Publication<'a> {
             field: format!("{} {} {}", route.kind, route.key, fault.field),
             ..fault.clone()
         };
-        let settings = route.proxied.as_ref().and_then(|proxied| Ok((*proxied, *route.ttl.as_ref()?))).map_err(blame);
+        let settings = route
+            .options
+            .proxied
+            .as_ref()
+            .and_then(|proxied| Ok((*proxied, *route.options.ttl.as_ref()?)))
+            .map_err(blame);
         Some(
             settings
                 .and_then(|settings| self.record(hostname, self.zone_for(hostname, field)?, target, settings, field)),

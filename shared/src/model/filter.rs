@@ -148,7 +148,7 @@ impl FilterSpec {
                     (fraction.numerator, fraction.denominator.unwrap_or(100))
                 });
                 let field = format!("{field}.requestMirror.backendRef");
-                let backend = BackendRef::new(route, field, backend_ref, &mut Vec::new());
+                let backend = BackendRef::new(route, &field, backend_ref, &mut Vec::new());
                 return Ok(Effect::Mirror { backend, numerator, denominator });
             }
             _ => return Err(format!("flaregate has no filter {}", quoted(name))),

@@ -4,6 +4,8 @@
 //! another controller's, and those are not ours to complain of.
 
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend, IngressSpec};
+use std::sync::Arc;
+
 use kube::api::ObjectMeta;
 use serde_json::Value;
 
@@ -67,7 +69,8 @@ pub(super) fn route(metadata: ObjectMeta, body: &Value, has_our_status: bool) ->
     route.remarks = nginx::findings(&route.metadata);
     // Like a misspelt login, a restriction that we cannot enforce closes the route.
     if let Some(restriction) = route.remarks.iter().find(|finding| finding.refuses()) {
-        (route.access_required, route.login) = (Some(Err(restriction.clone())), None);
+        Arc::make_mut(&mut route.options).access_required = Some(Err(restriction.clone()));
+        route.login = None;
     }
     let converted = section::<Option<IngressSpec>>(body, "spec")
         .map_err(|error| Finding::new(Rule::RouteValue, error.field, error.problem, "correct it"))
@@ -87,10 +90,10 @@ fn parent(metadata: &ObjectMeta, body: &Value) -> Parent {
     let field = body.pointer("/spec/ingressClassName").and_then(Value::as_str).filter(|name| !name.is_empty());
     let class = field.or(annotation(metadata, CLASS_ANNOTATION)).map_or_else(IngressClass::unnamed, Key::cluster);
     let reference = ParentRef {
-        group: Kind::IngressClass.group().to_owned(),
-        kind: Kind::IngressClass.name().to_owned(),
+        group: Kind::IngressClass.group().into(),
+        kind: Kind::IngressClass.name().into(),
         namespace: None,
-        name: class.name.to_string(),
+        name: class.name.clone(),
         section_name: None,
         port: None,
     };
@@ -137,7 +140,7 @@ fn convert(route: &mut Route, spec: &IngressSpec) -> Result<(), Finding> {
         let advice = pattern_advice(&field, path);
         let mut rule = path_rule(&route.key, field, scope, path);
         // The denial of a closed Ingress has to cover whatever the pattern was meant to match.
-        if advice.is_some() && matches!(route.access_required, Some(Err(_))) {
+        if advice.is_some() && matches!(route.options.access_required, Some(Err(_))) {
             rule.matches = vec![Match::CLOSURE];
         }
         route.remarks.extend(advice);

@@ -1,5 +1,7 @@
 //! The login that a route's annotations ask for, and the application that the operator generates for it.
 
+use std::collections::BTreeMap;
+
 use kube::api::ObjectMeta;
 use ring::digest::{SHA256, digest};
 
@@ -81,7 +83,7 @@ pub fn near_miss(metadata: &ObjectMeta) -> Option<Finding> {
     let annotations = metadata.annotations.iter().flatten().map(|(key, _)| (key, false));
     let mut keys = annotations.chain(metadata.labels.iter().flatten().map(|(key, _)| (key, true)));
     keys.find_map(|(key, is_label)| {
-        let meant = [ACCESS_REQUIRED, ACCESS_POLICIES].into_iter().find(|known| resembles(key, known.key))?;
+        let meant = meant_by(key)?;
         let (field, problem) = match is_label {
             true => (format!("metadata.labels[{key}]"), "a label protects nothing"),
             false if *key == meant.key || *key == ACCESS_POLICY.key => return None,
@@ -89,6 +91,18 @@ pub fn near_miss(metadata: &ObjectMeta) -> Option<Finding> {
         };
         Some(Finding::new(Rule::ProtectionMisspelt, field, problem, format!("write the annotation {}", meant.key)))
     })
+}
+
+/// Nothing else is read from a stored route's labels, and they would be a fifth of its size.
+pub(crate) fn keep_only_near_misses(labels: &mut Option<BTreeMap<String, String>>) {
+    labels.take_if(|labels| {
+        labels.retain(|key, _| meant_by(key).is_some());
+        labels.is_empty()
+    });
+}
+
+fn meant_by(key: &str) -> Option<Annotation> {
+    [ACCESS_REQUIRED, ACCESS_POLICIES].into_iter().find(|known| resembles(key, known.key))
 }
 
 /// Another tool's prefix makes a key that tool's, however like ours its name is.

@@ -175,7 +175,7 @@ impl Object {
     }
 
     pub fn key(&self) -> Key {
-        Key::of(self.metadata())
+        self.as_route().map_or_else(|| Key::of(self.metadata()), |route| route.key.clone())
     }
 
     /// Whether a stored object still asks for what its earlier version did, so that only its status or bookkeeping moved.

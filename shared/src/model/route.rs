@@ -4,27 +4,27 @@
 //! decoding would either fail on it or drop it and so widen the match.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use kube::api::ObjectMeta;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::annotations::{HOSTNAME, PROXIED, TTL};
+use super::annotations::HOSTNAME;
 use super::filter::{Filter, FilterSpec, RetrySpec, TimeoutsSpec};
 use super::http::{Retry, Timeouts};
-use super::ingress::CLASS_FIELD;
 use super::kind::RouteProtocol;
-use super::listener::Listener;
 use super::login::{self, Login};
 pub use super::matching::Match;
 use super::matching::MatchSpec;
-use super::origin::Origin;
+use super::parent::accepting_parents;
+pub use super::parent::{Parent, ParentRef};
 use super::path::PathMatch;
 use super::re2;
-use crate::api::{gateway_group, is_usable_ttl};
+use super::route_options::RouteOptions;
 use crate::finding::{OrReport, quoted};
-use crate::{Finding, Hostname, Key, Kind, Rule};
+use crate::{Finding, Hostname, Key, Kind, Rule, snug};
 
 #[derive(Debug)]
 pub struct Route {
@@ -38,12 +38,8 @@ pub struct Route {
     /// From the hostname annotation, or else from the spec. Empty means "those of the listeners".
     pub hostnames: Vec<Hostname>,
     pub rules: Vec<RouteRule>,
-    pub origin: Result<Origin, Vec<Finding>>,
-    pub ttl: Result<Option<i32>, Finding>,
-    pub proxied: Result<Option<bool>, Finding>,
-    /// The Access application that must protect the route. An invalid value still demands protection.
-    pub access_required: Option<Result<Key, Finding>>,
-    /// What that application is generated from, if it is.
+    pub options: Arc<RouteOptions>,
+    /// What its Access application is generated from, if it is.
     pub login: Option<Box<Login>>,
     /// Hostnames that are none, which leave no plane able to serve the route.
     pub hostname_faults: Vec<Finding>,
@@ -52,65 +48,14 @@ pub struct Route {
     /// Of an Ingress, whether the API server has the operator as a writer of its status.
     pub has_our_status: bool,
     /// The status as JSON text, which is a fraction of the size of a parsed one.
-    status: String,
+    status: Box<str>,
     /// Why the proxy cannot hold the regular expressions of a rule, by its position.
     pattern_faults: Vec<(usize, Finding)>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Parent {
-    /// As written, for the route's status to echo.
-    pub reference: ParentRef,
-    /// None if the parent is neither a Gateway, a ListenerSet nor an IngressClass.
-    pub target: Option<(Kind, Key)>,
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ParentRef {
-    #[serde(default = "gateway_group")]
-    pub group: String,
-    #[serde(default = "gateway_kind")]
-    pub kind: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
-    pub name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub section_name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub port: Option<i64>,
-}
-
-impl Parent {
-    fn new(route: &Key, reference: ParentRef) -> Self {
-        let target = Kind::from_group_kind(&reference.group, &reference.kind)
-            .filter(|kind| matches!(kind, Kind::Gateway | Kind::ListenerSet))
-            .map(|kind| (kind, route.resolve(reference.namespace.as_deref(), &reference.name)));
-        Self { reference, target }
-    }
-
-    pub fn selects(&self, listener: &Listener) -> bool {
-        let ParentRef { section_name, port, .. } = &self.reference;
-        section_name.as_ref().is_none_or(|name| *name == listener.name) && port.is_none_or(|port| port == listener.port)
-    }
-}
-
-fn accepting_parents(status: &Value) -> impl Iterator<Item = ParentRef> {
-    fn items<'a>(holder: &'a Value, list: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-        holder.get(list).and_then(Value::as_array).into_iter().flatten()
-    }
-    let accepts =
-        |entry: &&Value| items(entry, "conditions").any(|it| it["type"] == "Accepted" && it["status"] == "True");
-    items(status, "parents").filter(accepts).filter_map(|entry| ParentRef::deserialize(entry.get("parentRef")?).ok())
-}
-
-fn gateway_kind() -> String {
-    Kind::Gateway.name().to_owned()
-}
-
 #[derive(Debug, Default)]
 pub struct RouteRule {
-    pub name: Option<String>,
+    pub name: Option<Box<str>>,
     /// Where it is written, if that is not at its own position in `spec.rules`.
     pub(crate) field: Option<Box<str>>,
     pub(crate) scope: Scope,
@@ -119,7 +64,7 @@ pub struct RouteRule {
     pub filters: Vec<Filter>,
     pub backends: Vec<BackendRef>,
     pub timeouts: Option<Timeouts>,
-    pub retry: Option<Retry>,
+    pub retry: Option<Box<Retry>>,
     /// Why no plane can serve the rule as it is written.
     pub faults: Vec<Finding>,
     /// Whether its matches are valid. If not, it is dropped, and never widened.
@@ -196,27 +141,22 @@ impl Route {
         let former_parents = former.map(|reference| Parent::new(&key, reference)).collect();
         let hostnames = hostnames(&metadata, &spec.hostnames.unwrap_or_default(), &mut hostname_faults);
         let rules = spec.rules.unwrap_or_else(|| vec![RuleSpec::default()]).into_iter().enumerate();
-        let rules = Vec::from_iter(rules.map(|(index, rule)| RouteRule::new(&key, protocol, index, rule)));
+        let rules = snug(rules.map(|(index, rule)| RouteRule::new(&key, protocol, index, rule)));
         let (access_required, login) = login::requirement(kind, &metadata);
         let route = Self {
             kind,
             protocol,
-            parents: written.into_iter().map(|reference| Parent::new(&key, reference)).collect(),
+            parents: snug(written.into_iter().map(|reference| Parent::new(&key, reference))),
             former_parents,
             hostnames,
             has_our_status: false,
             pattern_faults: pattern_faults(&rules),
             rules,
-            origin: Origin::from_annotations(&metadata),
-            ttl: TTL.read(&metadata, "\"1\" for automatic, or seconds from \"60\" to \"86400\"", |value| {
-                value.parse().ok().filter(|ttl| is_usable_ttl(*ttl))
-            }),
-            proxied: PROXIED.boolean(&metadata),
-            access_required,
+            options: RouteOptions::of(&metadata, access_required),
             login: login.map(Box::new),
             hostname_faults,
             remarks: Vec::new(),
-            status: status.to_string(),
+            status: status.to_string().as_str().into(),
             key,
             metadata,
         };
@@ -321,17 +261,7 @@ impl Route {
     }
 
     pub fn required_application(&self) -> Option<&Key> {
-        self.access_required.as_ref()?.as_ref().ok()
-    }
-}
-
-impl Parent {
-    /// Where the parent at `index` is named.
-    pub(crate) fn field(&self, index: usize) -> String {
-        match self.target {
-            Some((Kind::IngressClass, _)) => CLASS_FIELD.to_owned(),
-            _ => format!("spec.parentRefs[{index}]"),
-        }
+        self.options.access_required.as_ref()?.as_ref().ok()
     }
 }
 
@@ -380,7 +310,7 @@ fn hostnames(metadata: &ObjectMeta, written: &[String], faults: &mut Vec<Finding
     }
     let parsed =
         written.iter().enumerate().map(|(index, name)| parse_hostname(name, || format!("spec.hostnames[{index}]")));
-    parsed.filter_map(|name| name.or_report(faults)).collect()
+    snug(parsed.filter_map(|name| name.or_report(faults)))
 }
 
 impl RouteRule {
@@ -389,28 +319,27 @@ impl RouteRule {
         let mut faults = Vec::new();
         let matches = spec.matches.filter(|matches| !matches.is_empty()).unwrap_or_else(|| vec![MatchSpec::default()]);
         let matches = matches.into_iter().enumerate();
-        let matches = matches
-            .map(|(index, entry)| Match::new(&format!("{field}.matches[{index}]"), protocol, entry, &mut faults))
-            .collect();
+        let matches = snug(
+            matches
+                .map(|(index, entry)| Match::new(&format!("{field}.matches[{index}]"), protocol, entry, &mut faults)),
+        );
         let matchable = faults.is_empty();
 
         let filters = Filter::list(route, &field, spec.filters, &mut faults);
         let timeouts = spec.timeouts.and_then(|timeouts| timeouts.parse(&field, &mut faults));
-        let retry = spec.retry.map(|retry| retry.parse(&field, &mut faults));
+        let retry = spec.retry.map(|retry| Box::new(retry.parse(&field, &mut faults)));
         if spec.session_persistence.is_some() {
             let (problem, fix) = ("flaregate cannot keep sessions on one backend", "remove it");
             faults.push(Finding::new(Rule::RouteValue, format!("{field}.sessionPersistence"), problem, fix));
         }
         let usable = faults.is_empty();
 
-        let backends = spec.backend_refs.into_iter().flatten().enumerate();
-        let backends = backends
-            .map(|(index, backend)| {
-                BackendRef::new(route, format!("{field}.backendRefs[{index}]"), backend, &mut faults)
-            })
-            .collect();
+        let backends = spec.backend_refs.unwrap_or_default().into_iter().enumerate();
+        let backends = snug(backends.map(|(index, backend)| {
+            BackendRef::new(route, &format!("{field}.backendRefs[{index}]"), backend, &mut faults)
+        }));
         Self {
-            name: spec.name,
+            name: spec.name.map(Box::from),
             matches,
             filters,
             backends,
@@ -457,7 +386,7 @@ impl RouteRule {
 }
 
 impl BackendRef {
-    pub(super) fn new(route: &Key, field: String, spec: BackendSpec, faults: &mut Vec<Finding>) -> Self {
+    pub(super) fn new(route: &Key, field: &str, spec: BackendSpec, faults: &mut Vec<Finding>) -> Self {
         let (group, name) = (spec.group.as_deref().unwrap_or(""), spec.kind.as_deref().unwrap_or("Service"));
         let is = |kind: Kind| kind.expect(group, name).map(|()| kind);
         let kind = is(Kind::Service).or_else(|_| is(Kind::ExternalBackend)).or_else(|_| is(Kind::ServiceImport));
@@ -466,8 +395,8 @@ impl BackendRef {
             port: spec.port,
             port_name: None,
             weight: spec.weight.unwrap_or(1),
-            filters: Filter::list(route, &field, spec.filters, faults),
-            field,
+            filters: Filter::list(route, field, spec.filters, faults),
+            field: field.to_owned(),
         }
     }
 }

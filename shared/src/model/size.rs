@@ -79,7 +79,7 @@ mod tests {
         let spec = json!({"hostnames": ["a.com"], "rules": vec![json!({}); MOST_VALUES]});
         let manifest = json!({"metadata": metadata, "spec": spec});
         let Ok(Object::Route(route)) = Object::decode(Kind::HttpRoute, &manifest) else { panic!("it is a route") };
-        assert!(route.access_required.is_some() && route.hostnames.len() == 1 && route.rules.len() == 1);
+        assert!(route.options.access_required.is_some() && route.hostnames.len() == 1 && route.rules.len() == 1);
         assert_eq!(Vec::from_iter(route.faults().map(|fault| fault.rule)), [Rule::TooLarge]);
         assert!(Object::decode(Kind::Gateway, &manifest).unwrap_err().problem.contains("limit of 50000"));
     }

@@ -2,6 +2,8 @@
 
 use gateway_api::apis::standard::grpcroutes::GrpcRoute;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use std::sync::Arc;
+
 use kube::CustomResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::json;
@@ -67,7 +69,7 @@ pub(super) fn convert(mut route: Route) -> Route {
             }
         }
     }
-    route.origin = origin(&route.metadata);
+    Arc::make_mut(&mut route.options).origin = origin(&route.metadata);
     if let Some(login) = &mut route.login {
         login.is_browser_ssh = BROWSER_SSH.boolean(&route.metadata) == Ok(Some(true));
         if PUBLIC_PATHS.get(&route.metadata).is_some() {

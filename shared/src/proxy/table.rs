@@ -100,7 +100,7 @@ pub struct Match {
     pub except_ports: Vec<u16>,
     /// How many labels the request's host has, for a wildcard that stands for one alone.
     #[serde(skip_serializing_if = "is_default")]
-    pub labels: Option<usize>,
+    pub labels: Option<u16>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -76,7 +76,7 @@ impl<'a> Binding<'a> {
             let (plane, is_tcp) = (Plane::of(gateway, snapshot), route.protocol.is_tcp());
             Some(Attachment { index, parent, gateway, holder, listeners, plane, is_tcp })
         });
-        Self { route, attachments: attachments.collect(), snapshot }
+        Self { route, attachments: crate::snug(attachments), snapshot }
     }
 
     /// Whether some parent is, or may turn out to be, another controller's.
@@ -103,7 +103,7 @@ impl<'a> Binding<'a> {
 
     /// Why the route's origin settings do not work on `tunnel`.
     pub fn origin_faults(&self, tunnel: Option<&CloudflareTunnel>) -> Vec<Finding> {
-        match &self.route.origin {
+        match &self.route.options.origin {
             Ok(origin) => origin.faults_on(tunnel),
             Err(faults) if self.route.protocol.is_tcp() => faults.clone(),
             Err(faults) => [faults.clone(), Origin::lenient(&self.route.metadata).0.faults_on(tunnel)].concat(),

@@ -8,7 +8,7 @@ use crate::api::CloudflareTunnel;
 use crate::model::filter::{Effect, Filter};
 use crate::model::route::{BackendRef, Route, RouteRule};
 use crate::proxy::{self, ClientCertificate, Mirror, Target, Upstream};
-use crate::{ApiGroup, Hostname, Key, Kind, Snapshot};
+use crate::{ApiGroup, Hostname, Key, Snapshot, snug};
 
 const NOT_FOUND: u16 = 404;
 const NO_BACKEND: u16 = 500;
@@ -45,16 +45,21 @@ impl Table<'_> {
             }
         }
 
-        let mut hosts: BTreeMap<Hostname, HostBuilder> = BTreeMap::new();
-        for (entry, access_required) in visible {
-            let condition = ports.get(&entry.gateway.key).map(|ports| ports.condition(entry)).unwrap_or_default();
-            let compiled = compiler.entry(entry, access_required);
-            let host = hosts.entry(entry.hostname.clone()).or_default();
-            host.is_exposed |= access_required && !PortMap::only_redirects_above(&ports, entry);
-            host.add(compiled, condition, entry.redirects());
+        // The sort is stable, and so keeps each hostname's order of precedence.
+        visible.sort_by_key(|(entry, _)| &entry.hostname);
+        let mut hosts = Vec::with_capacity(visible.len());
+        for own in visible.chunk_by(|(a, _), (b, _)| a.hostname == b.hostname) {
+            let mut host = HostBuilder { entries: Vec::with_capacity(own.len()), ..HostBuilder::default() };
+            for &(entry, access_required) in own {
+                let condition = ports.get(&entry.gateway.key).map(|ports| ports.condition(entry)).unwrap_or_default();
+                host.is_exposed |= access_required && !PortMap::only_redirects_above(&ports, entry);
+                host.add(compiler.entry(entry, access_required), condition, entry.redirects());
+            }
+            hosts.extend(own.first().map(|(entry, _)| (entry.hostname.clone(), host.finish())));
         }
-        let mut hosts: BTreeMap<Hostname, proxy::Host> =
-            hosts.into_iter().map(|(hostname, builder)| (hostname, builder.finish())).collect();
+        // Only entries look a rule up, and a large table now takes the most memory that it ever will.
+        compiler.rules = HashMap::new();
+        let mut hosts = BTreeMap::from_iter(hosts);
 
         let mut not_found = None;
         let mut not_found = |compiler: &mut Compiler<'_>| {
@@ -139,7 +144,7 @@ impl HostBuilder {
 }
 
 /// A route, the position of its rule, the status that replaces it if any, and the client certificate.
-type RuleId = (Kind, Key, usize, Option<u16>, Option<usize>);
+type RuleId = (*const Route, usize, Option<u16>, Option<usize>);
 
 struct Compiler<'a> {
     snapshot: &'a Snapshot,
@@ -157,7 +162,7 @@ impl Compiler<'_> {
             method: entry.matched.method.clone(),
             headers: entry.matched.headers.clone(),
             query: entry.matched.query.clone(),
-            labels: entry.route.labels_of(&entry.hostname),
+            labels: entry.route.labels_of(&entry.hostname).map(|count| count.try_into().unwrap_or(u16::MAX)),
             ..proxy::Match::default()
         };
         proxy::Entry { matches, rule: self.rule(entry), listener: port_of(entry.listener), access_required }
@@ -171,13 +176,13 @@ impl Compiler<'_> {
             Action::Forward(_) | Action::Proxy { .. } => None,
         };
         let certificate = self.certificate(&entry.gateway.key);
-        let id = (route.kind, route.key.clone(), index, status, certificate);
+        let id = (std::ptr::from_ref(route), index, status, certificate);
         if let Some(position) = self.rules.get(&id) {
             return *position;
         }
         let written = route.rules.get(index).and_then(|rule| rule.field.as_deref()?.strip_prefix("spec."));
         let place = written.map_or_else(|| format!("rules[{index}]"), str::to_owned);
-        let name = format!("{} {} {place}", route.kind, route.key);
+        let name = [route.kind.name(), &route.key.to_string(), &place].join(" ");
         let rule = match route.rules.get(index).filter(|_| status.is_none()) {
             Some(rule) => {
                 // As that API's own controller does, since its users' streams were cut.
@@ -215,10 +220,10 @@ impl Compiler<'_> {
             }
         });
         proxy::Rule {
-            backends: backends.collect(),
+            backends: snug(backends),
             filters: self.filters(route, &rule.filters, certificate),
             timeouts: rule.timeouts.unwrap_or_default(),
-            retry: rule.retry.clone(),
+            retry: rule.retry.as_deref().cloned(),
             ..proxy::Rule::default()
         }
     }

@@ -90,7 +90,7 @@ impl IngressRule {
     }
 
     pub(super) fn new(entry: &Entry<'_>, jwt_check: Option<JwtCheck>) -> Self {
-        let (service, origin_request) = match (&entry.action, &entry.route.origin) {
+        let (service, origin_request) = match (&entry.action, &entry.route.options.origin) {
             (Action::Forward(backend), Ok(origin)) => (
                 format!("{}://{}", origin.scheme(), backend.address),
                 OriginRequest { access: jwt_check, ..origin.request.clone() },
@@ -108,7 +108,7 @@ impl Load {
         let mut opened = std::collections::BTreeSet::new();
         let loads = entries.iter().map(|entry| {
             let rule = IngressRule::new(entry, None);
-            let jwt_check = if entry.route.access_required.is_some() { JWT_CHECK_BYTES } else { 0 };
+            let jwt_check = if entry.route.options.access_required.is_some() { JWT_CHECK_BYTES } else { 0 };
             let bytes = json_length(&rule) + ",".len() + jwt_check;
             let public = entry.route.login.as_ref().and_then(|login| login.public_paths.as_deref().ok());
             let copies = public_paths::within(entry.path, public.unwrap_or_default()).count();

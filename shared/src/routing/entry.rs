@@ -38,7 +38,7 @@ pub struct Entry<'a> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    Forward(Backend),
+    Forward(Box<Backend>),
     /// The proxy applies the rule. For an Access-required route, `grpc` names a Service whose port is marked as gRPC.
     Proxy {
         grpc: Option<Key>,
@@ -63,12 +63,13 @@ impl<'a> Binding<'a> {
             hosts.filter(|(.., hostname)| !hostname.is_any() && seen.insert(hostname.clone())).collect();
         let supported = route.fits_cloudflared();
         // A match that we cannot express is left out and never widened, unless it is widened into a denial.
-        if hosts.is_empty() || (!supported && route.access_required.is_none()) {
+        if hosts.is_empty() || (!supported && route.options.access_required.is_none()) {
             return Vec::new();
         }
         let servable = supported && self.origin_faults(self.snapshot.tunnel(tunnel).map(|found| &**found)).is_empty();
         self.expand(&hosts, |rule| {
-            let forward = || rule_backend(route, rule, self.snapshot).0.map_or(Action::NoBackend, Action::Forward);
+            let forward =
+                || rule_backend(route, rule, self.snapshot).0.map(Box::new).map_or(Action::NoBackend, Action::Forward);
             Some(if servable { forward() } else { Action::Unavailable })
         })
     }
@@ -91,7 +92,7 @@ impl<'a> Binding<'a> {
             let servable = self.origin_faults(plane.tunnel()).is_empty();
             entries.extend(self.expand(&self.hosts(attachment), |(index, rule)| {
                 if !admissible || !rule.matchable || !route.fits_proxy(index) {
-                    return route.access_required.as_ref().map(|_| Action::Unavailable);
+                    return route.options.access_required.as_ref().map(|_| Action::Unavailable);
                 }
                 Some(match (servable, rule.usable) {
                     (false, _) => Action::Unavailable,
@@ -112,7 +113,7 @@ impl<'a> Binding<'a> {
     }
 
     fn unguarded_service(&self, rule: &RouteRule, tunnel: Option<&CloudflareTunnel>) -> Option<Key> {
-        self.route.access_required.as_ref()?;
+        self.route.options.access_required.as_ref()?;
         rule.references().find_map(|backend| {
             ProxyBackend::of(self.route, backend, tunnel, self.snapshot).ok()?.grpc_service.cloned()
         })
@@ -163,7 +164,7 @@ impl<'a> Binding<'a> {
                 let (path, matched, action) = (&EVERY_PATH, &CLOSURE, Action::Unavailable);
                 Entry { route, gateway, listener, hostname: hostname.clone(), path, matched, position: (0, 0), action }
             };
-            return hosts.iter().filter(|_| route.access_required.is_some()).map(closure).collect();
+            return hosts.iter().filter(|_| route.options.access_required.is_some()).map(closure).collect();
         }
         let may_catch =
             |(gateway, _, name): &&ListenerHost<'a>| catch_all::may_catch(route, name, gateway, self.snapshot);

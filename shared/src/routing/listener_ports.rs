@@ -24,16 +24,27 @@ impl PortMatch {
     }
 }
 
+/// Each port once. Most names have one, for which a set would take ten times the room.
+type PortsByName = HashMap<Hostname, Vec<ListenerPort>>;
+
+/// Gives whether the port is new.
+fn add(ports: &mut PortsByName, name: Hostname, port: ListenerPort) -> bool {
+    let known = ports.entry(name).or_insert_with(|| Vec::with_capacity(1));
+    let is_new = !known.contains(&port);
+    known.extend(is_new.then_some(port));
+    is_new
+}
+
 /// The listeners of one Gateway and its ListenerSets.
 #[derive(Default)]
 pub(super) struct PortMap {
     /// The hostnames that listeners keep for themselves on each port.
     scopes: BTreeMap<Hostname, BTreeSet<ListenerPort>>,
     /// The ports with routes for exactly this name, and for names that it covers.
-    at: HashMap<Hostname, BTreeSet<ListenerPort>>,
-    below: HashMap<Hostname, BTreeSet<ListenerPort>>,
-    /// Like `at`, without the redirects to other listeners.
-    answering: HashMap<Hostname, BTreeSet<ListenerPort>>,
+    at: PortsByName,
+    below: PortsByName,
+    /// Like `at`, for patterns alone, and without the redirects to other listeners.
+    answering: PortsByName,
 }
 
 pub(super) fn port_of(listener: &Listener) -> ListenerPort {
@@ -76,11 +87,11 @@ impl PortMap {
 
     pub(crate) fn occupy(&mut self, entry: &Entry<'_>) {
         let port = port_of(entry.listener);
-        if !entry.redirects() {
-            self.answering.entry(entry.hostname.clone()).or_default().insert(port);
+        if (entry.hostname.is_wildcard() || entry.hostname.is_any()) && !entry.redirects() {
+            add(&mut self.answering, entry.hostname.clone(), port);
         }
-        if self.at.entry(entry.hostname.clone()).or_default().insert(port) {
-            broader(&entry.hostname).for_each(|pattern| _ = self.below.entry(pattern).or_default().insert(port));
+        if add(&mut self.at, entry.hostname.clone(), port) {
+            broader(&entry.hostname).for_each(|pattern| _ = add(&mut self.below, pattern, port));
         }
     }
 
@@ -95,7 +106,7 @@ impl PortMap {
         &self,
         hostname: &Hostname,
         ListenerPort { scheme, port }: ListenerPort,
-        below: Option<&BTreeSet<ListenerPort>>,
+        below: Option<&Vec<ListenerPort>>,
     ) -> PortMatch {
         let busy: BTreeSet<&ListenerPort> =
             self.at.get(hostname).into_iter().chain(below).flatten().chain(self.above(hostname)).collect();
@@ -117,7 +128,7 @@ impl PortMap {
     /// Whether all that the entry's visitors could meet under broader names, by way of other listeners, is a redirect.
     pub(crate) fn only_redirects_above(all: &BTreeMap<&Key, Self>, entry: &Entry<'_>) -> bool {
         let own = (&entry.gateway.key, port_of(entry.listener));
-        let is_busy = |kind: fn(&Self) -> &HashMap<Hostname, BTreeSet<ListenerPort>>| {
+        let is_busy = |kind: fn(&Self) -> &PortsByName| {
             all.iter().any(|(gateway, ports)| {
                 let mut above = broader(&entry.hostname).filter_map(|pattern| kind(ports).get(&pattern)).flatten();
                 above.any(|port| (*gateway, *port) != own)

@@ -111,9 +111,9 @@ fn possible_names(route: &Route, snapshot: &Snapshot) -> impl Iterator<Item = Ho
     let is_broad = route.hostnames.is_empty() || route.hostnames.iter().any(Hostname::is_wildcard);
     let parents = route.parents.iter().filter(move |_| is_broad).filter_map(move |parent| {
         let (kind, key) = parent.target.as_ref()?;
-        let section = parent.reference.section_name.as_ref();
+        let section = parent.reference.section_name.as_deref();
         let listeners = ListenerOwner::of((*kind, key), snapshot)?.listeners().iter();
-        Some(listeners.filter(move |listener| section.is_none_or(|name| *name == listener.name)))
+        Some(listeners.filter(move |listener| section.is_none_or(|name| name == listener.name)))
     });
     let scopes = parents.flatten().filter_map(|listener| listener.scope());
     route.hostnames.iter().cloned().chain(scopes.filter(|scope| route.hostnames.is_empty() || !scope.is_any()))

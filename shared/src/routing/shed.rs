@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
+use std::sync::Arc;
 
 use super::fairness::{Cut, Share, cuts};
 use super::table::Guarded;
@@ -12,6 +13,7 @@ use super::{Action, Binding, Document, Entry, Fallback, Guard, Limit, Table};
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec};
 use crate::model::object::by_seniority;
 use crate::model::re2::TABLE_BUDGET;
+use crate::model::route::Route;
 use crate::proxy::{self, ClientCertificate, LARGEST_TABLE};
 use crate::{Hostname, Key, Kind, Settings, Snapshot, json_length};
 
@@ -188,7 +190,7 @@ impl<'a> Table<'a> {
                 })
             });
             let weight = with.saturating_sub(without);
-            let residue = if route.access_required.is_some() { weight } else { 0 };
+            let residue = if route.options.access_required.is_some() { weight } else { 0 };
             (id.clone(), Share { id, metadata: &route.metadata, weight, residue })
         });
         shares.collect()
@@ -272,13 +274,19 @@ impl<'a> Table<'a> {
 
 /// The entries of `routes`, but for the newest of a namespace that has too many to hold.
 pub(super) fn gather<'a>(
-    routes: impl Iterator<Item = Binding<'a>>,
+    routes: impl Iterator<Item = &'a Arc<Route>>,
+    leaving: impl IntoIterator<Item = Binding<'a>>,
+    snapshot: &'a Snapshot,
     entries_of: impl Fn(&Binding<'a>) -> Vec<Entry<'a>>,
 ) -> (Vec<Entry<'a>>, LeftOut) {
-    let mut routes = Vec::from_iter(routes);
-    routes.sort_by(|a, b| by_seniority(&a.route.metadata, &b.route.metadata));
-    let (mut entries, mut left_out, mut counts) = (Vec::new(), LeftOut::new(), HashMap::<&str, usize>::new());
-    for binding @ Binding { route, .. } in routes {
+    // A binding is as large as its route, so each is made only when its turn comes.
+    let leaving = leaving.into_iter().map(|binding| (binding.route, Some(binding)));
+    let mut routes = Vec::from_iter(routes.map(|route| (&**route, None)).chain(leaving));
+    routes.sort_by(|(a, _), (b, _)| by_seniority(&a.metadata, &b.metadata));
+    let (mut entries, mut left_out, mut counts) =
+        (Vec::with_capacity(routes.len()), LeftOut::new(), HashMap::<&str, usize>::new());
+    for (route, binding) in routes {
+        let binding = binding.unwrap_or_else(|| Binding::of(route, snapshot));
         let (own, count) = (entries_of(&binding), counts.entry(&route.key.namespace).or_default());
         *count += own.len();
         if *count <= MOST_ENTRIES || own.is_empty() {
@@ -287,7 +295,7 @@ pub(super) fn gather<'a>(
         }
         let limit = format!("the limit of {MOST_ENTRIES} matches for one namespace, on all hostnames and listeners");
         left_out.insert((route.kind, route.key.clone()), explain(&limit, HEAVIEST, SHRINK));
-        let first = own.first().map(|entry| entry.position).filter(|_| route.access_required.is_some());
+        let first = own.first().map(|entry| entry.position).filter(|_| route.options.access_required.is_some());
         entries.extend(own.into_iter().filter(|entry| Some(entry.position) == first).map(Entry::into_closure));
     }
     (entries, left_out)

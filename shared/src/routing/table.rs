@@ -14,7 +14,7 @@ use crate::{Hostname, Key, Snapshot};
 /// What is known of the protection of an Access-required entry.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Guard {
-    Protected(Gate),
+    Protected(Box<Gate>),
     Denied,
 }
 
@@ -45,8 +45,8 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// Builds the table of `tunnel`. `guard` is asked about each entry of an Access-required route that can be served.
     pub fn build(tunnel: &Key, snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
-        let bindings = snapshot.routes_through(tunnel).map(|route| Binding::of(route, snapshot));
-        let entries = gather(bindings.chain(Binding::leaving(tunnel, snapshot)), |binding| binding.entries(tunnel));
+        let (routes, leaving) = (snapshot.routes_through(tunnel), Binding::leaving(tunnel, snapshot));
+        let entries = gather(routes, leaving, snapshot, |binding| binding.entries(tunnel));
         Self::rank(entries, snapshot, guard)
     }
 
@@ -61,8 +61,7 @@ impl<'a> Table<'a> {
         gateways.extend(on_planes.map(|attachment| attachment.gateway));
         gateways.sort_by_key(|gateway| &gateway.key);
         gateways.dedup_by_key(|gateway| &gateway.key);
-        let bindings = routes.map(|route| Binding::of(route, snapshot)).chain(leaving);
-        let entries = gather(bindings, |binding| binding.proxy_entries(planes));
+        let entries = gather(routes, leaving, snapshot, |binding| binding.proxy_entries(planes));
         Self { gateways, is_proxied: true, ..Self::rank(entries, snapshot, guard) }
     }
 
@@ -88,7 +87,7 @@ impl<'a> Table<'a> {
         let entries = entries
             .into_iter()
             .map(|mut entry| {
-                let verdict = entry.route.access_required.as_ref().map(|application| {
+                let verdict = entry.route.options.access_required.as_ref().map(|application| {
                     if application.is_err() || entry.action == Action::Unavailable {
                         Guard::Denied
                     } else {

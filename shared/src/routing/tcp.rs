@@ -37,7 +37,7 @@ pub(super) fn conflict(route: &Route, hostname: &Hostname, tunnel: &Key, snapsho
             || tunnels_left(other, snapshot).contains(tunnel) && binding.served_hostnames().contains(hostname);
         let is_proxied = !other.protocol.is_tcp() && snapshot.tunnel(tunnel).is_some_and(|it| it.spec.is_proxied());
         (binding.hostnames_on(tunnel).contains(hostname) || is_leaving())
-            && (is_proxied || other.fits_cloudflared() || other.access_required.is_some())
+            && (is_proxied || other.fits_cloudflared() || other.options.access_required.is_some())
             && Protector::of(hostname, snapshot).is_none_or(|it| it.admit(other, hostname, "", snapshot).is_ok())
     };
     let older = contenders(route, hostname, snapshot).into_iter().find(|other| {
@@ -54,7 +54,8 @@ pub(crate) fn serving<'a>(hostname: &Hostname, snapshot: &'a Snapshot) -> Option
 }
 
 pub fn without_login(route: &Route) -> Option<Finding> {
-    let hostname = route.hostnames.first().filter(|_| route.protocol.is_tcp() && route.access_required.is_none())?;
+    let hostname =
+        route.hostnames.first().filter(|_| route.protocol.is_tcp() && route.options.access_required.is_none())?;
     let problem = format!("it is missing, so {hostname} is open to anyone who has cloudflared");
     let fix = "list the CloudflareAccessPolicies that say who may connect";
     Some(Finding::new(Rule::TcpWithoutLogin, ACCESS_POLICIES.field(), problem, fix))

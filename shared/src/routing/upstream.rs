@@ -38,7 +38,7 @@ impl<'a> ProxyBackend<'a> {
         tunnel: Option<&CloudflareTunnel>,
         snapshot: &'a Snapshot,
     ) -> Result<Self, Rejection> {
-        let Origin { https, request, .. } = route.origin.clone().unwrap_or_default();
+        let Origin { https, request, .. } = route.options.origin.clone().unwrap_or_default();
         let origin = Origin {
             tcp: None,
             https,
@@ -59,7 +59,7 @@ impl<'a> ProxyBackend<'a> {
                 let (host, port) =
                     external_address(spec, snapshot).map_err(|fault| blame(Kind::ExternalBackend, key, fault))?;
                 // Its scheme is explicit, and a tunnel's defaults are meant for Services, so neither weakens its TLS.
-                let own = route.origin.clone().unwrap_or_default().request;
+                let own = route.options.origin.clone().unwrap_or_default().request;
                 let origin = Origin { https: spec.scheme == ExternalScheme::Https, tcp: None, request: own };
                 let base = given(&spec.path).map(str::to_owned);
                 let mut upstream = Upstream { host, port, restricted, base, ..origin_settings(&origin) };

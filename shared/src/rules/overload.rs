@@ -60,7 +60,7 @@ pub(super) fn by_route(route: &Route, plane: Plane<'_>, entries: &[Entry<'_>], s
 fn behind_the_proxy(route: &Route, tunnel: &Key, snapshot: &Snapshot) -> Option<Finding> {
     let hostnames = |route: &Route| -> Vec<Hostname> {
         let binding =
-            (route.protocol.is_tcp() || route.access_required.is_some()).then(|| Binding::of(route, snapshot));
+            (route.protocol.is_tcp() || route.options.access_required.is_some()).then(|| Binding::of(route, snapshot));
         binding.iter().flat_map(|it| it.hostnames_on(tunnel)).filter(|it| !it.is_wildcard()).cloned().collect()
     };
     let own = Some(hostnames(route)).filter(|own| !own.is_empty())?;

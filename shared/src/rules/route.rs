@@ -102,9 +102,9 @@ fn globs(route: &Route) -> impl Iterator<Item = Finding> {
 }
 
 fn check_annotations(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
-    findings.extend(route.ttl.clone().err());
-    findings.extend(route.proxied.clone().err());
-    findings.extend(route.access_required.clone().and_then(Result::err));
+    findings.extend(route.options.ttl.clone().err());
+    findings.extend(route.options.proxied.clone().err());
+    findings.extend(route.options.access_required.clone().and_then(Result::err));
     if let Some(login) = &route.login {
         findings.extend(login.public_paths.clone().err());
         for policy in &login.policies {

@@ -18,7 +18,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         return;
     }
     let field = BROWSER_SSH.field();
-    if route.origin.as_ref().is_ok_and(|origin| origin.tcp != Some(TcpProtocol::Ssh)) {
+    if route.options.origin.as_ref().is_ok_and(|origin| origin.tcp != Some(TcpProtocol::Ssh)) {
         let (problem, fix) = ("the route does not carry SSH", "set cfgate.io/origin-protocol: ssh");
         findings.push(Finding::new(Rule::BrowserSsh, &field, problem, fix));
     }

@@ -1,6 +1,7 @@
 //! Finds the few routes that concern an object without looking at the rest.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -33,27 +34,52 @@ pub enum Mention<'a> {
 ///
 /// It holds the routes themselves, since finding each again by its key would cost more as the cluster grows.
 #[derive(Clone, Debug, Default)]
-pub(super) struct RouteIndex(BTreeMap<(u64, Key, Kind), Arc<Route>>);
+pub(super) struct RouteIndex(BTreeSet<(u64, Option<ByName>)>);
+
+#[derive(Clone, Debug)]
+struct ByName(Arc<Route>);
 
 impl RouteIndex {
     /// Also replaces a version that has the same mentions.
     pub fn insert(&mut self, route: &Arc<Route>) {
-        self.0
-            .extend(mentions(route).map(|mention| ((mention.digest(), route.key.clone(), route.kind), route.clone())));
+        for mention in mentions(route) {
+            self.0.replace((mention.digest(), Some(ByName(route.clone()))));
+        }
     }
 
-    pub fn remove(&mut self, route: &Route) {
+    pub fn remove(&mut self, route: &Arc<Route>) {
         for mention in mentions(route) {
-            self.0.remove(&(mention.digest(), route.key.clone(), route.kind));
+            self.0.remove(&(mention.digest(), Some(ByName(route.clone()))));
         }
     }
 
     pub fn get(&self, mention: &Mention<'_>) -> impl Iterator<Item = &Arc<Route>> + use<'_> {
         let digest = mention.digest();
-        let from_first = self.0.range((digest, Key::default(), Kind::ROUTES[0])..);
-        from_first.take_while(move |((found, ..), _)| *found == digest).map(|(_, route)| route)
+        // None sorts before every route.
+        let found = self.0.range((digest, None)..).take_while(move |(found, _)| *found == digest);
+        found.filter_map(|(_, route)| Some(&route.as_ref()?.0))
     }
 }
+
+impl Ord for ByName {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (&self.0.key, self.0.kind).cmp(&(&other.0.key, other.0.kind))
+    }
+}
+
+impl PartialOrd for ByName {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByName {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for ByName {}
 
 impl Mention<'_> {
     fn digest(&self) -> u64 {

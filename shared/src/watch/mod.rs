@@ -7,6 +7,7 @@ mod retry;
 pub mod uninstalled;
 
 use std::collections::{HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ pub use self::listing::Listing;
 use self::retry::{Backoff, status_of};
 pub use self::retry::{client, events};
 use self::uninstalled::Uninstalled;
+use crate::model::login;
 use crate::{DecodeError, Key, Kind, Object, Settings, Snapshot};
 
 /// How often to look whether a kind has been installed.
@@ -33,6 +35,7 @@ const REDISCOVERY_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_UNINSTALL: Duration = Duration::from_secs(30);
 /// The most events that share one look at their CRD.
 const BATCH: usize = 64;
+const BUG: &str = "reading it met a bug in flaregate. Fix: report it, with the panic in the log";
 
 /// One object came, changed or went.
 #[derive(Debug)]
@@ -251,12 +254,16 @@ impl Cache {
     async fn store(
         &self,
         kind: Kind,
-        DynamicObject { metadata, data, .. }: DynamicObject,
+        DynamicObject { mut metadata, data, .. }: DynamicObject,
         client: &Client,
         on_change: &OnChange,
     ) {
         let key = Key::of(&metadata);
-        let decoded = Object::from_parts(kind, metadata, &data)
+        if Kind::ROUTES.contains(&kind) {
+            login::keep_only_near_misses(&mut metadata.labels);
+        }
+        let decoded = contain(|| Object::from_parts(kind, metadata, &data))
+            .unwrap_or_else(|| Err(DecodeError { field: "spec".to_owned(), problem: BUG.to_owned() }))
             .inspect_err(|error| warn!(%kind, object = %key, %error, "cannot decode object; treating it as absent"));
         if let Ok(object) = &decoded {
             self.read_config_maps_of(object, client, on_change).await;
@@ -283,7 +290,27 @@ impl Cache {
             None => snapshot.remove(kind, &key),
         };
         let change = Change { kind, key, old, new, undecodable };
-        on_change(&RwLockWriteGuard::downgrade(snapshot), &change);
+        contain(|| on_change(&RwLockWriteGuard::downgrade(snapshot), &change));
         change.old
+    }
+}
+
+/// A bug that one object meets must not end the watch of its whole kind. The panic hook has printed it.
+fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_listener_that_panics_stops_no_later_change() {
+        let (cache, key) = (Cache::default(), Key::cluster("shop"));
+        let namespace = Object::decode(Kind::Namespace, &json!({"metadata": {"name": "shop"}})).unwrap();
+        cache.apply(Kind::Namespace, key.clone(), Ok(Some(namespace)), &|_, _| panic!("a bug"));
+        assert!(cache.apply(Kind::Namespace, key, Ok(None), &|_, _| {}).is_some());
     }
 }

@@ -42,7 +42,7 @@ fn world() -> impl Strategy<Value = World> {
 fn table(snapshot: &Snapshot) -> Table<'_> {
     let gate = Gate { jwt_check: Some(JwtCheck::new("team", "aud")), public_paths: Vec::new() };
     Table::build(&tunnel(), snapshot, |entry| {
-        if entry.hostname.as_str().starts_with('*') { Guard::Denied } else { Guard::Protected(gate.clone()) }
+        if entry.hostname.as_str().starts_with('*') { Guard::Denied } else { Guard::Protected(gate.clone().into()) }
     })
 }
 

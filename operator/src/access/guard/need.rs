@@ -44,12 +44,12 @@ pub struct Expectation {
 
 /// If one match of a route is outside what Access can check, the whole route is denied on that host.
 pub fn needs(tunnel: &Key, is_proxied: bool, snapshot: &Snapshot) -> BTreeMap<RouteHost, Result<Need, String>> {
-    let routes = snapshot.routes_through(tunnel).filter(|route| route.access_required.is_some());
+    let routes = snapshot.routes_through(tunnel).filter(|route| route.options.access_required.is_some());
     let mut needs = BTreeMap::new();
     let planes = [PlaneId::Tunnel(tunnel.clone())];
     let entries = routes
         .map(|route| Binding::of(route, snapshot))
-        .chain(Binding::leaving(tunnel, snapshot).into_iter().filter(|it| it.route.access_required.is_some()))
+        .chain(Binding::leaving(tunnel, snapshot).into_iter().filter(|it| it.route.options.access_required.is_some()))
         .flat_map(|binding| if is_proxied { binding.proxy_entries(&planes) } else { binding.entries(tunnel) });
     for entry in entries {
         let host = RouteHost::new(entry.route, &entry.hostname);
@@ -65,7 +65,13 @@ fn need(entry: &Entry<'_>, snapshot: &Snapshot) -> Result<Need, String> {
     let Some((required, reference)) =
         route.required_application().zip(requirement_on(route, &entry.hostname, snapshot))
     else {
-        return Err(route.access_required.clone().and_then(Result::err).map(|it| it.to_string()).unwrap_or_default());
+        return Err(route
+            .options
+            .access_required
+            .clone()
+            .and_then(Result::err)
+            .map(|it| it.to_string())
+            .unwrap_or_default());
     };
     if entry.action == Action::Unavailable {
         return Err("the route is not accepted".to_owned());

@@ -169,3 +169,13 @@ async fn one_undecodable_object_stops_nothing_else() {
     let event = sandbox.wait_for_event(TUNNEL, "broken", "Undecodable").await;
     assert!(event["message"].as_str().unwrap().contains("spec.cloudflared.replicas"), "{event}");
 }
+
+/// The operator keeps few of a route's labels.
+#[tokio::test]
+async fn a_login_that_is_asked_for_in_a_label_closes_the_route() {
+    let sandbox = Sandbox::builder().without_webhook().start().await;
+    sandbox.apply(published()).await.ok();
+    serves(&sandbox, "app.example.com/", WEB).await;
+    sandbox.apply(fixture::route().label("team", "shop").label("cfgate.io/access-policies", "staff")).await.ok();
+    serves(&sandbox, "app.example.com/", UNAVAILABLE).await;
+}
