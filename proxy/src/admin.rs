@@ -15,6 +15,7 @@ use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use hyper::body::Body as _;
 use prometheus_client::registry::Registry;
 
+use crate::memory::sparingly;
 use crate::state::{Outranked, State};
 
 type Shared = extract::State<Arc<State>>;
@@ -56,7 +57,9 @@ async fn push(state: Shared, body: Body) -> Response {
             Err(error) => refusal(&error),
         }
     };
-    tokio::task::spawn_blocking(install).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    tokio::task::spawn_blocking(|| sparingly(install))
+        .await
+        .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
 fn refusal(error: &WireError) -> Response {

@@ -12,6 +12,7 @@ use flaregate_shared::runtime::{BindAddress, LogArgs, parse_duration, shutdown_s
 use tokio::net::TcpListener;
 use tracing::info;
 
+use crate::memory::sparingly;
 use crate::server::Workers;
 use crate::state::State;
 use crate::worker::Port;
@@ -77,7 +78,7 @@ impl Cli {
                 "{AUTH_TOKEN_VARIABLE} is not set; set it to the plane's token, or serve local files with --manifests"
             );
         } else {
-            sources::load_manifests(&self.manifests, &state)?;
+            sparingly(|| sources::load_manifests(&self.manifests, &state))?;
         }
         if let Some(file) = self.stored_table {
             tokio::spawn(sources::await_stored_table(file, state.clone()));

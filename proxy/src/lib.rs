@@ -2,7 +2,7 @@
 //!
 //! A table is compiled once into `routes` and `filters`, which are pure and shared by all threads. Each `worker` has its
 //! own runtime and its own `upstream` connections, so an `exchange` stays on one thread and takes no lock. The `server`
-//! accepts connections and deals them out.
+//! accepts connections and deals them out. HTTP/2 is hyper's, and `http1` says why HTTP/1.1 is not.
 //!
 //! The crate is an unpublished program: only [`flaregate_shared::api`] is for other programs.
 
@@ -15,6 +15,7 @@ pub mod fuzz;
 mod http1;
 mod inbound;
 mod limits;
+mod memory;
 mod message;
 mod metrics;
 mod routes;

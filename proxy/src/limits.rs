@@ -9,13 +9,18 @@ pub(crate) const SHORT_READ: usize = 8 << 10;
 pub(crate) const LONG_READ: usize = 64 << 10;
 /// What the kernel holds for a peer that takes nothing. It counts towards the container's memory, and would be 4 MiB.
 pub(crate) const UNSENT_BYTES: u32 = 64 << 10;
-/// What it holds from a peer nearby while the proxy takes nothing. It doubles this, and would go up to 32 MiB.
+/// What it holds from a peer while the proxy takes nothing. It doubles this, and would go up to 6 MiB or more.
 pub(crate) const UNREAD_BYTES: usize = 96 << 10;
+/// That limit doubles the CPU for a large body. So this many connections go without it, and read more at once.
+pub(crate) const WIDE_CONNECTIONS: usize = 32;
+pub(crate) const WIDE_READ: usize = 256 << 10;
 
 pub(crate) const STREAMS_PER_CONNECTION: u32 = 100;
-pub(crate) const STREAM_WINDOW: u32 = 256 << 10;
+/// What a stalled stream holds. A distant backend needs more to keep its speed.
+pub(crate) const STREAM_WINDOW: u32 = 128 << 10;
+pub(crate) const DISTANT_STREAM_WINDOW: u32 = 256 << 10;
 /// Room for every stream, so that stalled ones cannot starve the rest.
-pub(crate) const CONNECTION_WINDOW: u32 = STREAM_WINDOW * STREAMS_PER_CONNECTION;
+pub(crate) const CONNECTION_WINDOW: u32 = DISTANT_STREAM_WINDOW * STREAMS_PER_CONNECTION;
 
 /// Idle times are counted in sweeps, so that no request sets a timer.
 pub(crate) const SWEEP_PERIOD: Duration = Duration::from_secs(10);

@@ -23,6 +23,13 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 
 pub(crate) type Transport = Either<Socket, Box<TlsStream<Socket>>>;
 
+pub(crate) fn socket_of(transport: &Transport) -> &Socket {
+    match transport {
+        Either::Left(socket) => socket,
+        Either::Right(tls) => tls.get_ref().0,
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Peer {
     Visitor,
@@ -47,12 +54,15 @@ impl Socket {
         Ok(Self { stream: Some(stream), peer, was_reset: false })
     }
 
+    /// Whether the peer has a public address.
+    pub(crate) fn is_distant(&self) -> bool {
+        self.stream.as_ref().and_then(|stream| stream.peer_addr().ok()).is_some_and(|peer| may_dial(peer.ip(), &[]))
+    }
+
     /// For HTTP/1.1, which has no flow control of its own. A distant peer needs a larger buffer to keep its speed.
     pub(crate) fn limit_unread_bytes(&self) -> io::Result<()> {
         match &self.stream {
-            Some(stream) if !may_dial(stream.peer_addr()?.ip(), &[]) => {
-                SockRef::from(stream).set_recv_buffer_size(UNREAD_BYTES)
-            }
+            Some(stream) if !self.is_distant() => SockRef::from(stream).set_recv_buffer_size(UNREAD_BYTES),
             _ => Ok(()),
         }
     }
@@ -65,6 +75,11 @@ impl Socket {
             SockRef::from(stream).set_tcp_user_timeout(Some(2 * KEEPALIVE))?;
         }
         Ok(())
+    }
+
+    /// False after a reset, even if bytes are left to read.
+    pub(crate) fn is_connected(&self) -> bool {
+        self.stream.as_ref().is_some_and(|stream| stream.peer_addr().is_ok())
     }
 
     fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {

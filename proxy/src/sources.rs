@@ -13,13 +13,14 @@ use flaregate_shared::routing::{Binding, compile_local};
 use flaregate_shared::{DecodeError, Kind, Object, Settings, Snapshot};
 use tracing::{info, warn};
 
+use crate::memory::sparingly;
 use crate::state::State;
 
 /// Looks for the copy until there is a table from anywhere. A volume that is optional may fill after the pod starts.
 pub(crate) async fn await_stored_table(file: PathBuf, state: Arc<State>) {
     let mut last_complaint = String::new();
     while state.generation() == 0 {
-        if let Err(error) = load_stored_table(&file, &state) {
+        if let Err(error) = sparingly(|| load_stored_table(&file, &state)) {
             let complaint = format!("{error:#}");
             if complaint != last_complaint {
                 warn!(file = %file.display(), error = complaint, "the stored table cannot be used; waiting for a push");

@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::StatusCode;
-use http::header::UPGRADE;
 
 use super::Download;
 use crate::http1::{self, Body, Framing, Wire};
@@ -19,7 +18,7 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 
 /// Turns the backend's 101 into the visitor's.
 pub(super) fn accept(mut headers: Headers, backend: Rc<Wire>) -> Result<Response<Download>, Failure> {
-    if !hop::has_token(&headers, UPGRADE, "websocket") {
+    if !hop::has_token(&headers, "upgrade", "websocket") {
         return Err(Failure::Protocol("it switched to another protocol than WebSocket"));
     }
     hop::strip(&mut headers);

@@ -63,7 +63,7 @@ impl Cors {
         for name in [ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_EXPOSE_HEADERS] {
             headers.remove(name);
         }
-        if !hop::has_token(headers, VARY, "origin") {
+        if !hop::has_token(headers, "vary", "origin") {
             headers.append(&VARY, &HeaderValue::from_static("Origin"));
         }
         let Some(origin) = origin.filter(|origin| self.allows(origin.as_bytes())) else { return };

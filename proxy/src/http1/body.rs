@@ -37,11 +37,16 @@ impl Body {
             return Poll::Ready(if self.decoder == Decoder::Done { Ok(None) } else { Err(cut_short()) });
         };
         loop {
-            let frame = self.decoder.next(&mut wire.input.borrow_mut()).map_err(io::Error::other)?;
+            let frame = self.decoder.next(&mut wire.input.borrow_mut().bytes).map_err(io::Error::other)?;
             if frame.is_some() || self.decoder == Decoder::Done {
                 return Poll::Ready(Ok(frame));
             }
-            match (ready!(wire.poll_fill(context))?, self.decoder) {
+            // Like cloudflared, this does not insist that TLS announces the close.
+            let count = match ready!(wire.poll_fill(context)) {
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => 0,
+                read => read?,
+            };
+            match (count, self.decoder) {
                 (0, Decoder::UntilClose) => self.decoder = Decoder::Done,
                 (0, _) => return Poll::Ready(Err(cut_short())),
                 _ => {}
@@ -89,7 +94,7 @@ impl Drop for Body {
     fn drop(&mut self) {
         // If the rest has already come, the connection can go on.
         if let Some(wire) = &self.wire {
-            while let Ok(Some(_)) = self.decoder.next(&mut wire.input.borrow_mut()) {}
+            while let Ok(Some(_)) = self.decoder.next(&mut wire.input.borrow_mut().bytes) {}
         }
         self.settle();
     }
@@ -126,7 +131,7 @@ where
         }
         let next = poll_fn(|context| match Pin::new(&mut *body).poll_frame(context) {
             Poll::Pending if output.is_empty() => Poll::Pending,
-            polled => Poll::Ready(polled.map(|frame| frame.map(Result::ok))),
+            polled => Poll::Ready(polled.map_err(|_| Broken::Body)),
         });
         let data = match next.await {
             Poll::Pending => {
@@ -134,7 +139,7 @@ where
                 output.clear();
                 continue;
             }
-            Poll::Ready(Some(Some(frame))) => match frame.into_data() {
+            Poll::Ready(Some(Ok(frame))) => match frame.into_data() {
                 Ok(data) if data.is_empty() => continue,
                 Ok(data) => data,
                 Err(frame) => {
@@ -142,7 +147,7 @@ where
                     break left.is_none();
                 }
             },
-            Poll::Ready(Some(None)) => break false,
+            Poll::Ready(Some(Err(_))) => break false,
             Poll::Ready(None) => break left.is_none(),
         };
         if let Some(left) = &mut left {

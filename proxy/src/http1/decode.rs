@@ -18,7 +18,8 @@ pub(super) enum Decoder {
     ChunkSize,
     Chunk(u64),
     ChunkEnd,
-    Trailers,
+    /// With how much of them has been searched for their end.
+    Trailers(usize),
     Done,
 }
 
@@ -57,12 +58,15 @@ impl Decoder {
                     _ => return Err(Refusal::Chunk),
                 },
                 Self::ChunkSize => {
-                    let Some((size, length)) = metadata(input, chunk_size)? else { break };
+                    let Some((size, length)) = chunk_size(input)? else { break };
                     input.advance(length);
-                    *self = if size == 0 { Self::Trailers } else { Self::Chunk(size) };
+                    *self = if size == 0 { Self::Trailers(0) } else { Self::Chunk(size) };
                 }
-                Self::Trailers => {
-                    let Some((trailers, length)) = metadata(input, parse::fields)? else { break };
+                Self::Trailers(ref mut searched) => {
+                    let parsed = parse::within(LONGEST_METADATA, input, searched, parse::fields)?;
+                    let Some((mut trailers, length)) = parsed else { break };
+                    // Some servers add trailers to the headers.
+                    ["host", "forwarded", "x-forwarded-host"].into_iter().for_each(|name| trailers.remove(name));
                     input.advance(length);
                     *self = Self::Done;
                     return Ok(trailers.to_map().filter(|trailers| !trailers.is_empty()).map(Frame::trailers));
@@ -73,16 +77,11 @@ impl Decoder {
     }
 }
 
-fn metadata<T>(input: &[u8], parse: fn(&[u8]) -> parse::Parsed<T>) -> parse::Parsed<T> {
-    match input.get(..LONGEST_METADATA) {
-        Some(allowed) => parse(allowed)?.ok_or(Refusal::Chunk).map(Some),
-        None => parse(input),
-    }
-}
-
 /// Stricter than httparse, which takes an empty line for the last chunk, and a bare line feed for part of an extension.
 fn chunk_size(input: &[u8]) -> parse::Parsed<u64> {
-    let Some(end) = memchr(b'\n', input) else { return Ok(None) };
+    let Some(end) = memchr(b'\n', input.get(..LONGEST_METADATA).unwrap_or(input)) else {
+        return if input.len() < LONGEST_METADATA { Ok(None) } else { Err(Refusal::Chunk) };
+    };
     let line = input.split_at(end).0.strip_suffix(b"\r").filter(|line| !line.contains(&b'\r'));
     let digits = line.and_then(|line| line.split(|&byte| byte == b';').next());
     let size = digits.and_then(|digits| number(digits.trim_ascii_end(), 16));

@@ -1,6 +1,6 @@
 //! Where a message ends, and whether another may follow it: RFC 9112, sections 6.3 and 9.3.
 
-use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::CONTENT_LENGTH;
 use http::{Method, StatusCode, Version};
 
 use super::Refusal;
@@ -24,12 +24,12 @@ pub(crate) struct Shape {
 impl Shape {
     /// Leaves `headers` with at most one length, and none beside chunks.
     pub(super) fn read(headers: &mut Headers, version: Version, unstated: Framing) -> Result<Self, Refusal> {
-        let mut keeps_alive = !hop::has_token(headers, CONNECTION, "close")
-            && (version == Version::HTTP_11 || hop::has_token(headers, CONNECTION, "keep-alive"));
+        let mut keeps_alive = !hop::has_token(headers, "connection", "close")
+            && (version == Version::HTTP_11 || hop::has_token(headers, "connection", "keep-alive"));
         let framing = if is_chunked(headers, version)? {
             // Whoever sent both may think that the message ends elsewhere.
-            keeps_alive &= headers.get(CONTENT_LENGTH).is_none();
-            headers.remove(CONTENT_LENGTH);
+            keeps_alive &= headers.get("content-length").is_none();
+            headers.remove("content-length");
             Framing::Chunked
         } else {
             length(headers)?.map_or(unstated, Framing::Length)
@@ -45,7 +45,8 @@ impl Framing {
 }
 
 fn is_chunked(headers: &Headers, version: Version) -> Result<bool, Refusal> {
-    let (count, last) = hop::tokens(headers, TRANSFER_ENCODING).fold((0, None), |(count, _), it| (count + 1, Some(it)));
+    let (count, last) =
+        hop::tokens(headers, "transfer-encoding").fold((0, None), |(count, _), it| (count + 1, Some(it)));
     match last {
         None => Ok(false),
         Some(last) if version != Version::HTTP_11 || !last.eq_ignore_ascii_case(b"chunked") => Err(Refusal::Length),
@@ -57,7 +58,7 @@ fn is_chunked(headers: &Headers, version: Version) -> Result<bool, Refusal> {
 
 fn length(headers: &mut Headers) -> Result<Option<u64>, Refusal> {
     let (mut length, mut count) = (None, 0);
-    for token in hop::tokens(headers, CONTENT_LENGTH) {
+    for token in hop::tokens(headers, "content-length") {
         let stated = number(token, 10).filter(|stated| length.is_none_or(|earlier| earlier == *stated));
         (length, count) = (Some(stated.ok_or(Refusal::Length)?), count + 1);
     }

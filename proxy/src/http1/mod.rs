@@ -9,6 +9,7 @@ mod body;
 mod decode;
 mod encode;
 mod framing;
+mod input;
 mod parse;
 #[cfg(test)]
 mod tests;

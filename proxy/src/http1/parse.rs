@@ -17,7 +17,7 @@ pub(super) type Parsed<T> = Result<Option<(T, usize)>, Refusal>;
 pub(crate) enum Refusal {
     #[error("its head is malformed")]
     Syntax,
-    #[error("its head is too long")]
+    #[error("its head or its trailers are too long")]
     TooLong,
     #[error("its target is too long")]
     TargetTooLong,
@@ -41,12 +41,30 @@ impl Refusal {
     }
 }
 
+/// For what ends with a blank line, and may have `most` bytes. `searched` starts at 0, and keeps bytes that trickle in
+/// from being parsed over and over.
+pub(super) fn within<T>(
+    most: usize,
+    input: &[u8],
+    searched: &mut usize,
+    parse: impl Fn(&[u8]) -> Parsed<T>,
+) -> Parsed<T> {
+    let allowed = input.get(..most).unwrap_or(input);
+    let before = std::mem::replace(searched, allowed.len());
+    let ends_here = |end: usize| matches!(allowed.get(end + 1..), Some([b'\n', ..] | [b'\r', b'\n', ..]));
+    let may_be_whole = match before.checked_sub(2) {
+        Some(start) => memchr_iter(b'\n', allowed.get(start..).unwrap_or_default()).any(|end| ends_here(start + end)),
+        None => !allowed.is_empty(),
+    };
+    match if may_be_whole { parse(allowed)? } else { None } {
+        None if allowed.len() == most => Err(Refusal::TooLong),
+        parsed => Ok(parsed),
+    }
+}
+
 pub(crate) fn request(input: &[u8]) -> Parsed<(Request, Shape)> {
-    // Some clients send an empty line after a body.
-    let start = input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
-    let (_, rest) = input.split_at(start);
-    let Some(end) = memchr(b'\n', rest) else { return Ok(None) };
-    let (line, rest) = rest.split_at(end + 1);
+    let Some(end) = memchr(b'\n', input) else { return Ok(None) };
+    let (line, rest) = input.split_at(end + 1);
     let (method, target, version) = request_line(line).ok_or(Refusal::Syntax)?;
     let Some((mut headers, length)) = fields(rest)? else { return Ok(None) };
 
@@ -54,8 +72,11 @@ pub(crate) fn request(input: &[u8]) -> Parsed<(Request, Shape)> {
     let target = escaped.as_deref().unwrap_or(target);
     let too_long = || if target.len() >= u16::MAX.into() { Refusal::TargetTooLong } else { Refusal::Syntax };
     let uri = Uri::try_from(target).map_err(|_| too_long())?;
+    if headers.get("transfer-encoding").and(headers.get("content-length")).is_some() {
+        return Err(Refusal::Length);
+    }
     let shape = Shape::read(&mut headers, version, Framing::None)?;
-    Ok(Some(((Request { method, uri, raw_query, version, headers }, shape), start + line.len() + length)))
+    Ok(Some(((Request { method, uri, raw_query, version, headers }, shape), line.len() + length)))
 }
 
 /// httparse would refuse a query that is not UTF-8, which cloudflared passes on.
@@ -96,8 +117,11 @@ pub(crate) fn response(input: &[u8], method: &Method) -> Parsed<Response<Shape>>
     let version = if version == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 };
     let mut shape = Shape::read(&mut headers, version, Framing::UntilClose);
     if Framing::is_bodiless(method, status) {
-        // Its framing does not matter, but a backend that gets it wrong is not trusted with another request.
-        shape = Ok(Shape { framing: Framing::None, keeps_alive: shape.is_ok_and(|shape| shape.keeps_alive) });
+        // A backend that gets the framing wrong, or promises content with a 204, may yet send some.
+        let is_sound =
+            |framing| status != StatusCode::NO_CONTENT || matches!(framing, Framing::UntilClose | Framing::Length(0));
+        let keeps_alive = shape.is_ok_and(|shape| shape.keeps_alive && is_sound(shape.framing));
+        shape = Ok(Shape { framing: Framing::None, keeps_alive });
     }
     let mut shape = shape?;
     shape.keeps_alive &= shape.framing != Framing::UntilClose;

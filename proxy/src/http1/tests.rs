@@ -111,6 +111,8 @@ fn a_response_says_where_it_ends_and_whether_its_connection_goes_on() {
         (Method::GET, "HTTP/1.1 200 OK", Ok((UntilClose, false))),
         (Method::GET, "HTTP/1.1 200 OK\nContent-Length: 2\nTransfer-Encoding: chunked", Ok((Chunked, false))),
         (Method::GET, "HTTP/1.1 304 Not Modified\nContent-Length: 2", Ok((None, true))),
+        (Method::GET, "HTTP/1.1 204 No Content", Ok((None, true))),
+        (Method::GET, "HTTP/1.1 204 No Content\nTransfer-Encoding: chunked", Ok((None, false))),
         (Method::HEAD, "HTTP/1.1 200 OK\nTransfer-Encoding: chunked", Ok((None, true))),
         (Method::HEAD, "HTTP/1.1 200 OK\nTransfer-Encoding: gzip", Ok((None, false))),
         (Method::GET, "HTTP/1.1 200 OK\nContent-Length: 2\nContent-Length: 3", Err(Refusal::Length)),
@@ -130,4 +132,17 @@ fn a_response_without_content_has_no_length() {
         response_head(StatusCode::NO_CONTENT, &response.headers, Framing::None),
         b"HTTP/1.1 204 No Content\r\n\r\n"
     );
+}
+
+#[test]
+fn a_head_that_trickles_in_is_parsed_three_times() {
+    let (head, parses) = (format!("GET / HTTP/1.1\r\n{}\r\n", "X: 1\r\n".repeat(100)), std::cell::Cell::new(0));
+    let counted = |input: &[u8]| {
+        parses.set(parses.get() + 1);
+        parse_request(input)
+    };
+    let mut searched = 0;
+    let whole = (0..=head.len())
+        .find(|end| matches!(parse::within(1000, &head.as_bytes()[..*end], &mut searched, counted), Ok(Some(_))));
+    assert_eq!((whole, parses.get()), (Some(head.len()), 3));
 }

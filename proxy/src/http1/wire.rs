@@ -6,24 +6,20 @@ use std::io::{self, ErrorKind};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
-use bytes::{Buf, BytesMut};
-use memchr::memchr_iter;
+use bytes::Buf;
 use tokio::io::AsyncWrite;
 use tokio::task::coop::unconstrained;
-use tokio_util::io::{poll_read_buf, poll_write_buf};
+use tokio_util::io::poll_write_buf;
 
 use super::Refusal;
-use super::parse::Parsed;
-use crate::limits::{HEAD_BYTES, LONG_READ, SHORT_READ};
-use crate::socket::Transport;
+use super::input::Input;
+use super::parse::{Parsed, within};
+use crate::limits::HEAD_BYTES;
+use crate::socket::{Transport, socket_of};
 
 pub(crate) struct Wire {
     transport: RefCell<Transport>,
-    pub(super) input: RefCell<BytesMut>,
-    /// The last read filled the buffer, so more is likely to be waiting.
-    is_flowing: Cell<bool>,
-    /// The buffer has grown, and is given up when the message ends.
-    has_grown: Cell<bool>,
+    pub(super) input: RefCell<Input>,
     progress: Cell<Progress>,
     /// Waits for the progress to change.
     watcher: Cell<Option<Waker>>,
@@ -48,28 +44,19 @@ pub(crate) enum HeadError {
 
 impl Wire {
     pub(crate) fn new(transport: Transport) -> Self {
-        let (input, is_flowing, has_grown, watcher) = Default::default();
-        Self { transport: transport.into(), input, is_flowing, has_grown, progress: Progress::Complete.into(), watcher }
+        let (input, watcher) = Default::default();
+        Self { transport: transport.into(), input, progress: Progress::Complete.into(), watcher }
     }
 
-    /// Reads more into the buffer. 0 is the end of the connection.
     pub(super) fn poll_fill(&self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        let input = &mut *self.input.borrow_mut();
-        let room = if self.is_flowing.get() { LONG_READ } else { SHORT_READ };
-        // Frames that are still on their way hold the start of the buffer.
-        if !input.try_reclaim(room) && input.capacity() - input.len() < room / 2 {
-            if input.is_empty() {
-                *input = BytesMut::with_capacity(room);
-            }
-            input.reserve(room);
-            self.has_grown.set(input.capacity() > SHORT_READ);
+        let (mut input, mut transport) = (self.input.borrow_mut(), self.transport.borrow_mut());
+        if input.turns_narrow() {
+            socket_of(&transport).limit_unread_bytes()?;
         }
-        let count = ready!(poll_read_buf(Pin::new(&mut *self.transport.borrow_mut()), context, input))?;
-        self.is_flowing.set(input.len() == input.capacity());
-        Poll::Ready(Ok(count))
+        input.poll_fill(&mut *transport, context)
     }
 
-    /// Waits for a head. `searched` starts at 0, and keeps a head that trickles in from being parsed over and over.
+    /// Waits for a head. `searched` starts at 0.
     pub(crate) fn poll_head<T>(
         &self,
         context: &mut Context<'_>,
@@ -78,21 +65,16 @@ impl Wire {
     ) -> Poll<Result<T, HeadError>> {
         loop {
             let mut input = self.input.borrow_mut();
-            let allowed = input.get(..HEAD_BYTES).unwrap_or(&input);
-            let fresh = allowed.get(searched.saturating_sub(2)..).unwrap_or_default();
-            if allowed.len() > *searched
-                && (*searched == 0 || has_blank_line(fresh))
-                && let Some((head, length)) = parse(allowed)?
-            {
-                input.advance(length);
+            // Some send an empty line after a body.
+            while let [b'\r' | b'\n', ..] = *input.bytes {
+                input.bytes.advance(1);
+            }
+            if let Some((head, length)) = within(HEAD_BYTES, &input.bytes, searched, &parse)? {
+                input.bytes.advance(length);
                 *searched = 0;
                 return Poll::Ready(Ok(head));
             }
-            *searched = allowed.len();
             drop(input);
-            if *searched == HEAD_BYTES {
-                return Poll::Ready(Err(Refusal::TooLong.into()));
-            }
             if ready!(self.poll_fill(context))? == 0 {
                 return Poll::Ready(Err(io::Error::new(ErrorKind::UnexpectedEof, "it closed the connection").into()));
             }
@@ -106,11 +88,7 @@ impl Wire {
     pub(super) fn set_progress(&self, progress: Progress) {
         self.progress.set(progress);
         if progress != Progress::Reading {
-            self.is_flowing.set(false);
-            if self.has_grown.get() && self.input.borrow().is_empty() {
-                self.input.take();
-                self.has_grown.set(false);
-            }
+            self.input.borrow_mut().end_message();
         }
         if let Some(watcher) = self.watcher.take() {
             watcher.wake();
@@ -126,13 +104,15 @@ impl Wire {
         Poll::Ready(self.progress())
     }
 
-    /// Ready when the peer has closed the connection. A body's reader notices that by itself, and a next message hides it.
+    /// Ready when the peer has closed the connection. Unread bytes hide that, unless it was reset.
     pub(crate) fn poll_closed(&self, context: &mut Context<'_>) -> Poll<()> {
-        let progress = ready!(self.poll_settled(context));
+        let Poll::Ready(progress) = self.poll_settled(context) else {
+            return if socket_of(&self.transport.borrow()).is_connected() { Poll::Pending } else { Poll::Ready(()) };
+        };
         loop {
             if progress == Progress::Abandoned {
-                self.input.borrow_mut().clear();
-            } else if !self.input.borrow().is_empty() {
+                self.input.borrow_mut().bytes.clear();
+            } else if !self.input.borrow().bytes.is_empty() {
                 return Poll::Pending;
             }
             if matches!(ready!(self.poll_fill(context)), Ok(0) | Err(_)) {
@@ -143,7 +123,7 @@ impl Wire {
 
     /// Whether the peer has neither closed the connection nor sent anything unasked. This takes no system call.
     pub(crate) fn is_quiet(&self) -> bool {
-        let is_empty = self.input.borrow().is_empty();
+        let is_empty = self.input.borrow().bytes.is_empty();
         let fill = pin!(unconstrained(poll_fn(|context| self.poll_fill(context))));
         is_empty && fill.poll(&mut Context::from_waker(Waker::noop())).is_pending()
     }
@@ -152,7 +132,13 @@ impl Wire {
         poll_fn(move |context| {
             let mut transport = self.transport.borrow_mut();
             while bytes.has_remaining() {
-                if ready!(poll_write_buf(Pin::new(&mut *transport), context, &mut bytes))? == 0 {
+                let written = if bytes.chunk().len() == bytes.remaining() {
+                    ready!(Pin::new(&mut *transport).poll_write(context, bytes.chunk()))
+                        .inspect(|count| bytes.advance(*count))
+                } else {
+                    ready!(poll_write_buf(Pin::new(&mut *transport), context, &mut bytes))
+                };
+                if written? == 0 {
                     return Poll::Ready(Err(ErrorKind::WriteZero.into()));
                 }
             }
@@ -164,8 +150,4 @@ impl Wire {
     pub(crate) async fn shut_down(&self) {
         let _ = poll_fn(|context| Pin::new(&mut *self.transport.borrow_mut()).poll_shutdown(context)).await;
     }
-}
-
-fn has_blank_line(bytes: &[u8]) -> bool {
-    memchr_iter(b'\n', bytes).any(|end| matches!(bytes.get(end + 1..), Some([b'\n', ..] | [b'\r', b'\n', ..])))
 }

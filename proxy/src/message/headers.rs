@@ -2,6 +2,9 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+/// A map holds three times as many, but hyper panics if it cannot add one of its own.
+const MOST_IN_A_MAP: usize = 8192;
+
 /// Names are compared without regard to case. Only the parser and `http`'s checked types can add a line.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Headers {
@@ -30,6 +33,7 @@ impl Line {
         text.get(self.colon + 2..self.end - 2).unwrap_or_default()
     }
 
+    #[inline]
     fn is_named(self, text: &[u8], name: &str) -> bool {
         self.colon - self.start == name.len() && self.name(text).eq_ignore_ascii_case(name.as_bytes())
     }
@@ -83,8 +87,12 @@ impl Headers {
         self.lines.iter().map(|line| line.name(&self.text))
     }
 
+    /// Names in title case are what a backend gets from cloudflared, and some old ones know no other.
     pub(crate) fn append(&mut self, name: &HeaderName, value: &HeaderValue) {
-        self.push(name.as_str().as_bytes(), value.as_bytes());
+        let (start, name) = (self.text.len(), name.as_str().as_bytes());
+        self.push(name, value.as_bytes());
+        let written = self.text.get_mut(start..start + name.len()).unwrap_or_default();
+        written.split_mut(|&byte| byte == b'-').filter_map(<[u8]>::first_mut).for_each(u8::make_ascii_uppercase);
     }
 
     pub(crate) fn set(&mut self, name: &HeaderName, value: &HeaderValue) {
@@ -92,6 +100,7 @@ impl Headers {
         self.append(name, value);
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, name: impl AsRef<str>) {
         self.lines.retain(|line| !line.is_named(&self.text, name.as_ref()));
     }
@@ -100,12 +109,9 @@ impl Headers {
         self.lines.retain(|line| keeps_name(line.name(&self.text)));
     }
 
-    /// Names in title case are what a backend gets from cloudflared, and some old ones know no other.
     fn push(&mut self, name: &[u8], value: &[u8]) {
         self.lines.push(Line::at(self.text.len(), name, value));
-        for word in name.split_inclusive(|&byte| byte == b'-') {
-            self.text.extend(word.iter().take(1).map(u8::to_ascii_uppercase).chain(word.iter().skip(1).copied()));
-        }
+        self.text.extend_from_slice(name);
         self.text.extend_from_slice(b": ");
         self.text.extend_from_slice(value);
         self.text.extend_from_slice(b"\r\n");
@@ -128,9 +134,9 @@ impl Headers {
         output.extend_from_slice(self.text.get(run).unwrap_or_default());
     }
 
-    /// None if there are more names, or longer ones, than a map can hold.
+    /// None if there are more headers, or longer names, than a map can hold.
     pub(crate) fn to_map(&self) -> Option<HeaderMap> {
-        let mut map = HeaderMap::try_with_capacity(self.lines.len()).unwrap_or_default();
+        let mut map = (self.lines.len() <= MOST_IN_A_MAP).then(|| HeaderMap::with_capacity(self.lines.len()))?;
         for line in &self.lines {
             let name = HeaderName::from_bytes(line.name(&self.text)).ok()?;
             map.try_append(name, HeaderValue::from_bytes(line.value(&self.text)).ok()?).ok()?;

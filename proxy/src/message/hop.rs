@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, UPGRADE};
+use http::header::{CONNECTION, COOKIE, UPGRADE};
 use http::{HeaderName, HeaderValue};
 
 use super::Headers;
@@ -29,7 +29,8 @@ pub(crate) fn is_reserved(name: impl AsRef<[u8]>) -> bool {
 
 pub(crate) fn strip(headers: &mut Headers) {
     let mut named = BTreeSet::new();
-    for token in tokens(headers, CONNECTION).filter(|token| !is_reserved(token) && !token.eq_ignore_ascii_case(b"host"))
+    for token in
+        tokens(headers, "connection").filter(|token| !is_reserved(token) && !token.eq_ignore_ascii_case(b"host"))
     {
         named.insert(token.to_ascii_lowercase());
     }
@@ -38,16 +39,17 @@ pub(crate) fn strip(headers: &mut Headers) {
 
 /// Puts back what asks for a WebSocket, or grants one.
 pub(crate) fn upgrade_to_websocket(headers: &mut Headers) {
-    headers.remove(CONTENT_LENGTH);
+    headers.remove("content-length");
     headers.set(&CONNECTION, &HeaderValue::from_static("Upgrade"));
     headers.set(&UPGRADE, &HeaderValue::from_static("websocket"));
 }
 
-pub(crate) fn has_token(headers: &Headers, name: HeaderName, wanted: &str) -> bool {
+#[inline]
+pub(crate) fn has_token(headers: &Headers, name: &str, wanted: &str) -> bool {
     tokens(headers, name).any(|token| token.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
-pub(crate) fn tokens(headers: &Headers, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn tokens<'a>(headers: &'a Headers, name: &str) -> impl Iterator<Item = &'a [u8]> {
     headers.all(name).flat_map(|value| value.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 
 use flaregate_shared::proxy::Scheme;
-use http::header::{CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, FORWARDED, HOST, TE, UPGRADE};
+use http::header::{COOKIE, HOST, TE};
 use http::uri::PathAndQuery;
 use http::{HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 
 use super::{Headers, RawQuery, grpc, hop, path};
 
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-const FORWARDED_PROTO: &str = "x-forwarded-proto";
 
 /// A request's head as a visitor sent it.
 #[derive(Debug)]
@@ -46,18 +45,18 @@ pub(crate) struct Head {
 
 impl Request {
     pub(crate) fn is_grpc(&self) -> bool {
-        self.method == Method::POST && self.headers.all(CONTENT_TYPE).next_back().is_some_and(grpc::is_grpc)
+        self.method == Method::POST && self.headers.all("content-type").next_back().is_some_and(grpc::is_grpc)
     }
 
     /// The request line outranks the header, which is then made to agree, so that backends see what was routed.
     fn take_authority(&mut self) -> Option<HeaderValue> {
-        if self.headers.all(HOST).nth(1).is_some() {
+        if self.headers.all("host").nth(1).is_some() {
             return None;
         }
         if let Some(authority) = self.uri.authority() {
             self.headers.set(&HOST, &authority.as_str().parse().ok()?);
         }
-        self.headers.value(HOST).filter(|authority| split_authority(authority).is_some())
+        self.headers.value("host").filter(|authority| split_authority(authority).is_some())
     }
 }
 
@@ -68,23 +67,23 @@ impl Received {
         }
         let authority = request.take_authority().ok_or(StatusCode::BAD_REQUEST)?;
         let Request { method, uri, raw_query, version, mut headers } = request;
-        let scheme = headers.all(FORWARDED_PROTO).next_back().and_then(parse_scheme);
+        let scheme = headers.all("x-forwarded-proto").next_back().and_then(parse_scheme);
 
         // No other upgrade passes: after one to h2c, say, requests would reach the backend unrouted.
-        let websocket = hop::has_token(&headers, UPGRADE, "websocket")
-            && hop::has_token(&headers, CONNECTION, "upgrade")
+        let websocket = hop::has_token(&headers, "upgrade", "websocket")
+            && hop::has_token(&headers, "connection", "upgrade")
             && method == Method::GET
             && version == Version::HTTP_11;
-        let takes_trailers = is_grpc || hop::has_token(&headers, TE, "trailers");
+        let takes_trailers = is_grpc || hop::has_token(&headers, "te", "trailers");
         hop::strip(&mut headers);
         if takes_trailers {
             headers.append(&TE, &HeaderValue::from_static("trailers"));
         }
         // The server here answers the first. Frameworks let the others override the host.
-        headers.remove(EXPECT);
-        headers.remove(FORWARDED_HOST);
-        if headers.all(FORWARDED).any(names_a_host) {
-            headers.remove(FORWARDED);
+        headers.remove("expect");
+        headers.remove("x-forwarded-host");
+        if headers.all("forwarded").any(names_a_host) {
+            headers.remove("forwarded");
         }
         if version == Version::HTTP_2 {
             hop::fold(&mut headers, &COOKIE);
@@ -121,7 +120,7 @@ impl Head {
 
     pub(crate) fn set_host(&mut self, host: &HeaderValue) {
         if let (Some(original), None, false) =
-            (self.headers.value(HOST), self.headers.get(FORWARDED_HOST), self.host_rewritten)
+            (self.headers.value("host"), self.headers.get("x-forwarded-host"), self.host_rewritten)
         {
             self.headers.append(&FORWARDED_HOST, &original);
         }

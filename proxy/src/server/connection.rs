@@ -31,7 +31,6 @@ async fn serve(downstream: Rc<Downstream>, stream: net::TcpStream) -> anyhow::Re
     if downstream.is_http2.get() {
         Box::pin(http2::serve(&downstream, socket)).await?;
     } else {
-        socket.limit_unread_bytes()?;
         http1::serve(&downstream, socket).await;
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::SystemTime;
 
-use http::header::{CONNECTION, DATE, EXPECT};
+use http::header::{CONNECTION, DATE};
 use http::{HeaderValue, StatusCode, Version};
 use hyper::body::Body as _;
 use tokio_util::either::Either;
@@ -46,7 +46,7 @@ async fn serve_requests(downstream: &Rc<Downstream>, wire: &Rc<Wire>) -> Option<
         let (method, is_http11) = (request.method.clone(), request.version == Version::HTTP_11);
         let body = Body::new(wire, shape.framing);
         let expects_continue =
-            is_http11 && !body.is_end_stream() && hop::has_token(&request.headers, EXPECT, "100-continue");
+            is_http11 && !body.is_end_stream() && hop::has_token(&request.headers, "expect", "100-continue");
 
         let mut response = {
             let mut answer = pin!(exchange::handle(downstream.clone(), request, Inbound::Http1(body)));
@@ -70,17 +70,21 @@ async fn serve_requests(downstream: &Rc<Downstream>, wire: &Rc<Wire>) -> Option<
             None => Framing::UntilClose,
         };
         let is_switch = response.status == StatusCode::SWITCHING_PROTOCOLS;
+        // Otherwise cloudflared could send another visitor's request behind an upload that nobody reads.
         let goes_on = shape.keeps_alive
             && is_http11
-            && wire.progress() != Progress::Abandoned
+            && wire.progress() == Progress::Complete
             && !downstream.worker.state.is_draining();
         let head = finish_head(response.status, &mut response.headers, framing, goes_on || is_switch);
         unless_closed(wire, pin!(http1::send(wire, head, framing, &mut response.body))).await?.ok()?;
         if let Some(backend) = response.body.into_websocket() {
             return Some(backend);
         }
-        // A backend that answered early may still be taking the upload.
-        if poll_fn(|context| wire.poll_settled(context)).await != Progress::Complete || !goes_on {
+        if !goes_on {
+            // A backend that answered early may still be taking the upload, and a drain waits for that.
+            downstream.begin_request();
+            wire.shut_down().await;
+            unless_closed(wire, pin!(poll_fn(|context| wire.poll_settled(context)))).await;
             return None;
         }
     }
@@ -95,7 +99,7 @@ fn unless_closed<F: Future>(wire: &Wire, mut work: Pin<&mut F>) -> impl Future<O
 }
 
 fn finish_head(status: StatusCode, headers: &mut Headers, framing: Framing, goes_on: bool) -> Vec<u8> {
-    if headers.get(DATE).is_none()
+    if headers.get("date").is_none()
         && let Ok(now) = httpdate::fmt_http_date(SystemTime::now()).try_into()
     {
         headers.append(&DATE, &now);

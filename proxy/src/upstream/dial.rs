@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use flaregate_shared::model::destination::{is_nearby, may_dial};
 use flaregate_shared::proxy::Protocol;
-use http::uri::Scheme;
 use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
@@ -65,15 +64,9 @@ impl Upstream {
 }
 
 async fn handshake(transport: Transport, is_http2: bool) -> Result<Connection, Failure> {
-    let (socket, scheme) = match &transport {
-        Either::Left(socket) => (socket, Scheme::HTTP),
-        Either::Right(tls) => (tls.get_ref().0, Scheme::HTTPS),
-    };
-    if is_http2 {
-        socket.expect_acknowledgements().map_err(Failure::Dial)?;
-        Http2::open(transport, scheme).await.map(Connection::Http2)
+    Ok(if is_http2 {
+        Connection::Http2(Http2::open(transport).await?)
     } else {
-        socket.limit_unread_bytes().map_err(Failure::Dial)?;
-        Ok(Connection::Http1(Http1::new(transport)))
-    }
+        Connection::Http1(Http1::new(transport))
+    })
 }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use http::header::CONTENT_LENGTH;
 use http::{Method, StatusCode};
 use hyper::body::Body as _;
 use tokio::task::spawn_local;
@@ -23,7 +22,7 @@ use crate::socket::Transport;
 /// How long an upload may go on after its response has ended.
 const LONGEST_TAIL: Duration = Duration::from_secs(30);
 /// Responses such as 103 Early Hints, which cloudflared would not pass on either.
-const MOST_INTERIM_RESPONSES: usize = 100;
+const MOST_INTERIM_RESPONSES: usize = 10_000;
 
 type Sending = Pin<Box<dyn Future<Output = Result<(), Broken>>>>;
 
@@ -108,7 +107,8 @@ impl Http1 {
 fn framing(head: &Head, body: &UploadBody) -> Framing {
     // Some servers insist on a length with these methods.
     let expects_length = || {
-        matches!(head.method, Method::POST | Method::PUT | Method::PATCH) || head.headers.get(CONTENT_LENGTH).is_some()
+        matches!(head.method, Method::POST | Method::PUT | Method::PATCH)
+            || head.headers.get("content-length").is_some()
     };
     match body.size_hint().exact() {
         Some(0) if !expects_length() => Framing::None,

@@ -14,13 +14,14 @@ use http::{Request, Uri, Version};
 use hyper::client::conn::http2::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::task::spawn_local;
+use tokio_util::either::Either;
 
 use super::upload::{Upload, UploadBody};
 use super::{Cause, Failure, Unanswered};
 use crate::inbound::Inbound;
-use crate::limits::{CONNECTION_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
+use crate::limits::{CONNECTION_WINDOW, DISTANT_STREAM_WINDOW, HEAD_BYTES, STREAM_WINDOW, STREAMS_PER_CONNECTION};
 use crate::message::{Head, Response};
-use crate::socket::{LocalExecutor, Transport};
+use crate::socket::{LocalExecutor, Transport, socket_of};
 
 const SETTINGS_POLL: Duration = Duration::from_millis(1);
 /// Some servers send their settings only after the first request.
@@ -34,9 +35,13 @@ pub(super) struct Http2 {
 }
 
 impl Http2 {
-    pub(super) async fn open(transport: Transport, scheme: Scheme) -> Result<Self, Failure> {
+    pub(super) async fn open(transport: Transport) -> Result<Self, Failure> {
+        let socket = socket_of(&transport);
+        socket.expect_acknowledgements().map_err(Failure::Dial)?;
+        let window = if socket.is_distant() { DISTANT_STREAM_WINDOW } else { STREAM_WINDOW };
+        let scheme = if matches!(transport, Either::Left(_)) { Scheme::HTTP } else { Scheme::HTTPS };
         let mut builder = Builder::new(LocalExecutor);
-        builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+        builder.initial_stream_window_size(window).initial_connection_window_size(CONNECTION_WINDOW);
         builder.initial_max_send_streams(1).max_header_list_size(HEAD_BYTES as u32);
         let (sender, connection) = builder.handshake(TokioIo::new(transport)).await.map_err(Failure::Http2)?;
         let connection = Rc::new(RefCell::new(connection));

@@ -5,10 +5,11 @@ use std::cell::RefCell;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Wake, Waker, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
+use parking_lot::Mutex;
 
 use super::http2::Slot;
 use crate::inbound::Inbound;
@@ -52,7 +53,7 @@ impl Upload {
             bytes: 0,
             state: State::Open,
             leader: 0,
-            waiting: Vec::new(),
+            waiting: Arc::default(),
         };
         Self::Recorded { recording: Rc::new(RefCell::new(recording)), is_original: true }
     }
@@ -131,8 +132,18 @@ pub(crate) struct Recording {
     state: State,
     /// The latest attempt of the original.
     leader: u32,
-    /// Readers at the recording's end. The stream wakes only the last one to ask, who then wakes the others.
-    waiting: Vec<Waker>,
+    waiting: Arc<Readers>,
+}
+
+/// Those at the recording's end. The stream wakes them all, since any one may be held up by its backend.
+#[derive(Default)]
+struct Readers(Mutex<Vec<Waker>>);
+
+impl Wake for Readers {
+    fn wake(self: Arc<Self>) {
+        let waiting = std::mem::take(&mut *self.0.lock());
+        waiting.into_iter().for_each(Waker::wake);
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -145,17 +156,13 @@ enum State {
 }
 
 impl Recording {
-    fn wake_readers(&mut self) {
-        self.waiting.drain(..).for_each(Waker::wake);
-    }
-
-    fn record_next(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        let Poll::Ready(polled) = self.stream.poll(context) else {
-            if !self.waiting.iter().any(|waker| waker.will_wake(context.waker())) {
-                self.waiting.push(context.waker().clone());
-            }
-            return Poll::Pending;
-        };
+    fn record_next(&mut self, context: &Context<'_>) -> Poll<()> {
+        let mut waiting = self.waiting.0.lock();
+        if !waiting.iter().any(|waker| waker.will_wake(context.waker())) {
+            waiting.push(context.waker().clone());
+        }
+        drop(waiting);
+        let polled = ready!(self.stream.poll(&mut Context::from_waker(&self.waiting.clone().into())));
         match polled {
             Some(Ok(frame)) => {
                 self.bytes += frame.data_ref().map_or(0, Bytes::len).max(FRAME_OVERHEAD);
@@ -168,7 +175,7 @@ impl Recording {
             Some(Err(Broken)) => self.state = State::Broken,
             None => self.state = State::Complete,
         }
-        self.wake_readers();
+        self.waiting.wake_by_ref();
         Poll::Ready(())
     }
 }
@@ -199,12 +206,6 @@ impl Replay {
                 State::Open | State::Outrun | State::Broken => return Poll::Ready(Some(Err(Broken))),
             }
         }
-    }
-}
-
-impl Drop for Replay {
-    fn drop(&mut self) {
-        self.recording.borrow_mut().wake_readers();
     }
 }
 

@@ -73,6 +73,9 @@ impl Downstream {
             self.give(Order::Abort);
         } else if idle == IDLE_CLIENT_SWEEPS {
             self.close();
+        } else if idle == 0 {
+            // While a backend takes no more of an upload, nothing else has the connection look whether it was reset.
+            self.wake();
         }
     }
 
@@ -96,6 +99,10 @@ impl Downstream {
 
     fn give(&self, order: Order) {
         self.order.set(Some(order));
+        self.wake();
+    }
+
+    fn wake(&self) {
         if let Some(waker) = self.waker.get() {
             waker.wake_by_ref();
         }

@@ -222,3 +222,43 @@ async fn a_remote_backend_is_not_dialled_at_a_loopback_address() {
     let proxy = Proxy::serving(&all_to(Upstream { remote: true, ..upstream(server.address) })).await;
     assert_eq!((proxy.status("/").await, server.connections()), (502, 0));
 }
+
+#[tokio::test]
+async fn an_upload_that_is_answered_early_holds_up_no_other_request_and_outlasts_sigterm() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let mut visitor = proxy.write(&format!("PUT / HTTP/1.1\nHost: {HOST}\nContent-Length: 4\n\n")).await;
+    let (mut backend, _) = socket.accept().await;
+    say(&mut backend, "HTTP/1.1 202 Accepted\nContent-Length: 0\n\n").await;
+    assert!(read_to_end(&mut visitor).await.contains("Connection: close"));
+    proxy.terminate();
+    // Longer than a drain lets a connection be idle.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    say(&mut visitor, "late").await;
+    read_through(&mut backend, "late").await;
+}
+
+#[tokio::test]
+async fn a_visitor_who_gives_up_a_stalled_upload_is_noticed() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let mut visitor = proxy.write(&format!("PUT / HTTP/1.1\nHost: {HOST}\nContent-Length: 1000000000\n\n")).await;
+    let _deaf = socket.accept().await;
+    write_until_stalled(&mut visitor, usize::MAX).await;
+    socket2::SockRef::from(&visitor).set_linger(Some(Duration::ZERO)).unwrap();
+    drop(visitor);
+    proxy.await_metric("requests_in_flight 0").await;
+}
+
+#[tokio::test]
+async fn more_headers_than_http2_takes_fail_their_request_alone() {
+    let mut backend = Multiplexer::allowing(100).await;
+    let proxy = backend.behind_proxy(forward(vec![])).await;
+    let digits =
+        |number: usize| [1, 36, 36 * 36].map(|unit| char::from_digit((number / unit % 36) as u32, 36).unwrap());
+    let headers = String::from_iter((0..24_574).map(|number| format!("{}:\n", String::from_iter(digits(number)))));
+    let mut visitor = proxy.write("").await;
+    visitor.write_all(format!("PUT / HTTP/1.1\nHost: {HOST}\n{headers}\n").as_bytes()).await.unwrap();
+    assert!(read_through(&mut visitor, "\r\n").await.starts_with("HTTP/1.1 502"));
+    assert_eq!(tokio::join!(proxy.status("/"), backend.answer_next()), (200, 0));
+}

@@ -20,6 +20,7 @@ async fn an_ambiguous_request_is_refused_before_any_backend_sees_it() {
         ("GET /", format!("Host: {HOST}/path\n"), 400),
         ("GET /", format!("{host}X-Folded: a\n b\n"), 400),
         ("POST /", format!("{host}Content-Length: 1\nContent-Length: 2\n"), 400),
+        ("POST /", format!("{host}Content-Length: 3\nTransfer-Encoding: chunked\n"), 400),
         ("POST /", format!("{host}Content-Length : 1\n"), 400),
         ("POST /", format!("{host}Transfer-Encoding: chunked, identity\n"), 400),
         ("POST /", format!("{host}Transfer-Encoding: gzip, chunked\n"), 501),
@@ -39,16 +40,6 @@ async fn an_ambiguous_request_is_refused_before_any_backend_sees_it() {
         assert!(response.starts_with(&format!("HTTP/1.1 {expected}")), "{line} {headers:.80}: {response}");
     }
     assert_eq!(server.connections(), 0);
-}
-
-#[tokio::test]
-async fn a_request_with_two_framings_is_sent_with_one_and_ends_its_connection() {
-    let server = Server::start().await;
-    let proxy = Proxy::serving(&all_to(upstream(server.address))).await;
-    let head = format!("GET / HTTP/1.1\nHost: {HOST}\nContent-Length: 3\nTransfer-Encoding: chunked\n\n");
-    proxy.raw(&format!("{head}5\nhello\n0\n\nGET /second HTTP/1.1\nHost: {HOST}\n\n")).await;
-    let [seen] = &server.seen()[..] else { panic!("not one request") };
-    assert_eq!((seen.body().as_ref(), seen.headers().get("content-length")), (b"hello".as_slice(), None));
 }
 
 #[tokio::test]
@@ -188,4 +179,14 @@ async fn an_upload_that_breaks_after_the_response_has_begun_ends_at_the_backend(
     read_through(&mut visitor, "\r\n\r\n").await;
     say(&mut visitor, "1\na\nno length\n").await;
     assert_eq!(read_to_end(&mut backend).await, "1\r\na\r\n");
+}
+
+#[tokio::test]
+async fn no_trailer_names_a_host() {
+    let socket = Socket::bind().await;
+    let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
+    let trailers = "Host: other\nX-Forwarded-Host: other\nContent-Length: 1\nX-Sum: 1\n";
+    let _visitor =
+        proxy.write(&format!("PUT / HTTP/1.1\nHost: {HOST}\nTransfer-Encoding: chunked\n\n0\n{trailers}\n")).await;
+    assert_eq!(read_through(&mut socket.accept().await.0, "\r\n\r\n").await, "0\r\nx-sum: 1\r\n\r\n");
 }

@@ -145,23 +145,27 @@ async fn an_endpoint_on_a_dead_node_is_overtaken_and_then_avoided() {
     assert!(all_are_served().await);
 }
 
-/// A thousand of them fit in the container's 512 MiB, with what the kernel holds.
+/// So a thousand of them fit in the container's 512 MiB, with what the kernel holds.
 #[tokio::test]
-async fn a_visitor_who_stops_reading_costs_under_half_a_mebibyte() {
+async fn all_but_32_visitors_who_stop_reading_cost_under_half_a_mebibyte() {
     let socket = Socket::bind().await;
     let proxy = Proxy::serving(&all_to(upstream(socket.address))).await;
-    let visitor = tokio::net::TcpSocket::new_v4().unwrap();
-    visitor.set_recv_buffer_size(16 << 10).unwrap();
-    let mut visitor = visitor.connect(proxy.address).await.unwrap();
-    say(&mut visitor, &format!("GET / HTTP/1.1\nHost: {HOST}\n\n")).await;
-    let (mut backend, _) = socket.accept().await;
-    socket2::SockRef::from(&backend).set_send_buffer_size(16 << 10).unwrap();
-    say(&mut backend, "HTTP/1.1 200 OK\nContent-Length: 1000000000\n\n").await;
-    read_through(&mut visitor, "\r\n\r\n").await;
-    // The kernel's buffers grow while bytes flow.
-    let (sent, mut received) = (vec![0; 4 << 20], vec![0; 4 << 20]);
-    soon(async { tokio::try_join!(backend.write_all(&sent), visitor.read_exact(&mut received)) }).await.unwrap();
-    write_until_stalled(&mut backend, 512 << 10).await;
+    let mut downloads = Vec::new();
+    for _ in 0..40 {
+        let visitor = tokio::net::TcpSocket::new_v4().unwrap();
+        visitor.set_recv_buffer_size(16 << 10).unwrap();
+        let mut visitor = visitor.connect(proxy.address).await.unwrap();
+        say(&mut visitor, &format!("GET / HTTP/1.1\nHost: {HOST}\n\n")).await;
+        let (mut backend, _) = socket.accept().await;
+        say(&mut backend, "HTTP/1.1 200 OK\nContent-Length: 1000000000\n\n").await;
+        read_through(&mut visitor, "\r\n\r\n").await;
+        // The kernel's buffers grow while bytes flow.
+        let (sent, mut received) = (vec![0; 2 << 20], vec![0; 2 << 20]);
+        soon(async { tokio::try_join!(backend.write_all(&sent), visitor.read_exact(&mut received)) }).await.unwrap();
+        socket2::SockRef::from(&backend).set_send_buffer_size(16 << 10).unwrap();
+        downloads.push((visitor, backend));
+    }
+    join_all(downloads[32..].iter_mut().map(|(_, backend)| write_until_stalled(backend, 512 << 10))).await;
 }
 
 #[tokio::test]

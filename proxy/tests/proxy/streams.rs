@@ -49,9 +49,8 @@ fn grpc_head(path: &str) -> String {
 async fn grpc_from_cloudflared_is_full_duplex_and_keeps_unannounced_trailers() {
     let server = Server::with(None, grpc_echo).await;
     let proxy = Proxy::serving(&all_to(h2c(upstream(server.address)))).await;
-    let mut visitor = proxy.write("").await;
     for _ in 0..2 {
-        say(&mut visitor, &grpc_head("/echo")).await;
+        let mut visitor = proxy.write(&grpc_head("/echo")).await;
         for message in ["ping", "pong"] {
             say(&mut visitor, &format!("4\n{message}\n")).await;
             read_through(&mut visitor, &format!("{message}\r\n")).await;

@@ -9,6 +9,8 @@ use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, I
 use rustls::crypto::CryptoProvider;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use crate::backend::Server;
@@ -35,7 +37,11 @@ fn issue(authority: &Authority) -> (Certificate, KeyPair) {
     (params.signed_by(&key, authority).unwrap(), key)
 }
 
-async fn serve((certificate, key): (Certificate, KeyPair), clients: Option<&Authority>) -> Server {
+async fn serve(identity: (Certificate, KeyPair), clients: Option<&Authority>) -> Server {
+    Server::answering(Some(acceptor(identity, clients)), |_| 200).await
+}
+
+fn acceptor((certificate, key): (Certificate, KeyPair), clients: Option<&Authority>) -> TlsAcceptor {
     install_crypto_provider();
     let provider = CryptoProvider::get_default().unwrap();
     let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
@@ -47,7 +53,7 @@ async fn serve((certificate, key): (Certificate, KeyPair), clients: Option<&Auth
     let (chain, key) = (vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
     let mut config = builder.with_client_cert_verifier(verifier).with_single_cert(chain, key).unwrap();
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-    Server::answering(Some(TlsAcceptor::from(Arc::new(config))), |_| 200).await
+    TlsAcceptor::from(Arc::new(config))
 }
 
 fn trusting(pem: String) -> Tls {
@@ -125,4 +131,21 @@ async fn a_client_certificate_arrives_sealed_and_is_presented() {
     table.upstreams[0].tls.as_mut().unwrap().client_certificate = Some(0);
     assert_eq!(proxy.install(&table).await.faults, [""; 0]);
     assert_eq!(proxy.status("/").await, 200);
+}
+
+#[tokio::test]
+async fn a_close_that_tls_does_not_announce_ends_a_response_only_if_it_has_no_length() {
+    let (authority, listener) = (authority(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let backend = Upstream { tls: Some(trusting(authority.pem())), ..upstream(listener.local_addr().unwrap()) };
+    let (proxy, acceptor) = (Proxy::serving(&all_to(backend)).await, acceptor(issue(&authority), None));
+    for (length, expected) in [("", Some("hello")), ("Content-Length: 9\r\n", None)] {
+        let answer = async {
+            let mut stream = acceptor.accept(listener.accept().await.unwrap().0).await.unwrap();
+            read_through(&mut stream, "\r\n\r\n").await;
+            stream.write_all(format!("HTTP/1.0 200 OK\r\n{length}\r\nhello").as_bytes()).await.unwrap();
+            stream.flush().await.unwrap();
+        };
+        let (response, ()) = tokio::join!(proxy.get("/").send(), answer);
+        assert_eq!(response.unwrap().text().await.ok().as_deref(), expected);
+    }
 }

@@ -4,13 +4,14 @@
 use std::sync::LazyLock;
 
 use flaregate_shared::model::{annotations, duration, quantity, re2};
-use flaregate_shared::routing::{Gate, Guard, Table};
+use flaregate_shared::routing::{Guard, Table};
 use flaregate_shared::{Hostname, Key, Kind, Object, Snapshot, rules};
 use serde_json::{Value, json};
 
 static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("hostname") => hostname,
     Ok("path") => path,
+    Ok("http1") => flaregate_proxy::fuzz::http1,
     Ok("re2") => expression,
     Ok("duration") => |text| _ = (duration::parse(text), quantity::parse_milli(text)),
     Ok("annotations") => annotated,
@@ -79,7 +80,7 @@ fn annotated(text: &str) {
         assert!(!finding.to_string().contains('\n'), "{finding}");
     }
     let tunnel = Key::new("a", "t");
-    let table = Table::build(&tunnel, &snapshot, |_| Guard::Protected(Gate::default()));
+    let table = Table::build(&tunnel, &snapshot, |_| Guard::Protected(Box::default()));
     table.document(&snapshot.tunnel(&tunnel).expect("it is there").spec).load();
 }
 

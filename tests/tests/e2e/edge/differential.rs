@@ -26,7 +26,8 @@ const HEADERS: [&str; 9] = [
     "Content-Type: nonsense;;\r\n",
 ];
 const RESPONSE_HEADERS: [&str; 2] = ["X-Folded: a\r\n b\r\n", "X-Bare: a\n"];
-const STATUS_LINES: [&str; 9] = [
+const STATUS_LINES: [&str; 10] = [
+    "HTTP/1.1  200 OK",
     "HTTP/1.1 200 OK",
     "HTTP/1.1 200",
     "HTTP/1.1 299 Très bien",
@@ -48,7 +49,7 @@ const BODIES: [&str; 5] = [
 /// A request and its response. The visitor speaks HTTP/1.0, so that its answer comes in one piece.
 fn case(random: &mut StdRng) -> (String, String) {
     let headers = |random: &mut StdRng| match random.random_range(0..8) {
-        0 => "Link: </a.css>; rel=preload\r\n".repeat(120),
+        0 => "Link: </a.css>; rel=preload\r\n".repeat(*[120, 3000].choose(random).unwrap()),
         1 => format!("X-Long: {}\r\n", "x".repeat(30_000)),
         _ => String::from_iter(HEADERS.choose_multiple(random, 2).copied()),
     };
