@@ -172,7 +172,11 @@ impl Api {
                     (None, Some(size)) => served < size,
                     (None, None) => info.total_count.is_some_and(|total| items.len() + found.len() >= total),
                 };
-            items.append(&mut found);
+            if items.is_empty() {
+                items = found;
+            } else {
+                items.append(&mut found);
+            }
             if is_last {
                 return Ok(items);
             }

@@ -27,7 +27,8 @@ impl HttpTransport {
 
     async fn exchange(&self, request: Request<Bytes>) -> anyhow::Result<Response<Bytes>> {
         let mut answer = self.0.execute(request.try_into()?).await.map_err(reqwest::Error::without_url)?;
-        let mut body = BytesMut::new();
+        let announced = answer.content_length().and_then(|length| usize::try_from(length).ok());
+        let mut body = BytesMut::with_capacity(announced.unwrap_or_default().min(LARGEST_ANSWER));
         while let Some(chunk) = answer.chunk().await? {
             anyhow::ensure!(body.len() + chunk.len() <= LARGEST_ANSWER, "the answer is over {LARGEST_ANSWER} bytes");
             body.extend_from_slice(&chunk);

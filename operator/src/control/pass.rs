@@ -79,7 +79,8 @@ pub struct ManagedPass<K: Managed> {
     pub object: Arc<K>,
     /// Saved when the pass ends, and at each checkpoint.
     pub status: K::Status,
-    saved: K::Status,
+    /// None while that is the object's own.
+    saved: Option<K::Status>,
 }
 
 impl<K: Managed> Deref for ManagedPass<K> {
@@ -95,19 +96,20 @@ impl<K: Managed> ManagedPass<K> {
     pub fn new(pass: Pass, memory: &Arc<K::Memory>) -> Option<Self> {
         let object = K::from_object(pass.subject.as_ref()?)?.clone();
         let status = object.stored_status().cloned().unwrap_or_default();
-        Some(Self { pass, memory: memory.clone(), object, saved: status.clone(), status })
+        Some(Self { pass, memory: memory.clone(), object, saved: None, status })
     }
 
     /// Saves the status if it changed. A write that must be recoverable may start only once this has succeeded.
     pub async fn checkpoint(&mut self) -> Result<(), Failure> {
-        if self.status == self.saved {
+        let saved = self.saved.as_ref().or(self.object.stored_status());
+        if saved.map_or_else(|| self.status == K::Status::default(), |saved| self.status == *saved) {
             return Ok(());
         }
         // Only the leader writes this status, so an edit of the spec meanwhile need not fail the write.
         let uid = self.object.meta().uid.clone().unwrap_or_default();
         let verb = Verb::SetStatus { uid, version: None, status: to_compact_json(&self.status) };
         self.context.cluster.call(&K::KIND.resource(), &self.key, verb).await?;
-        self.saved = self.status.clone();
+        self.saved = Some(self.status.clone());
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use flaregate_shared::dns::tunnel_reference;
 
 use super::desired::{self, Desired};
 use super::memory::Freshness;
+use super::observe::Survey;
 use super::{DnsPass, Planned, apply, observe_and_plan, report_ceded, status};
 use crate::base::Failure;
 use crate::cloudflare::Priority;
@@ -12,28 +13,30 @@ use crate::control::Session;
 pub(super) async fn run(pass: &mut DnsPass, mut planned: Planned) -> Result<(), Failure> {
     let mut fallback = Some(desired::fallback_credentials(&pass.object, &pass.context.cache.read()));
     loop {
-        let Planned { desired, session, survey, mut plan } = planned;
-        let unreadable = survey.observed.listings.values().find_map(|listing| listing.as_ref().err());
+        let Planned { desired, session, survey: Survey { observed, destinations, .. }, mut plan, turn } = planned;
+        let unreadable = observed.listings.values().find_map(|listing| listing.as_ref().err());
         // A token may be valid and still have lost its zone.
-        let spare = match fallback.take_if(|_| unreadable.is_some() || survey.observed.zone_failure().is_some()) {
+        let spare = match fallback.take_if(|_| unreadable.is_some() || observed.zone_failure().is_some()) {
             Some(spare) => pass.connect_any(spare, None).await.ok(),
             None => None,
         };
-        let blocker = unreadable.filter(|_| spare.is_none() && has_obligations(pass));
+        let blocker = unreadable.filter(|_| spare.is_none() && has_obligations(pass)).map(Failure::new);
+        drop(observed);
         if spare.is_some() || blocker.is_some() {
             // What can be deleted now is, since the spare may in turn lack a zone that this token has. What the status
             // never heard of waits until every zone is read.
             plan.items.retain(|item| item.is_recorded);
-            apply::apply(pass, &session.api, &survey.destinations, &mut plan).await?;
-            blocker.map_or(Ok(()), |cause| Err(Failure::new(cause)))?;
+            apply::apply(pass, &session.api, &destinations, &mut plan).await?;
+            blocker.map_or(Ok(()), Err)?;
         } else {
             report_ceded(pass, &plan).await;
             if plan.items.is_empty() {
                 return Ok(());
             }
-            apply::apply(pass, &session.api, &survey.destinations, &mut plan).await?;
+            apply::apply(pass, &session.api, &destinations, &mut plan).await?;
             status::completion(&plan)?;
         }
+        drop((plan, turn));
         planned = survey_anew(pass, desired, spare.unwrap_or(session)).await?;
     }
 }

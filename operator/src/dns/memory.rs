@@ -10,6 +10,7 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
 
 use super::listing::Listing;
+use super::turns::Turns;
 use crate::base::Memo;
 use crate::cloudflare::{self, Api, LONGEST_FLIGHT, RemoteZone};
 use crate::control::Pass;
@@ -30,6 +31,7 @@ pub struct Memory {
     pub(super) deliveries: Arc<Deliveries>,
     /// By name or by pinned id. None if the token may not read a pinned zone's description.
     pub(super) zones: Memo<Question, Option<RemoteZone>>,
+    pub(super) turns: Turns,
     reads: Mutex<HashMap<Question, Arc<AsyncMutex<Option<Read>>>>>,
     writes: Mutex<HashMap<String, Arc<AsyncMutex<Writes>>>>,
     /// When each object last finished writing, or trying to.
@@ -68,8 +70,8 @@ pub struct Writes {
 
 impl Memory {
     pub fn new(deliveries: Arc<Deliveries>) -> Self {
-        let (zones, reads, writes, last_writes, unanswered, waiting_since) = Default::default();
-        Self { deliveries, zones, reads, writes, last_writes, unanswered, waiting_since }
+        let (zones, turns, reads, writes, last_writes, unanswered, waiting_since) = Default::default();
+        Self { deliveries, zones, turns, reads, writes, last_writes, unanswered, waiting_since }
     }
 
     /// The records of a zone for a pass that began at `asked`, and whether they are [`Freshness::Fresh`].

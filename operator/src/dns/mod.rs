@@ -16,6 +16,7 @@ mod search;
 mod status;
 #[cfg(test)]
 mod testing;
+mod turns;
 
 use flaregate_shared::Hostname;
 use flaregate_shared::api::{CloudflareDns, CloudflareDnsStatus};
@@ -28,6 +29,7 @@ use self::memory::Freshness;
 pub use self::memory::Memory;
 use self::observe::{Observer, Survey};
 use self::plan::Plan;
+use self::turns::Turn;
 use crate::base::Failure;
 use crate::cloudflare::{self, DnsRecord, Priority, RemoteZone};
 use crate::control::{CREDENTIALS_VALID, ConditionType, Managed, ManagedPass, Next, Pass, Session, Summary, stored_as};
@@ -45,6 +47,7 @@ pub struct Planned {
     session: Session,
     survey: Survey,
     plan: Plan,
+    turn: Turn,
 }
 
 impl From<Planned> for Summary {
@@ -83,7 +86,7 @@ impl Managed for CloudflareDns {
 
     async fn apply(
         pass: &mut DnsPass,
-        Planned { desired, session, survey, mut plan }: Planned,
+        Planned { desired, session, survey, mut plan, turn: _turn }: Planned,
     ) -> Result<Next, Failure> {
         let Survey { observed, destinations, .. } = survey;
         let resolved = pass.record(ZONES_RESOLVED, observed.zone_failure().map(Failure::new).map_or(Ok(()), Err));
@@ -154,6 +157,7 @@ async fn observe_and_plan(
 ) -> Result<Planned, Failure> {
     let (api, account_id) = (session.api.with_priority(priority), &session.account_id);
     let observer = Observer { memory: &pass.memory, pass, api, account_id, asked: Instant::now() };
+    let turn = pass.memory.turns.take(desired.wanted.records.len().max(pass.status.records.len())).await;
     loop {
         let mut survey = observer.survey(&desired, &pass.status, freshness).await?;
         let mut plan = plan::plan(&desired, &survey.observed, &pass.status);
@@ -163,7 +167,7 @@ async fn observe_and_plan(
                 plan = plan::plan(&desired, &survey.observed, &pass.status);
             }
             observer.learn_batch_limits(&mut survey, &plan).await?;
-            return Ok(Planned { desired, session, survey, plan });
+            return Ok(Planned { desired, session, survey, plan, turn });
         }
         freshness = Freshness::Fresh;
     }

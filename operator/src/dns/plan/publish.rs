@@ -2,6 +2,7 @@
 
 use flaregate_shared::api::{DnsRecordStatus, PendingWrite, RecordState};
 use flaregate_shared::dns::{Content, Record};
+use flaregate_shared::snug;
 
 use super::record_set::{Found, Ownership, RecordSet};
 use super::{ChangeSet, Edit, Item};
@@ -91,7 +92,8 @@ fn converge(
     let previous = existing.current.map(|found| found.record);
     let previous_id = previous.map(|record| record.id.as_str());
     let operation = || owner.operation(set.zone_id, set.hostname, wanted.content.record_type(), previous_id);
-    let (mut edits, mut outcome) = (Vec::new(), Vec::new());
+    // Usually a record and its ownership record, and a plan may hold thousands of these.
+    let (mut edits, mut outcome) = (Vec::with_capacity(2), Vec::with_capacity(1));
 
     // Cloudflare cannot change a type in place. In one batch the name is never without a record.
     for old in set.own_data().filter(|record| record.kind != draft.kind) {
@@ -157,10 +159,10 @@ fn meanwhile(set: &RecordSet<'_>, draft: &DnsRecord) -> Vec<DnsRecordStatus> {
         true => DnsRecordStatus { record_id: Some(record.id.clone()), ..set.entry(draft) },
         false => set.entry(record),
     };
-    let mut entries: Vec<DnsRecordStatus> = set.own_data().map(shown).collect();
+    let entries = snug(set.own_data().map(shown));
     if entries.is_empty() {
         let zone_id = set.bears_our_marker().then(|| set.zone_id.to_owned());
-        entries.push(DnsRecordStatus { zone_id, ..set.entry(draft) });
+        return vec![DnsRecordStatus { zone_id, ..set.entry(draft) }];
     }
     entries
 }

@@ -2,6 +2,7 @@
 
 use flaregate_shared::api::{DnsRecordStatus, PendingWrite, RecordState, RecordType, given};
 use flaregate_shared::model::annotations::{ADOPT_FROM, ADOPT_HOSTNAMES};
+use flaregate_shared::snug;
 
 use super::Item;
 use crate::cloudflare::DnsRecord;
@@ -160,7 +161,7 @@ impl<'a> RecordSet<'a> {
         if !self.bears_our_marker() {
             return item;
         }
-        item.entries = self.own_data().map(|record| self.entry(record)).collect();
+        item.entries = snug(self.own_data().map(|record| self.entry(record)));
         let lost = self.recorded.entries.iter().filter(|entry| {
             given(&entry.record_id).is_some() && self.own_data().all(|own| own.kind != entry.record_type)
         });

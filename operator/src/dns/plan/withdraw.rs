@@ -1,6 +1,7 @@
 //! Decides whether what we have at a hostname that is no longer wanted may be deleted, or offers it to its successor.
 
 use flaregate_shared::api::RecordState;
+use flaregate_shared::snug;
 
 use super::record_set::{Ownership, RecordSet};
 use super::{ChangeSet, Edit, Item};
@@ -27,7 +28,7 @@ pub fn plan(set: &RecordSet<'_>) -> Item {
         None => item.set_state(RecordState::Pending, None),
     }
     let doomed = set.own_data().chain(set.txt_records.iter().map(|txt_record| txt_record.record));
-    let edits = doomed.map(|record| Edit::Delete { before: record.clone() }).collect();
+    let edits = snug(doomed.map(|record| Edit::Delete { before: record.clone() }));
     Item { change: Some(ChangeSet { edits, outcome: Vec::new() }), ..item }
 }
 
