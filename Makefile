@@ -16,7 +16,7 @@ DIST_TARGET ?= $(HOST)
 DIST_BINARIES = kubectl-flaregate $(if $(findstring linux,$(DIST_TARGET)),flaregate-operator flaregate-webhook flaregate-proxy)
 # With an explicit --target, the flag spares the proc macros, which cannot be static. musl is static without it.
 DIST_BUILD = $(if $(findstring gnu,$(DIST_TARGET)),RUSTFLAGS='-C target-feature=+crt-static') \
-	cargo build --release --locked --target $(DIST_TARGET) --workspace --no-default-features
+	cargo build --profile dist --locked --target $(DIST_TARGET) --workspace --no-default-features
 export ASSETS ?= $(TARGET_DIR)/assets
 # The release from which test-upgrade starts.
 PREVIOUS ?= 5a655bc
@@ -81,9 +81,10 @@ lint: ## Run rustfmt, clippy, gofmt, go vet, shellcheck, actionlint, helm lint a
 check-cert-manager: build ## Check the chart and certs/ against the CRDs in the folder CERT_MANAGER_CRDS
 	@$(SANDBOX) check-cert-manager
 
-bench: ## Run the benchmarks on a release build
-	cargo build --release --workspace
-	cargo run --release --bin bench
+bench-dist: bench
+bench: ## Run the benchmarks, or those in BENCHMARKS, on the binaries that ship for DIST_TARGET
+	$(DIST_BUILD) $(addprefix --bin flaregate-,operator webhook proxy) --bin bench
+	$(TARGET_DIR)/$(DIST_TARGET)/dist/bench $(BENCHMARKS)
 
 fuzz: ## Fuzz the parsers, for three minutes each
 	tests/fuzz/run.sh
@@ -94,12 +95,8 @@ crds: ## Rewrite the generated files
 dist: ## Put the binaries for DIST_TARGET in dist/: on Linux all four, static, and on macOS the plugin
 	$(DIST_BUILD) $(addprefix --bin ,$(DIST_BINARIES))
 	mkdir -p dist
-	install -m 755 $(addprefix $(TARGET_DIR)/$(DIST_TARGET)/release/,$(DIST_BINARIES)) dist/
+	install -m 755 $(addprefix $(TARGET_DIR)/$(DIST_TARGET)/dist/,$(DIST_BINARIES)) dist/
 	$(if $(findstring linux,$(DIST_TARGET)),install -m 644 $(CA_ROOTS) dist/ca-certificates.crt)
-
-bench-dist: dist ## Run the benchmarks, or those in BENCHMARKS, on those binaries
-	$(DIST_BUILD) --bin bench
-	$(TARGET_DIR)/$(DIST_TARGET)/release/bench $(BENCHMARKS)
 
 release-archives: dist ## Pack those binaries into the folder ASSETS
 	release/archives.sh $(DIST_TARGET)

@@ -12,6 +12,7 @@ mod traffic;
 mod usage;
 mod webhook_memory;
 
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -28,6 +29,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     /// All of them, if none is named
     benchmarks: Vec<Benchmark>,
+
+    /// Be the gRPC backend of the proxy's benchmark
+    #[arg(long, hide = true)]
+    echo: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -60,7 +65,10 @@ enum Benchmark {
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
-    let named = Cli::parse().benchmarks;
+    let Cli { benchmarks: named, echo } = Cli::parse();
+    if let Some(address) = echo {
+        return Ok(traffic::serve_echo(address).await.map(|()| ExitCode::SUCCESS)?);
+    }
     flaregate_shared::runtime::install_crypto_provider();
     let mut scorecard = Scorecard::default();
     for benchmark in if named.is_empty() { Benchmark::value_variants() } else { &named } {

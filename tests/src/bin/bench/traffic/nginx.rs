@@ -9,9 +9,8 @@ use flaregate_tests::sandbox::Scope;
 
 use super::sites::Sites;
 
-/// What is asked for under a site's prefix. The first two are answered with 1 KiB, and the others are files.
+/// What is asked for under a site's prefix. The first is answered with 1 KiB, and the others are files.
 pub const SMALL: &str = "items?page=2";
-pub const CALL: &str = "Call";
 pub const MEBIBYTE: &str = "mebibyte";
 pub const HUGE: &str = "huge";
 
@@ -33,16 +32,10 @@ pub fn backend(scope: &Scope, address: SocketAddr, sites: Sites) -> Result<Strin
     for (name, length) in [(MEBIBYTE, 1 << 20), (HUGE, 1 << 30)] {
         File::create(scope.folder().join("api").join(name))?.set_len(length)?;
     }
-    let answer = format!("return 200 {};", "x".repeat(1024));
-    // A gRPC server reads the call before it answers, which nginx does only to mirror it.
-    let grpc = format!(
-        "default_type application/grpc; add_trailer grpc-status 0; location @answer {{ {answer} }}
-         location /api/{CALL} {{ mirror /; try_files /none @answer; }}"
-    );
-    let (protocol, more) = if let Sites::Grpc = sites { ("http2", grpc.as_str()) } else { ("", "") };
+    let (protocol, body) = (if let Sites::Grpc = sites { "http2" } else { "" }, "x".repeat(1024));
     Ok(format!(
-        "server {{ listen {address} {protocol} backlog=4096; sendfile on; root .; {more}
-           location / {{ {answer} }} location /api/{MEBIBYTE} {{}} location /api/{HUGE} {{}} }}"
+        "server {{ listen {address} {protocol} backlog=4096; sendfile on; root .;
+           location / {{ return 200 {body}; }} location /api/{MEBIBYTE} {{}} location /api/{HUGE} {{}} }}"
     ))
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use flaregate_shared::proxy::{AuthToken, CONFIG_PATH, Table};
 use flaregate_tests::sandbox::{Port, eventually};
 
-use super::nginx::{CALL, MEBIBYTE, SMALL};
+use super::nginx::{MEBIBYTE, SMALL};
 use super::rig::{Rig, Server, TOKEN};
 use super::sites::Sites;
 use crate::scorecard::Scorecard;
@@ -30,9 +30,9 @@ async fn beside_nginx(rig: &Rig, scorecard: &mut Scorecard) -> Result<()> {
         ("1 route", Sites::Hosts(1), SMALL, Some(1.0)),
         ("1,000 hostnames", Sites::Hosts(1000), SMALL, Some(1.1)),
         ("1 MiB bodies", Sites::Hosts(1), MEBIBYTE, None),
-        ("gRPC", Sites::Grpc, CALL, None),
+        ("gRPC", Sites::Grpc, "Echo", None),
     ] {
-        let backend = rig.backend(sites).await?;
+        let backend = if let Sites::Grpc = sites { rig.echo().await? } else { rig.backend(sites).await? };
         let (proxy, nginx) = (rig.proxy(sites, &backend).await?, rig.nginx(sites, &backend).await?);
         let rounds = rig.compare(&[proxy.target(sites, item), nginx.target(sites, item)], CONNECTIONS)?;
         println!(" {name}");

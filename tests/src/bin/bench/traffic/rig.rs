@@ -82,6 +82,12 @@ impl Rig {
         self.start("backend", &mut command, port).await
     }
 
+    /// A gRPC backend, which nginx cannot be. It is this program again.
+    pub async fn echo(&self) -> Result<Server> {
+        let (port, mut command) = (Port::reserve()?, pinned(&self.scope, self.load_core, std::env::current_exe()?));
+        self.start("echo", command.arg(format!("--echo={}", port.address())), port).await
+    }
+
     pub async fn nginx(&self, sites: Sites, backend: &Server) -> Result<Server> {
         let (port, mut command) = (Port::reserve()?, pinned(&self.scope, self.measured_core, "nginx"));
         let http = nginx::reverse_proxy(port.address(), sites, backend.port.address());

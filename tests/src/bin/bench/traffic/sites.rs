@@ -31,7 +31,7 @@ impl Sites {
     pub fn script(self, item: &str) -> String {
         let targets: String = self.each().map(|(host, prefix)| format!("{{'{host}', '{prefix}/{item}'}},\n")).collect();
         let (method, more, body) = match self {
-            Self::Grpc => ("POST", "['Content-Type'] = 'application/grpc', TE = 'trailers'", "string.rep('x', 100)"),
+            Self::Grpc => ("POST", "['Content-Type'] = 'application/grpc', TE = 'trailers'", "string.rep('x', 1024)"),
             _ => ("GET", "", "nil"),
         };
         format!(
