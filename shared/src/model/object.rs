@@ -191,6 +191,8 @@ impl Object {
                 (&now.service, &now.ports, &now.endpoints) == (&before.service, &before.ports, &before.endpoints)
             }
             (Self::ConfigMap(now), Self::ConfigMap(before)) => now.pem == before.pem,
+            // A label can ask for a login, and does not raise the generation.
+            (Self::Route(now), Self::Route(before)) if now.options != before.options => false,
             (Self::Namespace(_), _) => now.uid == before.uid && now.labels == before.labels,
             _ => {
                 now.generation.is_some()
@@ -224,4 +226,19 @@ pub(super) fn section<T: DeserializeOwned>(body: &Value, name: &str) -> Result<T
         let field = if error.path().iter().len() == 0 { name.to_owned() } else { format!("{name}.{}", error.path()) };
         DecodeError { field, problem: error.into_inner().to_string() }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_a_routes_labels_only_one_that_asks_for_a_login_changes_its_intent() {
+        let route = |label: &str| {
+            let metadata = json!({"name": "web", "generation": 1, "labels": {label: "staff"}});
+            Object::decode(Kind::HttpRoute, &json!({"metadata": metadata, "spec": {}})).unwrap()
+        };
+        assert!(route("team").has_intent_of(&route("app")));
+        assert!(!route("cfgate.io/access-policies").has_intent_of(&route("app")));
+    }
 }
