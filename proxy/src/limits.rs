@@ -11,8 +11,9 @@ pub(crate) const LONG_READ: usize = 64 << 10;
 pub(crate) const UNSENT_BYTES: u32 = 64 << 10;
 /// What it holds from a peer while the proxy takes nothing. It doubles this, and would go up to 6 MiB or more.
 pub(crate) const UNREAD_BYTES: usize = 96 << 10;
-/// That limit doubles the CPU for a large body. So this many connections go without it, and read more at once.
+/// That limit doubles the CPU for a large body. So this many connections have a higher one, and read more at once.
 pub(crate) const WIDE_CONNECTIONS: usize = 32;
+pub(crate) const WIDE_UNREAD_BYTES: usize = 2 << 20;
 pub(crate) const WIDE_READ: usize = 256 << 10;
 
 pub(crate) const STREAMS_PER_CONNECTION: u32 = 100;

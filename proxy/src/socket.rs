@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
-use crate::limits::UNREAD_BYTES;
+use crate::limits::{UNREAD_BYTES, WIDE_UNREAD_BYTES};
 
 /// How long what a visitor still sends is read, once the proxy has closed its side.
 const LINGER: Duration = Duration::from_secs(5);
@@ -34,6 +34,13 @@ pub(crate) fn socket_of(transport: &Transport) -> &Socket {
 pub(crate) enum Peer {
     Visitor,
     Backend,
+}
+
+/// How much of a large body the kernel may hold for a connection.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Width {
+    Narrow,
+    Wide,
 }
 
 pub(crate) struct Socket {
@@ -60,11 +67,15 @@ impl Socket {
     }
 
     /// For HTTP/1.1, which has no flow control of its own. A distant peer needs a larger buffer to keep its speed.
-    pub(crate) fn limit_unread_bytes(&self) -> io::Result<()> {
-        match &self.stream {
-            Some(stream) if !self.is_distant() => SockRef::from(stream).set_recv_buffer_size(UNREAD_BYTES),
-            _ => Ok(()),
-        }
+    pub(crate) fn limit_unread_bytes(&self, width: Width) -> io::Result<()> {
+        let Some(socket) = self.stream.as_ref().map(SockRef::from) else { return Ok(()) };
+        let most = match width {
+            Width::Narrow => UNREAD_BYTES,
+            // Most kernels let a buffer grow to this size, but do not let it be set so high.
+            Width::Wide if socket.recv_buffer_size()? <= 2 * WIDE_UNREAD_BYTES => return Ok(()),
+            Width::Wide => WIDE_UNREAD_BYTES,
+        };
+        if self.is_distant() { Ok(()) } else { socket.set_recv_buffer_size(most) }
     }
 
     /// Gives up on a peer that acknowledges nothing, which keepalive does not notice while data is under way. That

@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::io::poll_read_buf;
 
 use crate::limits::{LONG_READ, SHORT_READ, WIDE_CONNECTIONS, WIDE_READ};
+use crate::socket::Width;
 
 static WIDE: Semaphore = Semaphore::const_new(WIDE_CONNECTIONS);
 
@@ -19,28 +20,20 @@ pub(super) struct Input {
     allocated: usize,
     /// How much the last read gave, if it was of this message.
     last_read: usize,
-    width: Width,
-}
-
-/// It is settled once, at a connection's first large body, since the kernel's buffer cannot shrink again.
-#[derive(Default)]
-enum Width {
-    #[default]
-    Unsettled,
-    Wide {
-        _permit: SemaphorePermit<'static>,
-    },
-    Narrow,
+    /// It is settled at a connection's first large body, since the kernel's buffer cannot shrink again.
+    width: Option<Width>,
+    permit: Option<SemaphorePermit<'static>>,
 }
 
 impl Input {
-    /// Gives true once, if the kernel's buffer for this connection must now be limited.
-    pub(super) fn turns_narrow(&mut self) -> bool {
-        if !matches!(self.width, Width::Unsettled) || self.last_read < LONG_READ / 2 {
-            return false;
+    /// The limit that the kernel's buffer must be held to before the next read, which may make it grow.
+    pub(super) fn due_limit(&mut self) -> Option<Width> {
+        if self.last_read < LONG_READ / 2 || self.width == Some(Width::Narrow) {
+            return None;
         }
-        self.width = WIDE.try_acquire().map_or(Width::Narrow, |_permit| Width::Wide { _permit });
-        matches!(self.width, Width::Narrow)
+        self.permit = self.permit.take().or_else(|| WIDE.try_acquire().ok());
+        self.width = Some(if self.permit.is_some() { Width::Wide } else { Width::Narrow });
+        self.width
     }
 
     /// 0 is the end of the connection.
@@ -51,8 +44,8 @@ impl Input {
     ) -> Poll<io::Result<usize>> {
         let room = match self.width {
             _ if self.last_read < SHORT_READ => SHORT_READ,
-            Width::Wide { .. } => WIDE_READ,
-            Width::Unsettled | Width::Narrow => LONG_READ,
+            Some(Width::Wide) => WIDE_READ,
+            Some(Width::Narrow) | None => LONG_READ,
         };
         // Frames that are still on their way hold the start of the buffer.
         if !self.bytes.try_reclaim(room) && self.bytes.capacity() - self.bytes.len() < room / 2 {

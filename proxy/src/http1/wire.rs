@@ -50,8 +50,8 @@ impl Wire {
 
     pub(super) fn poll_fill(&self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let (mut input, mut transport) = (self.input.borrow_mut(), self.transport.borrow_mut());
-        if input.turns_narrow() {
-            socket_of(&transport).limit_unread_bytes()?;
+        if let Some(width) = input.due_limit() {
+            socket_of(&transport).limit_unread_bytes(width)?;
         }
         input.poll_fill(&mut *transport, context)
     }

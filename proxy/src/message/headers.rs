@@ -74,7 +74,7 @@ impl Headers {
         self.all(name.as_ref()).next()
     }
 
-    pub(crate) fn all<'a>(&'a self, name: impl AsRef<str>) -> impl DoubleEndedIterator<Item = &'a [u8]> {
+    pub(crate) fn all(&self, name: impl AsRef<str>) -> impl DoubleEndedIterator<Item = &[u8]> {
         let named = self.lines.iter().filter(move |line| line.is_named(&self.text, name.as_ref()));
         named.map(|line| line.value(&self.text))
     }

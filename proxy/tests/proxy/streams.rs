@@ -58,6 +58,12 @@ async fn grpc_from_cloudflared_is_full_duplex_and_keeps_unannounced_trailers() {
         say(&mut visitor, "0\n\n").await;
         assert_eq!(read_through(&mut visitor, "\r\n\r\n").await, "0\r\ngrpc-status: 0\r\nx-custom: 1\r\n\r\n");
     }
+    // A call that has ended before it is answered leaves its connection open for the next.
+    let mut visitor = proxy.write("").await;
+    for _ in 0..2 {
+        say(&mut visitor, &format!("{}4\nping\n0\n\n", grpc_head("/echo"))).await;
+        read_through(&mut visitor, "x-custom: 1\r\n\r\n").await;
+    }
     assert_eq!(server.connections(), 1);
 }
 

@@ -129,7 +129,7 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }
 
-/// `target/debug` or `target/release`, whichever holds the running program.
+/// The folder of the profile that the running program was built with, such as `target/debug`.
 pub(super) fn target_folder() -> Result<PathBuf> {
     let program = env::current_exe()?;
     let folder = program.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));

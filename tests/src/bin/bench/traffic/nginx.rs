@@ -46,7 +46,7 @@ pub fn reverse_proxy(address: SocketAddr, sites: Sites, backend: SocketAddr) -> 
         format!("server {{ listen {address}; server_name {host}; location {prefix} {{ {pass}; }} }}\n")
     });
     format!(
-        "upstream backend {{ server {backend}; keepalive 64; keepalive_requests 1000000000; }}
+        "upstream backend {{ server {backend}; keepalive 256; keepalive_requests 1000000000; }}
          proxy_http_version 1.1; proxy_set_header Connection ''; proxy_set_header Host $http_host;
          proxy_buffers 4 64k; proxy_max_temp_file_size 0; {}",
         servers.collect::<String>()

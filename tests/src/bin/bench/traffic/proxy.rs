@@ -26,15 +26,17 @@ pub async fn run(scorecard: &mut Scorecard) -> Result<()> {
 }
 
 async fn beside_nginx(rig: &Rig, scorecard: &mut Scorecard) -> Result<()> {
-    for (name, sites, item, least) in [
-        ("1 route", Sites::Hosts(1), SMALL, Some(1.0)),
-        ("1,000 hostnames", Sites::Hosts(1000), SMALL, Some(1.1)),
-        ("1 MiB bodies", Sites::Hosts(1), MEBIBYTE, None),
-        ("gRPC", Sites::Grpc, "Echo", None),
+    for (name, sites, item, connections, least) in [
+        ("1 route", Sites::Hosts(1), SMALL, CONNECTIONS, Some(1.0)),
+        ("1,000 hostnames", Sites::Hosts(1000), SMALL, CONNECTIONS, Some(1.1)),
+        ("1 MiB bodies", Sites::Hosts(1), MEBIBYTE, CONNECTIONS, None),
+        // More than the proxy gives large buffers.
+        ("1 MiB bodies on 128 connections", Sites::Hosts(1), MEBIBYTE, 128, None),
+        ("gRPC", Sites::Grpc, "Echo", CONNECTIONS, None),
     ] {
         let backend = if let Sites::Grpc = sites { rig.echo().await? } else { rig.backend(sites).await? };
         let (proxy, nginx) = (rig.proxy(sites, &backend).await?, rig.nginx(sites, &backend).await?);
-        let rounds = rig.compare(&[proxy.target(sites, item), nginx.target(sites, item)], CONNECTIONS)?;
+        let rounds = rig.compare(&[proxy.target(sites, item), nginx.target(sites, item)], connections)?;
         println!(" {name}");
         scorecard.note("nginx", rounds.median(|it| it[1].rate), "requests per CPU-second");
         let ratio = rounds.median(|it| it[0].rate / it[1].rate);
@@ -48,7 +50,12 @@ async fn beside_nginx(rig: &Rig, scorecard: &mut Scorecard) -> Result<()> {
             rounds.median(|it| it[0].p99_microseconds / it[1].p99_microseconds),
             "x",
         );
-        scorecard.at_most("the proxy's peak memory", peak(&proxy)?, "MiB", 24.0);
+        scorecard.at_most(
+            "the proxy's peak memory",
+            peak(&proxy)?,
+            "MiB",
+            if item == MEBIBYTE { MOST_MIB } else { 24.0 },
+        );
     }
     Ok(())
 }

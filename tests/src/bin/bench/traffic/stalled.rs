@@ -17,6 +17,9 @@ use crate::usage::mebibytes;
 const VISITORS: usize = if cfg!(debug_assertions) { 50 } else { 1000 };
 /// A download that has been flowing has larger buffers than one that never began.
 const READ_BEFORE_STOPPING: u64 = 4 << 20;
+/// The proxy lets the buffers of its first downloads grow further, so those read this many times as much.
+const WIDE_DOWNLOADS: usize = 32;
+const LONGER: u64 = if cfg!(debug_assertions) { 1 } else { 32 };
 /// Of the proxy's container.
 const DEFAULT_LIMIT_MIB: f64 = 512.0;
 
@@ -35,8 +38,9 @@ async fn measure(rig: &Rig, sites: Sites) -> Result<(f64, f64)> {
     let backend = rig.backend(sites).await?;
     let proxy = rig.proxy(sites, &backend).await?;
     let mut visitors = Vec::new();
-    for _ in 0..VISITORS {
-        visitors.push(begin_download(&proxy, sites).await?);
+    for number in 0..VISITORS {
+        let length = READ_BEFORE_STOPPING * if number < WIDE_DOWNLOADS { LONGER } else { 1 };
+        visitors.push(begin_download(&proxy, sites, length).await?);
     }
     let queued = eventually("the buffers to fill", async || {
         let before = queued_mebibytes(&proxy, &backend)?;
@@ -48,7 +52,7 @@ async fn measure(rig: &Rig, sites: Sites) -> Result<(f64, f64)> {
     Ok((mebibytes(proxy.process.id(), "VmHWM")?, queued))
 }
 
-async fn begin_download(proxy: &Server, sites: Sites) -> Result<TcpStream> {
+async fn begin_download(proxy: &Server, sites: Sites, length: u64) -> Result<TcpStream> {
     // Left to grow, the visitors' own buffers would use up what the kernel allows all sockets together.
     let socket = TcpSocket::new_v4()?;
     socket.set_recv_buffer_size(64 << 10)?;
@@ -58,8 +62,8 @@ async fn begin_download(proxy: &Server, sites: Sites) -> Result<TcpStream> {
     let mut status = [0; 12];
     visitor.read_exact(&mut status).await?;
     ensure!(status.ends_with(b"200"), "the answer is {}", status.escape_ascii());
-    let read = copy(&mut (&mut visitor).take(READ_BEFORE_STOPPING), &mut sink()).await?;
-    ensure!(read == READ_BEFORE_STOPPING, "a download ended");
+    let read = copy(&mut (&mut visitor).take(length), &mut sink()).await?;
+    ensure!(read == length, "a download ended");
     Ok(visitor)
 }
 
