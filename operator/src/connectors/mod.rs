@@ -26,7 +26,7 @@ use crate::control::Pass;
 use crate::control::secrets::SecretKey;
 use crate::plane::{Layout, all_mount_ca_pool, has_ended, mounts_ca_pool, proxy_in};
 
-/// The longest that a document waits for the API server to say something about pods.
+/// The longest that a pass waits for the API server to say something about pods.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The pods that an owner asks for.
@@ -37,6 +37,24 @@ pub struct Pods {
     pub proxy: Option<Proxy>,
     /// With this, `cloudflared.replicas` is not used.
     pub autoscaling: Option<ProxyAutoscaling>,
+    /// The document will name the proxy as soon as every pod has it.
+    pub awaits_proxy: bool,
+}
+
+/// What every connector has, and the document may therefore name.
+#[derive(Clone, Copy)]
+pub struct Equipment {
+    /// Only known while the proxy is awaited.
+    pub proxy: bool,
+    /// None if that could not be found out.
+    pub ca_pool: Option<bool>,
+}
+
+impl Pods {
+    /// What is known without a look at the cluster.
+    pub fn unobserved(&self) -> Equipment {
+        Equipment { proxy: false, ca_pool: self.ca_pool.is_none().then_some(false) }
+    }
 }
 
 pub struct Proxy {
@@ -49,6 +67,8 @@ pub struct Connectors {
     pub pods: Pods,
     live: Result<Live, Failure>,
     budgets: Result<Budgets, Failure>,
+    /// Listed only when the document depends on them.
+    running: Option<Vec<Pod>>,
 }
 
 /// Any of these may be somebody else's.
@@ -77,7 +97,13 @@ impl Connectors {
             Ok(Live { deployment, token, ca_pool, auth })
         });
         let live = live.await;
-        Self { live, budgets: in_time(Budgets::observe(pass, &pods)).await, pods }
+        // After the Deployment, so that a pod which an older template made is in the list.
+        let running = async {
+            let is_needed = live.is_ok() && (pods.ca_pool.is_some() || pods.awaits_proxy);
+            if is_needed { in_time(list_pods(pass, &pods.layout)).await.ok() } else { None }
+        };
+        let (budgets, running) = tokio::join!(in_time(Budgets::observe(pass, &pods)), running);
+        Self { pods, live, budgets, running }
     }
 
     /// Differs after any change to these objects that could call for a write. A Deployment's status is none.
@@ -95,25 +121,22 @@ impl Connectors {
         Ok(Rollout::of(self.live()?.deployment.as_ref()))
     }
 
-    /// Whether every connector has the CA file, the old pods of a rollout and the pods yet to be made included.
-    pub async fn have_ca_pool(&self, pass: &Pass) -> Result<bool, Failure> {
-        if self.pods.ca_pool.is_none() {
-            return Ok(false);
-        }
-        let is_coming = match &self.live()?.deployment {
-            Some(deployment) => deployment::template(deployment).is_some_and(mounts_ca_pool),
-            None => self.ca_revision().is_ok(),
-        };
-        Ok(is_coming && all_mount_ca_pool(&in_time(list_pods(pass, &self.pods.layout)).await?))
-    }
-
-    /// Whether no pod lacks the proxy, draining ones included, and none without it can still be made.
-    pub async fn have_proxy(&self, pass: &Pass) -> Result<bool, Failure> {
-        let is_coming = self.live()?.deployment.as_ref().is_none_or(|deployment| {
+    /// It counts the old pods of a rollout, and the pods that are yet to be made.
+    pub fn equipment(&self) -> Equipment {
+        let Ok(Live { deployment, .. }) = &self.live else { return self.pods.unobserved() };
+        let ca_is_coming = self.pods.ca_pool.is_some()
+            && match deployment {
+                Some(deployment) => deployment::template(deployment).is_some_and(mounts_ca_pool),
+                None => self.ca_revision().is_ok(),
+            };
+        let proxy_is_coming = deployment.as_ref().is_none_or(|deployment| {
             deployment::template(deployment).and_then(proxy_in).is_some() && deployment::has_one_template(deployment)
         });
-        let has_it = |pod: &Pod| has_ended(pod) || pod.spec.as_ref().and_then(proxy_in).is_some();
-        Ok(is_coming && in_time(list_pods(pass, &self.pods.layout)).await?.iter().all(has_it))
+        let has_proxy = |pod: &Pod| has_ended(pod) || pod.spec.as_ref().and_then(proxy_in).is_some();
+        Equipment {
+            proxy: proxy_is_coming && self.running.as_ref().is_some_and(|pods| pods.iter().all(has_proxy)),
+            ca_pool: if ca_is_coming { self.running.as_deref().map(all_mount_ca_pool) } else { Some(false) },
+        }
     }
 
     fn live(&self) -> Result<&Live, Failure> {

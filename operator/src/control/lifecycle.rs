@@ -48,6 +48,15 @@ pub trait Managed: Resource + Send + Sync + Sized + 'static {
     /// The object is `Ready` if this succeeds, and else not, for the failure's reason.
     fn apply(pass: &mut ManagedPass<Self>, plan: Self::Plan) -> impl Future<Output = Result<Next, Failure>> + Send;
 
+    /// Makes Cloudflare match the object. A kind replaces this only for writes that cannot wait for all of its reads.
+    fn sync(pass: &mut ManagedPass<Self>) -> impl Future<Output = Result<Next, Failure>> + Send {
+        async {
+            // These futures are large, and an unoptimised build copies them through the stack of every caller.
+            let plan = Box::pin(Self::plan(pass)).await?;
+            Box::pin(Self::apply(pass, plan)).await
+        }
+    }
+
     /// Puts into the status what the plans of other objects read of it, as if this plan had been applied.
     fn project(_pass: &mut ManagedPass<Self>, _plan: &Self::Plan) {}
 
@@ -148,7 +157,7 @@ impl<K: Managed> Lifecycle<K> {
         }
         let outcome = if metadata.deletion_timestamp.is_none() {
             hold(&pass, metadata, true).await?;
-            let next = within(PASS_DEADLINE, sync(&mut pass)).await;
+            let next = within(PASS_DEADLINE, K::sync(&mut pass)).await;
             next.and_then(|next| require_admissible(&pass, &object).map(|()| next))
         } else if !cluster::has_finalizer(metadata, K::KIND.finalizer()) {
             return Ok(Ok(Next::OnChange));
@@ -188,13 +197,6 @@ async fn stand_still<K: Managed>(pass: &mut ManagedPass<K>) -> Result<Next, Fail
     pass.checkpoint().await.map(|()| Next::OnChange)
 }
 
-/// Makes Cloudflare match the object.
-pub async fn sync<K: Managed>(pass: &mut ManagedPass<K>) -> Result<Next, Failure> {
-    // These futures are large, and an unoptimised build copies them through the stack of every caller.
-    let plan = Box::pin(K::plan(pass)).await?;
-    Box::pin(K::apply(pass, plan)).await
-}
-
 /// Fails on what admission would refuse, but did not keep the pass from its work: a misspelt deletion policy, say.
 fn require_admissible(pass: &Pass, object: &Object) -> Result<(), Failure> {
     let refusals = rules::refusals(object, &pass.context.cache.read());
@@ -231,7 +233,7 @@ async fn goes_with_a_crd(pass: &Pass, metadata: &ObjectMeta) -> Result<bool, Fai
 async fn clean_up<K: Managed>(pass: &mut ManagedPass<K>) -> Result<(), Failure> {
     if K::SERVES_UNTIL_REMOVED && annotations::orphans(pass.object.meta()).is_err() {
         // Its outcome is in its conditions.
-        let _ = sync(pass).await;
+        let _ = K::sync(pass).await;
     }
     match plan_removal(pass).await? {
         Some(plan) => Box::pin(K::remove(pass, plan)).await,

@@ -40,6 +40,11 @@ impl Pass {
         self.queue.schedule(&self.key, delay);
     }
 
+    /// Whether another pass has come due since this one began, or last asked. It is for this one to ask for it again.
+    pub fn take_wake_up(&self) -> bool {
+        self.queue.take_due(&self.key)
+    }
+
     /// Reads an object that the snapshot does not hold. Its next change brings another pass.
     pub async fn read<T: Typed>(&self, key: &Key) -> Result<Option<T>, Failure> {
         self.context.note_read(&T::kind(&()), key, self.id());
@@ -110,6 +115,14 @@ impl<K: Managed> ManagedPass<K> {
         let verb = Verb::SetStatus { uid, version: None, status: to_compact_json(&self.status) };
         self.context.cluster.call(&K::KIND.resource(), &self.key, verb).await?;
         self.saved = Some(self.status.clone());
+        Ok(())
+    }
+
+    /// A checkpoint after which the object has the saved status, as it would in a new pass.
+    pub async fn start_over(&mut self) -> Result<(), Failure> {
+        self.checkpoint().await?;
+        let object = self.object.with_status(self.status.clone());
+        K::from_object(&object).into_iter().for_each(|saved| self.object = saved.clone());
         Ok(())
     }
 

@@ -71,6 +71,14 @@ impl Queue {
         Ok(key)
     }
 
+    /// Whether a running object's next pass is due. If so it no longer is, and the caller has to see to it.
+    pub fn take_due(&self, key: &Key) -> bool {
+        let mut state = self.state.lock();
+        let Some(at) = state.due.get(key).copied().filter(|at| *at <= Instant::now()) else { return false };
+        state.due.remove(key);
+        state.by_time.remove(&(at, key.clone()))
+    }
+
     /// Waits for a pass to be due and starts it. Cancelling this loses nothing.
     pub async fn start(&self) -> Key {
         loop {

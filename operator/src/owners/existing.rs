@@ -129,7 +129,7 @@ impl Owners {
     pub(super) fn usual_pods(&self, layout: Layout, replicas: i32, proxy: Proxy) -> Pods {
         let settings = self.options.plane_pod_settings.clone().unwrap_or_default();
         let cloudflared = Cloudflared { image: self.options.connector_image.clone(), replicas, ..settings };
-        Pods { layout, cloudflared, ca_pool: None, proxy: Some(proxy), autoscaling: None }
+        Pods { layout, cloudflared, ca_pool: None, proxy: Some(proxy), autoscaling: None, awaits_proxy: false }
     }
 
     pub(super) fn class_credentials(&self, pass: &Pass, config: &GatewayClassConfig) -> SecretKey {

@@ -4,6 +4,7 @@
 
 mod class_config;
 mod existing;
+mod follower;
 mod gateway;
 mod pipeline;
 mod tunnel;

@@ -1,7 +1,7 @@
 //! From an owner's routes to its tunnel's document and pods. The proxy's table follows from the snapshot, in a pass of
 //! its own that never calls Cloudflare.
 //!
-//! The document goes first, and nothing about pods can fail it, since it may be withdrawing a route.
+//! The document goes first, and nothing about pods can fail it or hold it up, since it may be withdrawing a route.
 //!
 //! Every connector obeys the one document, so that may name the proxy only while every pod has it. Switching on, it
 //! waits for the pods. Switching off, they wait for it. `status.proxyInUse` is true while the document may name it.
@@ -13,9 +13,10 @@ use k8s_openapi::api::core::v1::Secret;
 use secrecy::SecretString;
 
 use super::Owners;
+use super::follower::Follower;
 use crate::base::Failure;
 use crate::cloudflare::TunnelApi;
-use crate::connectors::Connectors;
+use crate::connectors::{Connectors, Equipment};
 use crate::control::conditions::Verdict;
 use crate::control::{ManagedPass, Pass, Summary};
 use crate::document::{self, Routes};
@@ -31,7 +32,6 @@ pub struct Plan {
     pub tunnel: TunnelApi,
     pub connectors: Connectors,
     document: Result<document::Plan, Failure>,
-    names_proxy: bool,
 }
 
 pub enum PodStep {
@@ -59,30 +59,31 @@ impl Owners {
         connectors: Connectors,
         routes: Option<&CloudflareTunnel>,
     ) -> Plan {
-        let mut names_proxy = routes.is_none_or(|owner| owner.spec.is_proxied());
-        if names_proxy && routes.is_some_and(|owner| !owner.is_proxy_in_use()) {
-            names_proxy = connectors.have_proxy(pass).await == Ok(true);
-        }
-        let has_ca_pool = connectors.have_ca_pool(pass).await.ok();
-        let routes = routes.map(|tunnel| Routes { tunnel, is_proxied: names_proxy, has_ca_pool });
-        Plan { document: self.documents.plan(pass, &tunnel, routes).await, tunnel, connectors, names_proxy }
+        let routes = routes.map(|owner| routes_of(owner, connectors.equipment()));
+        Plan { document: self.documents.plan(pass, &tunnel, routes).await, tunnel, connectors }
     }
 
     pub(super) async fn apply(&self, pass: &Pass, plan: Plan, mut journal: Journal<'_>, step: PodStep) -> Outcome {
-        let Plan { tunnel, mut connectors, document, names_proxy } = plan;
+        let Plan { tunnel, mut connectors, document } = plan;
+        let equipment = connectors.equipment();
         let document = match (document, journal.as_deref_mut()) {
-            (Ok(plan), Some(owner)) => self.publish(owner, &tunnel, plan, names_proxy).await,
+            (Ok(plan), Some(owner)) => self.publish(owner, &tunnel, plan, equipment).await,
             (Ok(plan), None) => self.documents.apply(pass, &tunnel, &plan).await,
             (Err(failure), _) => Err(failure),
         };
-        let pods = match step {
-            PodStep::Skip(outcome) => outcome,
+        let token = async |given: Option<SecretString>| match given {
+            Some(token) => Ok(token),
+            None => Ok(tunnel.api.connector_token(&tunnel.account, &tunnel.id).await?),
+        };
+        let pods = match (step, journal.as_deref_mut()) {
+            (PodStep::Skip(outcome), _) => outcome,
             // An existing tunnel's own document could lead its connectors anywhere in the cluster.
-            PodStep::Apply(_) if journal.is_none() && document.is_err() => document.clone(),
-            PodStep::Apply(Some(token)) => connectors.apply(pass, &self.options, async { Ok(token) }).await,
-            PodStep::Apply(None) => {
-                let token = async { Ok(tunnel.api.connector_token(&tunnel.account, &tunnel.id).await?) };
-                connectors.apply(pass, &self.options, token).await
+            (PodStep::Apply(_), None) if document.is_err() => document.clone(),
+            (PodStep::Apply(given), None) => connectors.apply(pass, &self.options, token(given)).await,
+            (PodStep::Apply(given), Some(owner)) => {
+                let writing = Box::pin(connectors.apply(pass, &self.options, token(given)));
+                let follower = Follower { tunnel: &tunnel, equipment, is_behind: document.is_err() };
+                follower.during(owner, writing).await.flatten()
             }
         };
         let switch = match journal.filter(|_| document.is_ok()) {
@@ -96,13 +97,14 @@ impl Owners {
         Outcome { document, pods, switch, uptake, connectors }
     }
 
-    async fn publish(
+    pub(super) async fn publish(
         &self,
         pass: &mut ManagedPass<CloudflareTunnel>,
         tunnel: &TunnelApi,
         mut plan: document::Plan,
-        names_proxy: bool,
+        equipment: Equipment,
     ) -> Result<(), Failure> {
+        let names_proxy = routes_of(&pass.object, equipment).is_proxied;
         pass.context.metrics.ingress_rules(&pass.key, plan.desired.rules);
         plan.assign(&tunnel.id);
         let [before, after] = plan.receipts.clone();
@@ -127,6 +129,11 @@ impl Plan {
         let id = Some(self.tunnel.id.as_str()).filter(|id| !id.is_empty());
         self.document.map_or_else(Summary::from, |plan| plan.summary(name, id))
     }
+}
+
+pub(super) fn routes_of(tunnel: &CloudflareTunnel, equipment: Equipment) -> Routes<'_> {
+    let is_proxied = tunnel.spec.is_proxied() && (tunnel.is_proxy_in_use() || equipment.proxy);
+    Routes { tunnel, is_proxied, has_ca_pool: equipment.ca_pool }
 }
 
 async fn save(

@@ -33,6 +33,7 @@ const FAULTS: [Fault; 7] = [
     Fault::TooManyRequests { retry_after: Some(1) },
 ];
 const LONGEST_DELAY_MS: u64 = 20;
+const POD_KINDS: [&str; 3] = ["Deployment", "Pod", "PodDisruptionBudget"];
 
 /// The chance of each mishap, from 0 to 1.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,6 +48,8 @@ pub struct Chaos {
     pub kubernetes_fault: f64,
     /// For each change: the operator's watch holds it back for up to a second, and all that follow it.
     pub watch_lag: f64,
+    /// For each call about a tunnel's Deployment, pods or disruption budget: it takes up to four seconds.
+    pub slow_pods: f64,
 }
 
 /// What the API server does with calls about one kind.
@@ -54,6 +57,8 @@ pub struct Chaos {
 pub enum Outage {
     Refuses(&'static str),
     NeverAnswers(&'static str),
+    /// As when an admission webhook is slow.
+    DelaysWrites(&'static str, Duration),
 }
 
 pub(super) type Hook = Box<dyn FnMut(&Method, &str) + Send>;
@@ -207,12 +212,18 @@ impl Store for Link {
         async move {
             self.travel().await;
             fail()?;
+            if POD_KINDS.contains(&&*resource.kind) && self.network.happens(|chaos| chaos.slow_pods) {
+                tokio::time::sleep(self.network.delay(4000)).await;
+            }
             let outage = self.network.weather.lock().outage;
             match outage {
                 Some(Outage::Refuses(kind)) if kind == resource.kind => {
                     return Err(StoreError::Forbidden("forbidden".into()));
                 }
                 Some(Outage::NeverAnswers(kind)) if kind == resource.kind => std::future::pending().await,
+                Some(Outage::DelaysWrites(kind, delay)) if kind == resource.kind && verb.is_write() => {
+                    tokio::time::sleep(delay).await;
+                }
                 _ => {}
             }
             if verb.is_write() && resource.kind != "Event" {

@@ -11,8 +11,14 @@ use serde_json::{Value, json};
 use crate::{apply, delete};
 
 const SECOND: Duration = Duration::from_secs(1);
-const CHAOS: Chaos =
-    Chaos { crash: 0.005, cloudflare_fault: 0.05, late_write: 0.0, kubernetes_fault: 0.02, watch_lag: 0.1 };
+const CHAOS: Chaos = Chaos {
+    crash: 0.005,
+    cloudflare_fault: 0.05,
+    late_write: 0.0,
+    kubernetes_fault: 0.02,
+    watch_lag: 0.1,
+    slow_pods: 0.0,
+};
 
 /// The standard objects, with an application that inherits the tunnel's token and a tenant's generated one.
 async fn install(simulation: &mut Simulation) -> Vec<(String, String)> {

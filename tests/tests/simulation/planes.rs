@@ -14,8 +14,14 @@ use serde_json::{Value, json};
 
 const TENANTS: [&str; 2] = ["red", "blue"];
 const SHARED_PLANE: &str = "flaregate-system/flaregate-proxy-main";
-const STORM: Chaos =
-    Chaos { crash: 0.002, cloudflare_fault: 0.1, late_write: 0.0, kubernetes_fault: 0.02, watch_lag: 0.1 };
+const STORM: Chaos = Chaos {
+    crash: 0.002,
+    cloudflare_fault: 0.1,
+    late_write: 0.0,
+    kubernetes_fault: 0.02,
+    watch_lag: 0.1,
+    slow_pods: 0.0,
+};
 
 fn secret_value(cluster: &Cluster, name: &str, key: &str) -> Option<Vec<u8>> {
     let secret: Secret = serde_json::from_value(cluster.find("Secret", name)?).unwrap();

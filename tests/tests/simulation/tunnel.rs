@@ -44,8 +44,14 @@ fn pod(name: &str, spec: &Value) -> Manifest {
 #[test]
 fn whatever_goes_wrong_there_is_one_tunnel_with_the_right_document_and_then_none() {
     for_each_seed(0..150, async |mut simulation| {
-        let chaos =
-            Chaos { crash: 0.03, cloudflare_fault: 0.15, kubernetes_fault: 0.03, watch_lag: 0.1, ..Chaos::default() };
+        let chaos = Chaos {
+            crash: 0.03,
+            cloudflare_fault: 0.15,
+            late_write: 0.0,
+            kubernetes_fault: 0.03,
+            watch_lag: 0.1,
+            slow_pods: 0.1,
+        };
         simulation.set_chaos(chaos);
         publish(&mut simulation, Vec::new()).await;
         let mut exists = [false; 3];

@@ -273,6 +273,14 @@ pub async fn claimed_id(pass: &TunnelPass, account: &str) -> Result<Option<Strin
     Ok((claim(pass, account, id).claimant(&pass.context.cluster).await? == Claimant::Us).then(|| id.to_owned()))
 }
 
+/// [`claimed_id`], without a look at the claim while the passes before this one have been keeping the document.
+pub async fn trusted_id(pass: &TunnelPass, account: &str) -> Result<Option<String>, Failure> {
+    match recorded_id(pass, account).filter(|id| pass.memory.documents.knows(pass, id)) {
+        Some(id) => Ok(Some(id.to_owned())),
+        None => claimed_id(pass, account).await,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

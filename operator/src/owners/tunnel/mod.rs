@@ -21,6 +21,7 @@ use private_networks::Occasion;
 use tokio::time::Instant;
 
 use super::Owners;
+use super::follower::Follower;
 use super::pipeline::{self, Outcome, PodStep};
 use crate::base::{Failure, sha256_hex};
 use crate::connectors::{Connectors, Pods, Proxy};
@@ -79,49 +80,23 @@ impl Managed for CloudflareTunnel {
         let session = connect(pass, &pass.object).await;
         let session = pass.record(CREDENTIALS_VALID, session)?;
         let connectors = Connectors::observe(pass, pods(pass)).await;
-        let recorded = pass.status.tunnel_id.clone().unwrap_or_default();
-        let rotates = rotation::is_due(pass);
-        let holder = Holder::of(pass, &pass.object)?;
-        let is_arriving = holder.predecessor().is_some();
-        (pass.status.owner_id, pass.status.names_owner) = (Some(holder.id), holder.is_named.then_some(true));
-        pass.status.adopted_from.take_if(|done| Some(&*done) != holder.request.as_ref());
-        let last = last_check(pass, &recorded, &dependency_hash(pass, &session, &connectors));
-        let (check, id) = match last.filter(|_| !suspects_token(pass, &connectors)) {
-            Some(deployed) => (Check::Cheap(deployed), Some(recorded)),
-            None => {
-                pass.memory.documents.distrust(pass, &recorded);
-                pass.status.lifecycle_dependency_hash = None;
-                let identity = identity::plan(pass, &session).await;
-                let id = match identity.as_ref().ok().and_then(identity::Plan::id) {
-                    Some(id) => Some(id.to_owned()),
-                    // No other trouble may hold the document back: it may be withdrawing something.
-                    None => identity::claimed_id(pass, &session.account_id).await?,
-                };
-                (Check::Full(identity), id)
+        plan(pass, session, connectors).await
+    }
+
+    async fn sync(pass: &mut TunnelPass) -> Result<Next, Failure> {
+        let session = connect(pass, &pass.object).await;
+        let session = pass.record(CREDENTIALS_VALID, session)?;
+        let (plain, pods) = (Pass::clone(pass), pods(pass));
+        let equipment = pods.unobserved();
+        let observing = Box::pin(Connectors::observe(&plain, pods));
+        let connectors = match identity::trusted_id(pass, &session.account_id).await? {
+            Some(id) => {
+                Follower { tunnel: &session.tunnel(&id), equipment, is_behind: true }.during(pass, observing).await?
             }
+            None => observing.await,
         };
-        let occasion = match &check {
-            Check::Cheap(_) => Occasion::Cheap,
-            Check::Full(Ok(identity::Plan::Adopt(..))) => Occasion::Adoption,
-            Check::Full(_) if is_arriving => Occasion::Adoption,
-            Check::Full(_) => Occasion::Full,
-        };
-        let private = match &id {
-            Some(id) => Box::pin(private_networks::plan(pass, &session.tunnel(id), occasion)).await,
-            None => private_networks::Plan::Unused,
-        };
-        let pipeline = match id {
-            Some(id) => Some(pass.memory.plan(pass, session.tunnel(&id), connectors, Some(&pass.object)).await),
-            None => None,
-        };
-        let (check, pipeline, private) = match pipeline.as_ref().and_then(|plan| obstacle(&check, plan)) {
-            Some(failure) => {
-                pass.memory.documents.distrust(pass, &pass.status.tunnel_id.clone().unwrap_or_default());
-                (Check::Full(pass.record(CONFIGURATION_SYNCED, Err(failure))), None, private_networks::Plan::Unused)
-            }
-            None => (check, pipeline, private),
-        };
-        Ok(Plan { name: pass.object.spec.tunnel.locator().1.to_owned(), session, check, pipeline, private, rotates })
+        let plan = Box::pin(plan(pass, session, connectors)).await?;
+        Box::pin(Self::apply(pass, plan)).await
     }
 
     async fn apply(pass: &mut TunnelPass, plan: Plan) -> Result<Next, Failure> {
@@ -207,6 +182,52 @@ impl Managed for CloudflareTunnel {
     }
 }
 
+async fn plan(pass: &mut TunnelPass, session: Session, connectors: Connectors) -> Result<Plan, Failure> {
+    let recorded = pass.status.tunnel_id.clone().unwrap_or_default();
+    let rotates = rotation::is_due(pass);
+    let holder = Holder::of(pass, &pass.object)?;
+    let is_arriving = holder.predecessor().is_some();
+    (pass.status.owner_id, pass.status.names_owner) = (Some(holder.id), holder.is_named.then_some(true));
+    pass.status.adopted_from.take_if(|done| Some(&*done) != holder.request.as_ref());
+    let last = last_check(pass, &recorded, &dependency_hash(pass, &session, &connectors));
+    let (check, id) = match last.filter(|_| !suspects_token(pass, &connectors)) {
+        Some(deployed) => (Check::Cheap(deployed), Some(recorded)),
+        None => {
+            pass.memory.documents.distrust(pass, &recorded);
+            pass.status.lifecycle_dependency_hash = None;
+            let identity = identity::plan(pass, &session).await;
+            let id = match identity.as_ref().ok().and_then(identity::Plan::id) {
+                Some(id) => Some(id.to_owned()),
+                // No other trouble may hold the document back: it may be withdrawing something.
+                None => identity::claimed_id(pass, &session.account_id).await?,
+            };
+            (Check::Full(identity), id)
+        }
+    };
+    let occasion = match &check {
+        Check::Cheap(_) => Occasion::Cheap,
+        Check::Full(Ok(identity::Plan::Adopt(..))) => Occasion::Adoption,
+        Check::Full(_) if is_arriving => Occasion::Adoption,
+        Check::Full(_) => Occasion::Full,
+    };
+    let private = match &id {
+        Some(id) => Box::pin(private_networks::plan(pass, &session.tunnel(id), occasion)).await,
+        None => private_networks::Plan::Unused,
+    };
+    let pipeline = match id {
+        Some(id) => Some(pass.memory.plan(pass, session.tunnel(&id), connectors, Some(&pass.object)).await),
+        None => None,
+    };
+    let (check, pipeline, private) = match pipeline.as_ref().and_then(|plan| obstacle(&check, plan)) {
+        Some(failure) => {
+            pass.memory.documents.distrust(pass, &pass.status.tunnel_id.clone().unwrap_or_default());
+            (Check::Full(pass.record(CONFIGURATION_SYNCED, Err(failure))), None, private_networks::Plan::Unused)
+        }
+        None => (check, pipeline, private),
+    };
+    Ok(Plan { name: pass.object.spec.tunnel.locator().1.to_owned(), session, check, pipeline, private, rotates })
+}
+
 impl From<Plan> for Summary {
     fn from(Plan { name, check, pipeline, private, rotates, .. }: Plan) -> Self {
         let rotated = pipeline.as_ref().filter(|_| rotates);
@@ -247,6 +268,7 @@ fn pods(pass: &TunnelPass) -> Pods {
         ca_pool: spec.ca_pool().map(|ca| SecretKey::new(pass.key.resolve(None, &ca.name), ca.key(), "caPoolSecretRef")),
         proxy: (spec.is_proxied() || pass.object.is_proxy_in_use()).then_some(proxy),
         autoscaling: None,
+        awaits_proxy: spec.is_proxied() && !pass.object.is_proxy_in_use(),
     }
 }
 

@@ -12,7 +12,7 @@ use super::{TunnelPass, identity, private_networks};
 use crate::base::Failure;
 use crate::cloudflare::PrivateRoute;
 use crate::connectors::{existing_layout, running_pods, stop};
-use crate::control::{Action, Change, Session, Summary, sync};
+use crate::control::{Action, Change, Managed, Session, Summary};
 use crate::document::holder::Holder;
 use crate::plane::Layout;
 
@@ -74,7 +74,7 @@ pub async fn apply(
     let (api, account) = (&session.api, &session.account_id);
     if let Some(obstacle) = obstacle {
         // The connectors run on, so what is withdrawn from their routes must take effect. The outcome is in the conditions.
-        let _ = sync(pass).await;
+        let _ = Managed::sync(pass).await;
         return Err(obstacle);
     }
     if let Some((id, name)) = &doomed {

@@ -16,8 +16,14 @@ const SITES: [&str; 2] = ["one", "two"];
 const POLICY_NAMES: [&str; 2] = ["staff", "robots"];
 /// Only Access-required routes lead here.
 const VAULT: &str = "http://vault.default.svc.cluster.local:80";
-pub const STORM: Chaos =
-    Chaos { crash: 0.003, cloudflare_fault: 0.08, late_write: 0.0, kubernetes_fault: 0.02, watch_lag: 0.15 };
+pub const STORM: Chaos = Chaos {
+    crash: 0.003,
+    cloudflare_fault: 0.08,
+    late_write: 0.0,
+    kubernetes_fault: 0.02,
+    watch_lag: 0.15,
+    slow_pods: 0.0,
+};
 
 /// Sees the world after each call of the operator.
 struct Witness {
@@ -231,4 +237,14 @@ fn nor_is_one_forwarded_during_a_change_where_changes_withdraw_it() {
 #[test]
 fn with_writes_that_land_late_every_rule_still_checks_the_jwt_and_all_converges() {
     for_each_seed(1000..1010, async |simulation| weather(simulation, Chaos { late_write: 0.05, ..STORM }).await);
+}
+
+#[test]
+fn nor_while_the_document_is_written_beside_slow_calls_about_pods() {
+    for_each_seed(2000..2016, async |mut simulation| {
+        if simulation.rng.random() {
+            withdrawing(&mut simulation);
+        }
+        weather(simulation, Chaos { slow_pods: 0.7, ..STORM }).await;
+    });
 }

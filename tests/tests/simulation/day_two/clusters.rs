@@ -145,8 +145,14 @@ fn faults_and_crashes_in_both_clusters_end_with_one_owner_and_no_more_writes() {
         copy_secret(&new, &old);
         never_a_gap(&old, &new);
         succeed(&new, &old);
-        let chaos =
-            Chaos { crash: 0.01, cloudflare_fault: 0.1, kubernetes_fault: 0.03, watch_lag: 0.1, ..Chaos::default() };
+        let chaos = Chaos {
+            crash: 0.01,
+            cloudflare_fault: 0.1,
+            late_write: 0.0,
+            kubernetes_fault: 0.03,
+            watch_lag: 0.1,
+            slow_pods: 0.1,
+        };
         [&old, &new].iter().for_each(|simulation| simulation.set_chaos(chaos));
         old.crash();
         tokio::join!(old.run_for(60 * SECOND), new.run_for(60 * SECOND));

@@ -178,8 +178,14 @@ fn faults_late_writes_and_a_lagging_cache_leave_no_gap() {
         let way = *rand::seq::IndexedRandom::choose(&WAYS[..], &mut simulation.rng).unwrap();
         way.prepare(&mut simulation).await;
         simulation.account.connect(&id(&simulation, "t2"));
-        let chaos =
-            Chaos { crash: 0.01, cloudflare_fault: 0.15, late_write: 0.1, kubernetes_fault: 0.05, watch_lag: 0.2 };
+        let chaos = Chaos {
+            crash: 0.01,
+            cloudflare_fault: 0.15,
+            late_write: 0.1,
+            kubernetes_fault: 0.05,
+            watch_lag: 0.2,
+            slow_pods: 0.0,
+        };
         simulation.set_chaos(chaos);
         way.begin(&simulation);
         simulation.run_for(40 * SECOND).await;

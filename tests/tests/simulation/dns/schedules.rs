@@ -25,8 +25,14 @@ const TARGETS: [(&str, &str); 5] = [
 ];
 const RESTRAINTS: [&str; 3] =
     ["policy: upsert-only", "policy: create-only", "cleanupPolicy: {deleteOnRouteRemoval: false}"];
-const CHAOS: Chaos =
-    Chaos { crash: 0.03, cloudflare_fault: 0.15, late_write: 0.0, kubernetes_fault: 0.05, watch_lag: 0.1 };
+const CHAOS: Chaos = Chaos {
+    crash: 0.03,
+    cloudflare_fault: 0.15,
+    late_write: 0.0,
+    kubernetes_fault: 0.05,
+    watch_lag: 0.1,
+    slow_pods: 0.0,
+};
 
 /// What one object asks for.
 #[derive(Clone, Debug)]
