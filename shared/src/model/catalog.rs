@@ -166,6 +166,8 @@ rules! {
         RoutesDisagree = "routes-disagree", Warn, "Two routes ask for different proxying or TTLs for one hostname, so its record is left as it is.";
         RouteOutsideZones = "route-outside-zones", Warn, "A route's hostname is outside the zones of every CloudflareDNS that discovers the route.";
         TargetBroken = "target-broken", Warn, "An edit to a route leaves an application's target unresolved, as when the targeted rule is renamed or becomes a regular expression.";
+        LoginBorrowed = "login-borrowed", Warn, "A route asks for no login, and another route's `cfgate.io/access-policies` protects its hostname. It becomes public when that route is deleted.";
+        LoginRemoved = "login-removed", Warn, "An edit takes `cfgate.io/access-policies` off the only route that protects a hostname.";
         AccessRequiredUnmet = "access-required-unmet", Warn, "The required application, as it is written, cannot vouch for the route, which will answer 503.";
     }
 }

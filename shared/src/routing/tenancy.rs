@@ -106,7 +106,7 @@ pub(crate) fn admitted_routes<'a>(hostname: &Hostname, snapshot: &'a Snapshot) -
     routes.map(|route| &**route).filter(move |route| is_admitted(route, hostname, snapshot))
 }
 
-fn is_admitted(route: &Route, hostname: &Hostname, snapshot: &Snapshot) -> bool {
+pub(crate) fn is_admitted(route: &Route, hostname: &Hostname, snapshot: &Snapshot) -> bool {
     Binding::by_listeners(route, snapshot).served_hostnames().contains(hostname)
 }
 

@@ -11,6 +11,7 @@ mod deletion;
 mod dns;
 mod gateway;
 mod ingress;
+mod login;
 mod overload;
 mod plane;
 mod pod;
@@ -76,7 +77,8 @@ pub fn review_after(object: &Object, previous: Option<Previous<'_>>, snapshot: &
         (Object::Dns(new), Object::Dns(old)) => findings.extend(dns::check_update(new, old)),
         (Object::Tunnel(new), Object::Tunnel(old)) => findings.extend(tunnel::check_update(new, old)),
         (Object::Route(new), Object::Route(old)) if snapshot.is_ours(object) => {
-            findings.extend(application::broken_by(new, old, snapshot))
+            findings.extend(application::broken_by(new, old, snapshot));
+            findings.extend(login::removed(new, old, snapshot));
         }
         _ => {}
     }

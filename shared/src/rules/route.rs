@@ -79,6 +79,7 @@ pub(super) fn check(route: &Route, snapshot: &Snapshot, findings: &mut Vec<Findi
         findings.extend(super::overload::by_route(route, plane, &entries, snapshot));
         findings.extend(shadow::warnings(&entries, plane, snapshot).take(MOST_SHADOW_WARNINGS));
     }
+    findings.extend(super::login::borrowed(&binding, snapshot));
     findings.extend(super::application::too_deep_for_access(&binding, snapshot));
     super::records::check(&binding, snapshot, findings);
 }

@@ -73,3 +73,7 @@ cases:
     expect: warned
     patch:
       spec: {ingressClassName: stranded}
+  - name: the successor of a protected route, without its login
+    expect: warned
+    patch:
+      metadata: {annotations: {cfgate.io/hostname: wiki.example.com}}

@@ -432,3 +432,27 @@ cases:
     patch:
       metadata:
         annotations: {cfgate.io/origin-tls-timeout: 1500ms, cfgate.io/origin-keep-alive-connections: "0"}
+  - name: a path that relies on another route's login
+    expect: warned
+    patch:
+      spec:
+        hostnames: [wiki.example.com]
+        rules: [{matches: [{path: {value: /api}}], backendRefs: [{name: web, port: 80}]}]
+  - name: a path that shares another route's login
+    expect: admitted
+    patch:
+      metadata: {annotations: {cfgate.io/access-policies: staff}}
+      spec:
+        hostnames: [wiki.example.com]
+        rules: [{matches: [{path: {value: /api}}], backendRefs: [{name: web, port: 80}]}]
+  - name: an edit that drops the login
+    update: wiki
+    expect: warned
+    patch:
+      metadata: {annotations: {cfgate.io/access-policies: null}}
+  - name: an edit that drops the login and its hostname
+    update: wiki
+    expect: admitted
+    patch:
+      metadata: {annotations: {cfgate.io/access-policies: null}}
+      spec: {hostnames: [x.example.com]}

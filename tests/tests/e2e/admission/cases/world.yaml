@@ -271,3 +271,11 @@ spec:
   parentRefs: [{name: proxied}, {name: shared}]
   hostnames: [canary.example.biz]
   rules: [{matches: [{headers: [{name: canary, value: "1"}]}], backendRefs: [{name: web, port: 80}]}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: wiki, namespace: default, annotations: {cfgate.io/access-policies: staff}}
+spec:
+  parentRefs: [{name: gw}]
+  hostnames: [wiki.example.com]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
