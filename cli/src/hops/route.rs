@@ -7,7 +7,7 @@ use flaregate_operator::inspect::{Outcome, State};
 use flaregate_operator::plane::LEFT_OUT;
 use flaregate_shared::model::gateway::{Gateway, TUNNEL_DOMAIN_SUFFIX};
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{Attachment, Binding, Guard, Reason, RouteId, Table};
+use flaregate_shared::routing::{Attachment, Binding, Guard, Ranking, Reason, RouteId};
 use flaregate_shared::{Finding, Hostname, Kind, Rule, Snapshot, rules};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::Value;
@@ -183,9 +183,10 @@ fn left_out(survey: &Survey<'_>, route: &Route, conditions: &[Condition]) -> Opt
 /// The routes that the tunnels' limits have no room for, if every login is in place.
 fn shed(snapshot: &Snapshot) -> BTreeMap<RouteId, String> {
     let of_tunnels = snapshot.tunnels().flat_map(|(key, tunnel)| {
-        let mut table = Table::of_tunnel(key, tunnel.spec.is_proxied(), snapshot, |_| Guard::Protected(Box::default()));
-        table.document_within(&tunnel.spec, snapshot.settings());
-        Vec::from_iter(table.left_out.iter().map(|(route, why)| (route.clone(), why.to_string())))
+        let mut ranking =
+            Ranking::of_tunnel(key, tunnel.spec.is_proxied(), snapshot, |_| Guard::Protected(Box::default()));
+        ranking.document_within(&tunnel.spec, snapshot.settings());
+        Vec::from_iter(ranking.left_out.iter().map(|(route, why)| (route.clone(), why.to_string())))
     });
     of_tunnels.collect()
 }

@@ -77,7 +77,7 @@ impl Bucket {
 
 /// What the last answer under one policy said, less our calls since.
 #[derive(Debug)]
-struct Report {
+struct Allowance {
     bucket: Bucket,
     /// When the whole quota is back, whichever way it comes back.
     reset: Instant,
@@ -94,7 +94,7 @@ struct Pause {
 #[derive(Debug, Default)]
 pub(super) struct Budget {
     /// By the policy's name.
-    reports: HashMap<String, Report>,
+    reports: HashMap<String, Allowance>,
     /// The calls whose answers told nothing of the limit.
     unreported: Option<Bucket>,
     blocked_until: Option<Instant>,
@@ -113,7 +113,7 @@ impl Budget {
         let unreported = self
             .unreported
             .get_or_insert_with(|| Bucket::new(DEFAULT_QUOTA / 2, DEFAULT_WINDOW / (DEFAULT_QUOTA * 2 / 5), now));
-        let reported = self.reports.values().map(|Report { bucket, reset, is_spent }| {
+        let reported = self.reports.values().map(|Allowance { bucket, reset, is_spent }| {
             let refill = bucket.wait(now, bucket.size / if is_routine { 5 } else { 10 });
             if *is_spent { *reset - now } else { refill.min(*reset - now) }
         });
@@ -162,7 +162,7 @@ impl Budget {
             bucket.take(now, quota.saturating_sub(left));
             let is_bucket = (bucket.full_at - now).abs_diff(reset - now) <= BUCKET_TOLERANCE;
             let is_spent = !is_bucket && left <= quota / 50;
-            self.reports.insert(policy.to_owned(), Report { bucket, reset, is_spent });
+            self.reports.insert(policy.to_owned(), Allowance { bucket, reset, is_spent });
         }
         if let Some(unreported) = &mut self.unreported
             && items(headers, "ratelimit", "r", "t").next().is_some()

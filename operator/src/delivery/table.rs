@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use flaregate_shared::access::{required_application, requirement_on};
 use flaregate_shared::api::AccessDependency;
 use flaregate_shared::proxy::{self, ClientCertificate, Roots};
-use flaregate_shared::routing::{Entry, Guard, LeftOut, PlaneId, ProxyBackend, Table};
+use flaregate_shared::routing::{Entry, Guard, LeftOut, PlaneId, ProxyBackend, Ranking};
 use flaregate_shared::{Key, Kind, Snapshot};
 
 use crate::base::cftunnel::Tally;
@@ -52,23 +52,23 @@ pub fn compile(inputs: &Inputs<'_>, snapshot: &Snapshot) -> Compiled {
     };
     let guard =
         |entry: &Entry<'_>| if is_vouched_for(entry) { Guard::Protected(Box::default()) } else { Guard::Denied };
-    let mut ranked = Table::proxied(planes, snapshot, guard);
-    let is_bulky = ranked.bulk() > BULKY_BYTES;
-    let mut table = ranked.compile_within(tunnel, certificates, snapshot);
+    let mut ranking = Ranking::proxied(planes, snapshot, guard);
+    let is_bulky = ranking.bulk() > BULKY_BYTES;
+    let mut table = ranking.compile_within(tunnel, certificates, snapshot);
 
-    let protected = ranked.access_hosts().into_iter().filter(|(_, guard)| **guard != Guard::Denied);
+    let protected = ranking.access_hosts().into_iter().filter(|(_, guard)| **guard != Guard::Denied);
     table.access_hosts = protected.map(|(hostname, _)| hostname.to_string()).collect();
     // A pod without the file would fail even the origins that the system's roots vouch for.
     let settings = table.upstreams.iter_mut().filter_map(|upstream| upstream.tls.as_mut());
     settings.filter(|tls| !has_ca_pool && tls.roots == Roots::OriginPool).for_each(|tls| tls.roots = Roots::System);
-    let tally = if tunnel.is_none() { tally(&ranked, plane, snapshot) } else { Tally::default() };
-    Compiled { table, left_out: ranked.left_out, is_bulky, tally }
+    let tally = if tunnel.is_none() { tally(&ranking, plane, snapshot) } else { Tally::default() };
+    Compiled { table, left_out: ranking.left_out, is_bulky, tally }
 }
 
 /// Counts the plane's own routes, and not those that it serves for others on its tunnel.
-fn tally(table: &Table<'_>, plane: &PlaneId, snapshot: &Snapshot) -> Tally {
+fn tally(ranking: &Ranking<'_>, plane: &PlaneId, snapshot: &Snapshot) -> Tally {
     let gateways: BTreeSet<&Key> = plane.gateways(snapshot).into_iter().map(|gateway| &gateway.key).collect();
-    let own = table.entries.iter().map(|(entry, _)| entry).filter(|entry| gateways.contains(&entry.gateway.key));
+    let own = ranking.entries.iter().map(|(entry, _)| entry).filter(|entry| gateways.contains(&entry.gateway.key));
     let routes: BTreeMap<_, _> = own.map(|entry| ((entry.route.kind, &entry.route.key), entry.route)).collect();
     Kind::ROUTES.map(|kind| {
         let of_kind = || routes.values().filter(|route| route.kind == kind);

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use tokio::time::Instant;
 
-use super::observe::Destination;
+use super::observe::ZoneRead;
 use super::plan::{Edit, Item, Plan};
 use super::search::Search;
 use super::{DnsPass, status};
@@ -26,13 +26,13 @@ struct Tally {
 pub async fn apply(
     pass: &mut DnsPass,
     api: &Api,
-    destinations: &BTreeMap<String, Destination>,
+    zone_reads: &BTreeMap<String, ZoneRead>,
     plan: &mut Plan,
 ) -> Result<(), Failure> {
     let mut tally = Tally::default();
     let outcome = async {
         let withdrawals = api.with_priority(Priority::Withdrawal);
-        let removed = write_phase(pass, &withdrawals, destinations, plan, true, &mut tally.removed).await;
+        let removed = write_phase(pass, &withdrawals, zone_reads, plan, true, &mut tally.removed).await;
         plan.items.iter_mut().filter(|item| item.is_obsolete).for_each(|item| item.change = None);
         plan.hold_back();
         removed?;
@@ -40,7 +40,7 @@ pub async fn apply(
             status::note_inventory(pass, plan);
             pass.checkpoint().await?;
             report_adoptions(pass, plan).await;
-            write_phase(pass, api, destinations, plan, false, &mut tally.published).await?;
+            write_phase(pass, api, zone_reads, plan, false, &mut tally.published).await?;
         }
         Ok(())
     }
@@ -79,12 +79,12 @@ async fn report_adoptions(pass: &DnsPass, plan: &Plan) {
 async fn write_phase(
     pass: &DnsPass,
     api: &Api,
-    destinations: &BTreeMap<String, Destination>,
+    zone_reads: &BTreeMap<String, ZoneRead>,
     plan: &mut Plan,
     is_removal: bool,
     done: &mut usize,
 ) -> Result<(), Failure> {
-    for (zone_id, destination) in destinations {
+    for (zone_id, read) in zone_reads {
         let is_due =
             |item: &&mut Item| item.change.is_some() && item.is_obsolete == is_removal && item.zone_id == *zone_id;
         let mut due: Vec<&mut Item> = plan.items.iter_mut().filter(is_due).collect();
@@ -93,7 +93,7 @@ async fn write_phase(
         }
         let mut writes = pass.memory.turn_to_write(zone_id).await;
         // Our read does not show what another object has published since. Cloudflare would let both have an A record.
-        due.retain(|item| writes.published.get(&item.hostname).is_none_or(|ended| *ended < destination.read_at));
+        due.retain(|item| writes.published.get(&item.hostname).is_none_or(|ended| *ended < read.read_at));
         let published: Vec<String> = due.iter().filter(|_| !is_removal).map(|item| item.hostname.clone()).collect();
 
         let (mut retried, new): (VecDeque<_>, VecDeque<_>) = due.into_iter().partition(|item| item.error().is_some());
@@ -101,7 +101,7 @@ async fn write_phase(
         let start = BuildHasherDefault::<DefaultHasher>::default().hash_one(writes.passes) as usize;
         retried.rotate_left(start.checked_rem(retried.len()).unwrap_or_default());
 
-        let mut writer = Writer { api, zone_id, batch_limit: destination.batch_limit.unwrap_or(SMALL_BATCH), done };
+        let mut writer = Writer { api, zone_id, batch_limit: read.batch_limit.unwrap_or(SMALL_BATCH), done };
         let mut outcome = writer.write(new, Search::hopeful()).await;
         if outcome.is_ok() {
             outcome = writer.write(retried, Search::wary()).await;

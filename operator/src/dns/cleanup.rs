@@ -13,7 +13,7 @@ use crate::control::Session;
 pub(super) async fn run(pass: &mut DnsPass, mut planned: Planned) -> Result<(), Failure> {
     let mut fallback = Some(desired::fallback_credentials(&pass.object, &pass.context.cache.read()));
     loop {
-        let Planned { desired, session, survey: Survey { observed, destinations, .. }, mut plan, turn } = planned;
+        let Planned { desired, session, survey: Survey { observed, zone_reads, .. }, mut plan, turn } = planned;
         let unreadable = observed.listings.values().find_map(|listing| listing.as_ref().err());
         // A token may be valid and still have lost its zone.
         let spare = match fallback.take_if(|_| unreadable.is_some() || observed.zone_failure().is_some()) {
@@ -26,14 +26,14 @@ pub(super) async fn run(pass: &mut DnsPass, mut planned: Planned) -> Result<(), 
             // What can be deleted now is, since the spare may in turn lack a zone that this token has. What the status
             // never heard of waits until every zone is read.
             plan.items.retain(|item| item.is_recorded);
-            apply::apply(pass, &session.api, &destinations, &mut plan).await?;
+            apply::apply(pass, &session.api, &zone_reads, &mut plan).await?;
             blocker.map_or(Ok(()), Err)?;
         } else {
             report_ceded(pass, &plan).await;
             if plan.items.is_empty() {
                 return Ok(());
             }
-            apply::apply(pass, &session.api, &destinations, &mut plan).await?;
+            apply::apply(pass, &session.api, &zone_reads, &mut plan).await?;
             status::completion(&plan)?;
         }
         drop((plan, turn));

@@ -88,12 +88,12 @@ impl Managed for CloudflareDns {
         pass: &mut DnsPass,
         Planned { desired, session, survey, mut plan, turn: _turn }: Planned,
     ) -> Result<Next, Failure> {
-        let Survey { observed, destinations, .. } = survey;
+        let Survey { observed, zone_reads, .. } = survey;
         let resolved = pass.record(ZONES_RESOLVED, observed.zone_failure().map(Failure::new).map_or(Ok(()), Err));
         arrival::keep_looking(pass, !observed.unserved.is_empty());
         drop(observed);
 
-        let applied = apply::apply(pass, &session.api, &destinations, &mut plan).await;
+        let applied = apply::apply(pass, &session.api, &zone_reads, &mut plan).await;
         let synced = pass.record(RECORDS_SYNCED, applied.and_then(|()| status::completion(&plan)));
         pass.set(status::ownership(&plan, desired.permits.txt_records, resolved.is_ok()));
         if synced.is_ok() && pass.status.last_sync_time.is_none() {

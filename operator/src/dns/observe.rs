@@ -26,13 +26,13 @@ const TRUST_ZONES_FOR: Duration = Duration::from_secs(30 * 60);
 pub struct Survey {
     pub observed: Observed,
     /// By zone id.
-    pub destinations: BTreeMap<String, Destination>,
+    pub zone_reads: BTreeMap<String, ZoneRead>,
     /// Some read began before the pass did.
     pub is_stale: bool,
 }
 
 #[derive(Clone, Copy)]
-pub struct Destination {
+pub struct ZoneRead {
     /// None while the zone's plan is not known.
     pub batch_limit: Option<usize>,
     pub read_at: Instant,
@@ -71,10 +71,10 @@ impl Observer<'_> {
 
     /// Asks for the plan of a zone that is known by its id alone, if larger batches would save calls.
     pub async fn learn_batch_limits(&self, survey: &mut Survey, plan: &Plan) -> Result<(), Failure> {
-        for (id, destination) in survey.destinations.iter_mut().filter(|(_, known)| known.batch_limit.is_none()) {
+        for (id, read) in survey.zone_reads.iter_mut().filter(|(_, known)| known.batch_limit.is_none()) {
             let edits: usize = plan.changes().filter(|item| item.zone_id == *id).map(|item| item.edits().len()).sum();
             if edits > SMALL_BATCH {
-                destination.batch_limit = self.describe(id).await?.map(|zone| zone.batch_limit());
+                read.batch_limit = self.describe(id).await?.map(|zone| zone.batch_limit());
             }
         }
         Ok(())
@@ -141,7 +141,7 @@ impl Observer<'_> {
         let listing = match self.memory.read(&self.api, id, self.asked, freshness).await {
             Ok((Read { listing, began, .. }, is_fresh)) => {
                 survey.is_stale |= !is_fresh;
-                survey.destinations.insert(id.to_owned(), Destination { batch_limit, read_at: began });
+                survey.zone_reads.insert(id.to_owned(), ZoneRead { batch_limit, read_at: began });
                 Ok(listing)
             }
             Err(error) => Err(refusal(error, "reading the zone's records", "DNS Edit")?),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use flaregate_shared::api::{AccessDependency, CloudflareTunnel};
 use flaregate_shared::model::origin::{H2cClash, JwtCheck};
-use flaregate_shared::routing::{Document, Fallback, IngressRule, LeftOut, Table};
+use flaregate_shared::routing::{Document, Fallback, IngressRule, LeftOut, Ranking};
 use flaregate_shared::{Key, Snapshot};
 use serde_json::Value;
 
@@ -53,18 +53,18 @@ impl Desired {
 
     pub fn of(routes: &Routes<'_>, mut clearance: Clearance, snapshot: &Snapshot) -> Self {
         let spec = &routes.tunnel.spec;
-        let mut table =
-            Table::of_tunnel(&routes.key(), routes.is_proxied, snapshot, |it| clearance.protections.guard(it));
-        let entries = table.entries.len();
-        let mut document = table.document_within(spec, snapshot.settings());
-        let missing = if routes.is_proxied { table.left_out.len() } else { entries - table.entries.len() };
-        clearance.leave_out(&table);
+        let mut ranking =
+            Ranking::of_tunnel(&routes.key(), routes.is_proxied, snapshot, |it| clearance.protections.guard(it));
+        let entries = ranking.entries.len();
+        let mut document = ranking.document_within(spec, snapshot.settings());
+        let missing = if routes.is_proxied { ranking.left_out.len() } else { entries - ranking.entries.len() };
+        clearance.leave_out(&ranking);
         if routes.has_ca_pool != Some(true) {
             // A connector that cannot read the file keeps its previous document, withdrawn routes and all.
             document.origin_request.ca_pool = None;
             document.ingress.iter_mut().for_each(|rule| rule.origin_request.ca_pool = None);
         }
-        let origins = table.entries.iter().filter_map(|(entry, _)| entry.route.options.origin.as_ref().ok());
+        let origins = ranking.entries.iter().filter_map(|(entry, _)| entry.route.options.origin.as_ref().ok());
         let clashes = origins.map(|origin| origin.h2c_clashes(Some(spec)));
         let clashes = clashes.chain(Fallback::of(spec).map(|fallback| fallback.h2c_clashes));
         let lacking = clashes.filter(|clashes| clashes.contains(&H2cClash::StockImage)).count();
@@ -73,8 +73,8 @@ impl Desired {
         });
 
         let mut served =
-            BTreeSet::from_iter(table.entries.iter().map(|(entry, _)| (entry.route.kind, &entry.route.key)));
-        served.retain(|(kind, key)| !table.left_out.contains_key(&(*kind, (*key).clone())));
+            BTreeSet::from_iter(ranking.entries.iter().map(|(entry, _)| (entry.route.kind, &entry.route.key)));
+        served.retain(|(kind, key)| !ranking.left_out.contains_key(&(*kind, (*key).clone())));
         let load = document.load();
         // The old receipts stay beside the new until the write is confirmed. The single 503 needs none, which makes room.
         let receipts = receipts::during_write(routes.stored_receipts(), &clearance.receipts);
@@ -88,7 +88,7 @@ impl Desired {
             clearance,
             rules: load.rules + missing,
             routes: served.len(),
-            left_out: table.left_out,
+            left_out: ranking.left_out,
             excess,
             h2c_warning,
         }

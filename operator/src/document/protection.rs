@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use flaregate_shared::api::AccessDependency;
 use flaregate_shared::model::route::Route;
-use flaregate_shared::routing::{Entry, Gate, Guard, Table};
+use flaregate_shared::routing::{Entry, Gate, Guard, Ranking};
 use flaregate_shared::{Hostname, Key, Kind};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -46,17 +46,17 @@ impl Clearance {
         self.protections.0.insert(host, Protection::Denied(why));
     }
 
-    /// Denies the routes that the table has no room for, and drops the receipts of the hosts that it does not forward.
-    pub(super) fn leave_out(&mut self, table: &Table<'_>) {
-        if table.left_out.is_empty() {
+    /// Denies the routes that the ranking has no room for, and drops the receipts of the hosts that it does not forward.
+    pub(super) fn leave_out(&mut self, ranking: &Ranking<'_>) {
+        if ranking.left_out.is_empty() {
             return;
         }
         for (host, protection) in &mut self.protections.0 {
-            if let Some(why) = table.left_out.get(&host.route) {
+            if let Some(why) = ranking.left_out.get(&host.route) {
                 *protection = Protection::Denied(why.clone());
             }
         }
-        let served = table.access_hosts().into_iter().filter(|(_, guard)| **guard != Guard::Denied);
+        let served = ranking.access_hosts().into_iter().filter(|(_, guard)| **guard != Guard::Denied);
         let served = BTreeSet::from_iter(served.map(|(hostname, _)| hostname.as_str()));
         self.receipts.retain_mut(|receipt| {
             receipt.hostnames.retain(|hostname| served.contains(hostname.as_str()));

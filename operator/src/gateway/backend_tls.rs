@@ -11,13 +11,13 @@ use flaregate_shared::snapshot::Mention;
 use flaregate_shared::{Kind, Snapshot};
 use jiff::Timestamp;
 
-use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, Report, with_entries};
+use super::{ACCEPTED, ParentStatus, RESOLVED_REFS, StatusUpdate, with_entries};
 use crate::control::conditions::Verdict;
 
 /// The schema's limit.
 const MOST_ANCESTORS: usize = 16;
 
-pub(super) fn report(policy: &BackendTlsPolicy, snapshot: &Snapshot, now: Timestamp) -> Report {
+pub(super) fn report(policy: &BackendTlsPolicy, snapshot: &Snapshot, now: Timestamp) -> StatusUpdate {
     let mut gateways = BTreeMap::new();
     for route in
         policy.targets.iter().flat_map(|(service, _)| snapshot.routes_about(&Mention::Object(Kind::Service, service)))
@@ -41,9 +41,9 @@ pub(super) fn report(policy: &BackendTlsPolicy, snapshot: &Snapshot, now: Timest
         Some(ParentStatus { reference, controller, verdicts: verdicts(policy, is_proxied, snapshot), withdrawn: None })
     });
     let version = (policy.metadata.generation, now);
-    Report {
+    StatusUpdate {
         status: with_entries(&policy.status, ("ancestors", "ancestorRef"), entries.collect(), version, snapshot),
-        ..Report::default()
+        ..StatusUpdate::default()
     }
 }
 

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::facts::Facts;
-use super::{ACCEPTED, Report, changed, merged_conditions};
+use super::{ACCEPTED, StatusUpdate, changed, merged_conditions};
 use crate::base::Failure;
 use crate::control::Pass;
 use crate::control::conditions::Verdict;
@@ -64,7 +64,7 @@ const PROXIED_FEATURES: &[&str] = &[
     "ReferenceGrant",
 ];
 
-pub(super) fn report(class: &GatewayClass, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
+pub(super) fn report(class: &GatewayClass, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> StatusUpdate {
     let takes_parameters = snapshot.settings().api_of(class) == Some(ApiGroup::TunnelGateway);
     let accepted = match class_config(class, snapshot).err().filter(|_| takes_parameters) {
         Some(fault) => Verdict::fails(ACCEPTED, "InvalidParameters", fault.to_string()),
@@ -74,9 +74,9 @@ pub(super) fn report(class: &GatewayClass, facts: &Facts, snapshot: &Snapshot, n
     let conditions = merged_conditions(&class.status, verdicts, class.metadata.generation, now);
     let features = if takes_parameters { PROXIED_FEATURES } else { &SUPPORTED_FEATURES };
     let features = (!facts.lacks_features).then(|| Vec::from_iter(features.iter().map(|name| json!({"name": name}))));
-    Report {
+    StatusUpdate {
         status: changed(&class.status, json!({"conditions": conditions, "supportedFeatures": features})),
-        ..Report::default()
+        ..StatusUpdate::default()
     }
 }
 

@@ -55,7 +55,7 @@ const OCCASIONAL_CONDITIONS: &[&str] = &[
 
 /// What a pass has to say about an object.
 #[derive(Default)]
-struct Report {
+struct StatusUpdate {
     /// The whole new status, if it differs from the stored one.
     status: Option<Value>,
     events: Vec<(EventType, &'static str, String)>,
@@ -110,18 +110,18 @@ impl Statuses {
         facts.plane.map_or(Ok(next), |plane| plane.outcome.map(|_| Next::Resync))
     }
 
-    fn report(&self, object: &Object, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
+    fn report(&self, object: &Object, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> StatusUpdate {
         match object {
             Object::Route(route) => route::report(route, snapshot, self, now),
             Object::BackendTlsPolicy(policy) => backend_tls::report(policy, snapshot, now),
             Object::Gateway(gateway) if snapshot.class(&gateway.class).is_none() => {
                 parents::classless_report(gateway, snapshot, now)
             }
-            _ if !snapshot.is_ours(object) => Report::default(),
+            _ if !snapshot.is_ours(object) => StatusUpdate::default(),
             Object::GatewayClass(class) => class::report(class, facts, snapshot, now),
             Object::Gateway(gateway) => parents::gateway_report(gateway, facts, snapshot, now),
             Object::ListenerSet(set) => parents::set_report(set, facts, snapshot, now),
-            _ => Report::default(),
+            _ => StatusUpdate::default(),
         }
     }
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::facts::{Facts, checks_certificates};
 use super::listeners::Listeners;
-use super::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, Report, changed, merged_conditions, moves, stored_conditions};
+use super::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, StatusUpdate, changed, merged_conditions, moves, stored_conditions};
 use crate::control::conditions::{self, Verdict};
 use crate::delivery::{PUSHED, STORED};
 use crate::plane::{DedicatedStatus, VALID};
@@ -124,7 +124,7 @@ impl Acceptance {
     }
 }
 
-pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
+pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> StatusUpdate {
     let generation = gateway.metadata.generation;
     let listeners = Listeners { holder: ListenerOwner { gateway, set: None }, facts, snapshot };
     let Acceptance { mut accepted, programmed, mut address } = Acceptance::of(gateway, facts, snapshot).with(listeners);
@@ -170,7 +170,7 @@ pub(super) fn gateway_report(gateway: &Gateway, facts: &Facts, snapshot: &Snapsh
         "attachedListenerSets": has_sets.then_some(sets),
         "conditions": conditions,
     });
-    Report { status: changed(&gateway.status, fields), readiness, look_again, ..Report::default() }
+    StatusUpdate { status: changed(&gateway.status, fields), readiness, look_again, ..StatusUpdate::default() }
 }
 
 /// The tunnels that the Gateway has left and that records still lead to, with the condition that says so.
@@ -195,20 +195,22 @@ fn former_addresses<'a>(
 }
 
 /// Takes back what we said of a tunnel's Gateway whose class is gone, as its routes are no longer published.
-pub(super) fn classless_report(gateway: &Gateway, snapshot: &Snapshot, now: Timestamp) -> Report {
+pub(super) fn classless_report(gateway: &Gateway, snapshot: &Snapshot, now: Timestamp) -> StatusUpdate {
     let tunnel_id = gateway.named_tunnel().and_then(|key| snapshot.tunnel(key)?.tunnel_id());
     if tunnel_id.is_none() || tunnel_id != gateway.held_tunnel() {
-        return Report::default();
+        return StatusUpdate::default();
     }
     let message = format!("GatewayClass {} does not exist. Fix: create it, or correct the name", gateway.class);
     let Acceptance { accepted, programmed, .. } = Acceptance::refused("GatewayClassNotFound", message);
     let conditions = merged_conditions(&gateway.status, vec![accepted, programmed], gateway.metadata.generation, now);
     let fields = json!({"listeners": null, "addresses": null, "conditions": conditions});
-    Report { status: changed(&gateway.status, fields), ..Report::default() }
+    StatusUpdate { status: changed(&gateway.status, fields), ..StatusUpdate::default() }
 }
 
-pub(super) fn set_report(set: &ListenerSet, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> Report {
-    let Some(gateway) = set.gateway.as_ref().and_then(|key| snapshot.gateway(key)) else { return Report::default() };
+pub(super) fn set_report(set: &ListenerSet, facts: &Facts, snapshot: &Snapshot, now: Timestamp) -> StatusUpdate {
+    let Some(gateway) = set.gateway.as_ref().and_then(|key| snapshot.gateway(key)) else {
+        return StatusUpdate::default();
+    };
     let (generation, holder) = (set.metadata.generation, ListenerOwner { gateway, set: Some(set) });
     let listeners = Listeners { holder, facts, snapshot };
     let parent = stored_conditions(&gateway.status);
@@ -238,7 +240,7 @@ pub(super) fn set_report(set: &ListenerSet, facts: &Facts, snapshot: &Snapshot, 
         "listeners": allowed.ok().map(|()| listeners.statuses(&set.status, &programmed, generation, now)),
         "conditions": merged_conditions(&set.status, vec![accepted, programmed], generation, now),
     });
-    Report { status: changed(&set.status, fields), ..Report::default() }
+    StatusUpdate { status: changed(&set.status, fields), ..StatusUpdate::default() }
 }
 
 /// The Gateway's `ResolvedRefs`, which is about the certificate that it presents to backends.

@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    ACCEPTED, ParentStatus, RESOLVED_REFS, Report, Statuses, ingress, items, moves, stored_conditions, with_entries,
+    ACCEPTED, ParentStatus, RESOLVED_REFS, StatusUpdate, Statuses, ingress, items, moves, stored_conditions,
+    with_entries,
 };
 use crate::cluster::EventType;
 use crate::control::conditions::{self, Verdict};
@@ -31,7 +32,7 @@ pub const PUBLISHED: &str = "HostnamesPublished";
 pub(super) const TUNNEL_PAUSED: &str = "TunnelPaused";
 pub const ACCESS_PROTECTED: &str = "AccessProtected";
 
-pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, now: Timestamp) -> Report {
+pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, now: Timestamp) -> StatusUpdate {
     let published = &*statuses.published;
     let binding = Binding::of(route, snapshot);
     let mut events = events(&binding);
@@ -70,14 +71,18 @@ pub(super) fn report(route: &Route, snapshot: &Snapshot, statuses: &Statuses, no
     }));
     if route.kind == Kind::Ingress {
         ingress::add_events(&mut events, &binding, &entries, snapshot);
-        return Report { status: ingress::status(&binding, &entries, snapshot), events, ..Report::default() };
+        return StatusUpdate {
+            status: ingress::status(&binding, &entries, snapshot),
+            events,
+            ..StatusUpdate::default()
+        };
     }
     let version = (route.metadata.generation, now);
     let stored = route.status();
     let (former, delays): (Vec<_>, Vec<_>) = former_parents(&binding, &stored, snapshot, now).into_iter().unzip();
     entries.extend(former);
     let status = with_entries(&stored, ("parents", "parentRef"), entries, version, snapshot);
-    Report { status, events, look_again: delays.into_iter().min(), ..Report::default() }
+    StatusUpdate { status, events, look_again: delays.into_iter().min(), ..StatusUpdate::default() }
 }
 
 /// Behind the proxy, routes come and go during a pause too.

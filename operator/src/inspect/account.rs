@@ -37,7 +37,7 @@ pub struct Examination {
 
 /// What an object needs its token for.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
-enum Need {
+enum TokenUse {
     Tunnels,
     PrivateRoutes,
     /// The name of a zone, and its id if that is given.
@@ -53,7 +53,7 @@ struct Use {
     /// The first object that uses it.
     user: (Kind, Key),
     credentials: Credentials,
-    needs: BTreeSet<Need>,
+    needs: BTreeSet<TokenUse>,
 }
 
 /// If the snapshot is not whole, grants may be out of sight, so a token in another namespace is left alone.
@@ -115,26 +115,27 @@ fn uses(snapshot: &Snapshot, is_whole: bool) -> Vec<Use> {
     uses.into_values().collect()
 }
 
-fn needs_of(key: &Key, object: &Object, snapshot: &Snapshot) -> Option<(Credentials, Vec<Need>)> {
+fn needs_of(key: &Key, object: &Object, snapshot: &Snapshot) -> Option<(Credentials, Vec<TokenUse>)> {
     Some(match object {
         Object::Tunnel(tunnel) => {
-            let mut needs = vec![Need::Tunnels];
-            needs.extend((!tunnel.spec.private_networks.is_empty()).then_some(Need::PrivateRoutes));
+            let mut needs = vec![TokenUse::Tunnels];
+            needs.extend((!tunnel.spec.private_networks.is_empty()).then_some(TokenUse::PrivateRoutes));
             if snapshot.routes_through(key).any(|route| route.options.access_required.is_some()) {
-                needs.extend([Need::Applications, Need::TeamName]);
+                needs.extend([TokenUse::Applications, TokenUse::TeamName]);
             }
             (Credentials::of_tunnel(tunnel), needs)
         }
         Object::Dns(object) => {
-            let needs = zones(&object.spec, &mut Vec::new()).into_iter().map(|zone| Need::Records(zone.name, zone.id));
+            let needs =
+                zones(&object.spec, &mut Vec::new()).into_iter().map(|zone| TokenUse::Records(zone.name, zone.id));
             (dns::credentials(object, snapshot).into_iter().next()?, needs.collect())
         }
         Object::AccessPolicy(policy) => {
-            let tokens = (!policy.spec.service_tokens.is_empty()).then_some(Need::ServiceTokens);
+            let tokens = (!policy.spec.service_tokens.is_empty()).then_some(TokenUse::ServiceTokens);
             let credentials = Credentials::of_ref((Kind::AccessPolicy, key), &policy.spec.cloudflare_ref);
-            (credentials, tokens.into_iter().chain([Need::Policies]).collect())
+            (credentials, tokens.into_iter().chain([TokenUse::Policies]).collect())
         }
-        Object::AccessApplication(it) => (application_credentials(it, snapshot).ok()?, vec![Need::Applications]),
+        Object::AccessApplication(it) => (application_credentials(it, snapshot).ok()?, vec![TokenUse::Applications]),
         _ => return None,
     })
 }
@@ -147,7 +148,7 @@ fn planes(snapshot: &Snapshot, is_whole: bool) -> BTreeSet<PlaneId> {
     own.map(|(key, _)| PlaneId::Tunnel(key.clone())).chain(existing).collect()
 }
 
-impl Need {
+impl TokenUse {
     fn noun(&self) -> String {
         match self {
             Self::Records(zone, _) => return format!("the records of {zone}"),
@@ -180,17 +181,17 @@ impl Need {
 }
 
 impl Examination {
-    async fn try_need(&mut self, need: &Need, session: &Session) -> Result<(), Error> {
+    async fn try_need(&mut self, need: &TokenUse, session: &Session) -> Result<(), Error> {
         let Session { api, account_id, .. } = session;
         match need {
             // Any name serves to show whether the token may look.
-            Need::Tunnels => api.tunnel_named(account_id, "flaregate").await.map(drop),
-            Need::PrivateRoutes => api.virtual_networks(account_id).await.map(drop),
-            Need::TeamName => api.team_name(account_id).await.map(drop),
-            Need::Applications => self.count(APPLICATIONS, session).await,
-            Need::Policies => self.count(POLICIES, session).await,
-            Need::ServiceTokens => self.count(SERVICE_TOKENS, session).await,
-            Need::Records(name, id) => {
+            TokenUse::Tunnels => api.tunnel_named(account_id, "flaregate").await.map(drop),
+            TokenUse::PrivateRoutes => api.virtual_networks(account_id).await.map(drop),
+            TokenUse::TeamName => api.team_name(account_id).await.map(drop),
+            TokenUse::Applications => self.count(APPLICATIONS, session).await,
+            TokenUse::Policies => self.count(POLICIES, session).await,
+            TokenUse::ServiceTokens => self.count(SERVICE_TOKENS, session).await,
+            TokenUse::Records(name, id) => {
                 let id = match id {
                     Some(id) => {
                         // With its id given, a zone needs no Zone Read.

@@ -13,7 +13,7 @@ use flaregate_shared::finding::summarize;
 use flaregate_shared::model::gateway::TUNNEL_DOMAIN_SUFFIX;
 use flaregate_shared::model::route::Route;
 use flaregate_shared::routing::plane::planes_on;
-use flaregate_shared::routing::{Action, Binding, Document, Guard, PlaneId, Table, rule_backend};
+use flaregate_shared::routing::{Action, Binding, Document, Guard, PlaneId, Ranking, rule_backend};
 use flaregate_shared::{Hostname, Key, Kind, Object, Snapshot};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -150,19 +150,27 @@ async fn walk(context: &Arc<Context>, owners: &Owners, request: &Request, trail:
     let Some(own) = own else {
         let snapshot = context.cache.read();
         let together = Some(planes_on(id, &snapshot)).filter(|planes| planes.contains(&plane));
-        let mut table = Table::proxied(&together.unwrap_or_else(|| vec![plane.clone()]), &snapshot, |_| Guard::Denied);
-        table.compile_within(None, &BTreeMap::new(), &snapshot);
-        return follow_rule(rule, (&table, &Document::proxied([])), &Protections::default(), request, &snapshot, trail);
+        let mut ranking =
+            Ranking::proxied(&together.unwrap_or_else(|| vec![plane.clone()]), &snapshot, |_| Guard::Denied);
+        ranking.compile_within(None, &BTreeMap::new(), &snapshot);
+        return follow_rule(
+            rule,
+            (&ranking, &Document::proxied([])),
+            &Protections::default(),
+            request,
+            &snapshot,
+            trail,
+        );
     };
     let routes = Routes { tunnel: own, is_proxied: own.spec.is_proxied() && own.is_proxy_in_use(), has_ca_pool: None };
     let protections = owners.documents.access.check(&pass, &tunnel, &routes).await.protections;
     let snapshot = context.cache.read();
-    let mut table = Table::of_tunnel(&pass.key, routes.is_proxied, &snapshot, |entry| protections.guard(entry));
-    let document = table.document_within(&own.spec, snapshot.settings());
+    let mut ranking = Ranking::of_tunnel(&pass.key, routes.is_proxied, &snapshot, |entry| protections.guard(entry));
+    let document = ranking.document_within(&own.spec, snapshot.settings());
     if routes.is_proxied {
-        table.compile_within(Some(own), &BTreeMap::new(), &snapshot);
+        ranking.compile_within(Some(own), &BTreeMap::new(), &snapshot);
     }
-    follow_rule(rule, (&table, &document), &protections, request, &snapshot, trail)
+    follow_rule(rule, (&ranking, &document), &protections, request, &snapshot, trail)
 }
 
 /// None if the name leads somewhere other than a tunnel.
@@ -301,7 +309,7 @@ async fn describe_access(tunnel: &TunnelApi, request: &Request, context: &Contex
 /// From the published rule to the route and backend behind it.
 fn follow_rule(
     rule: &Value,
-    (table, document): (&Table<'_>, &Document),
+    (ranking, document): (&Ranking<'_>, &Document),
     protections: &Protections,
     request: &Request,
     snapshot: &Snapshot,
@@ -318,9 +326,9 @@ fn follow_rule(
             format!("the routes ask for {}, which is not published yet; see `plan`", describe_rule(wanted_rule)),
         ));
     }
-    let taker = table.entries.iter().find(|(entry, _)| coverage::takes(entry, &request.host, &request.path));
+    let taker = ranking.entries.iter().find(|(entry, _)| coverage::takes(entry, &request.host, &request.path));
     let left_out = routes_for(&request.host, snapshot).find_map(|route| {
-        let why = table.left_out.get(&(route.kind, route.key.clone()))?;
+        let why = ranking.left_out.get(&(route.kind, route.key.clone()))?;
         Some(format!("{} {} asks for {}, but {why}", route.kind, route.key, request.host))
     });
     match (left_out, taker) {

@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use serde_json::json;
 
 use super::Owners;
-use super::existing::{Refusal, Request, connect, require_free};
+use super::existing::{PlaneRequest, Refusal, connect, require_free};
 use crate::base::Failure;
 use crate::cloudflare::TunnelApi;
 use crate::connectors::Proxy;
@@ -113,7 +113,7 @@ pub async fn request(
     pass: &Pass,
     config: &GatewayClassConfig,
     verdicts: &mut Vec<Verdict>,
-) -> Result<Request, Refusal> {
+) -> Result<PlaneRequest, Refusal> {
     let (api, secret) = connect(pass, &owners.class_credentials(pass, config)).await?;
     verdicts.push(Verdict::holds(SECRETS_RESOLVED, "SecretsFound"));
 
@@ -134,7 +134,7 @@ pub async fn request(
 
     let proxy = Proxy { image: None, resources: owners.options.shared_plane_resources.clone() };
     let pods = owners.usual_pods(layout(owners, pass, config), owners.options.shared_plane_replicas, proxy);
-    Ok(Request {
+    Ok(PlaneRequest {
         tunnel,
         token,
         pods,

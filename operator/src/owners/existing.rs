@@ -25,7 +25,7 @@ use crate::plane::Layout;
 pub const CREDENTIALS_FIELD: &str = "cloudflareCredentialsSecretRef";
 
 /// What an owner asks of the pipeline.
-pub struct Request {
+pub struct PlaneRequest {
     pub tunnel: TunnelApi,
     pub token: SecretString,
     pub pods: Pods,
@@ -67,7 +67,7 @@ impl Issued {
 
 impl Owners {
     /// None unless the object of the pass is to have pods on an existing tunnel. This writes nothing.
-    pub(super) async fn request(&self, pass: &Pass) -> Result<Option<Request>, Refusal> {
+    pub(super) async fn request(&self, pass: &Pass) -> Result<Option<PlaneRequest>, Refusal> {
         match pass.subject.as_ref().filter(|subject| subject.metadata().deletion_timestamp.is_none()) {
             Some(Object::ClassConfig(config)) if class_config::is_in_use(pass) => {
                 class_config::request(self, pass, config, &mut Vec::new()).await.map(Some)
@@ -80,7 +80,7 @@ impl Owners {
     /// See [`crate::control::Controller::summarize`].
     pub async fn summarize(&self, pass: &Pass) -> Result<Summary, Failure> {
         match self.request(pass).await {
-            Ok(Some(Request { tunnel, pods, is_paused, .. })) => {
+            Ok(Some(PlaneRequest { tunnel, pods, is_paused, .. })) => {
                 let name = tunnel.id.clone();
                 let summary = self.plan(pass, tunnel, Connectors::observe(pass, pods).await, None).await.summary(&name);
                 Ok(if is_paused { Summary::paused(Ok(summary)) } else { summary })
@@ -92,7 +92,11 @@ impl Owners {
     }
 
     /// Returns the `Programmed` condition, and the one about the connectors' document.
-    pub(super) async fn serve(&self, pass: &Pass, request: Request) -> Result<(Verdict, Option<Verdict>), Failure> {
+    pub(super) async fn serve(
+        &self,
+        pass: &Pass,
+        request: PlaneRequest,
+    ) -> Result<(Verdict, Option<Verdict>), Failure> {
         for (reason, note) in &request.warnings {
             pass.warn(reason, note).await;
         }

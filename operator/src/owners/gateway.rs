@@ -14,7 +14,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use secrecy::ExposeSecret;
 
 use super::Owners;
-use super::existing::{CREDENTIALS_FIELD, Refusal, Request, connect, require_free};
+use super::existing::{CREDENTIALS_FIELD, PlaneRequest, Refusal, connect, require_free};
 use crate::base::{Failure, sha256_hex};
 use crate::cloudflare::{ConnectorToken, TunnelApi};
 use crate::connectors::{Pods, Proxy, is_rendered_here};
@@ -47,7 +47,7 @@ impl Owners {
         };
         let (failure, has_tunnel) = match self.request(pass).await {
             Ok(None) => return Ok(Some(status)),
-            Ok(Some(Request { tunnel, .. })) if gateway.confirmed_tunnel() != Some(&tunnel.id) => {
+            Ok(Some(PlaneRequest { tunnel, .. })) if gateway.confirmed_tunnel() != Some(&tunnel.id) => {
                 let outcome =
                     Ok(Verdict::fails(PROGRAMMED, "Pending", "the tunnel is confirmed, and the pods come next"));
                 return Ok(Some(DedicatedStatus { tunnel_id: Some(tunnel.id), is_confirmed: true, outcome, ..status }));
@@ -104,7 +104,7 @@ fn asks_for_plane(gateway: &Gateway, snapshot: &Snapshot) -> bool {
 }
 
 /// None unless the Gateway asks for a dedicated plane.
-pub async fn request(owners: &Owners, pass: &Pass, gateway: &Gateway) -> Result<Option<Request>, Refusal> {
+pub async fn request(owners: &Owners, pass: &Pass, gateway: &Gateway) -> Result<Option<PlaneRequest>, Refusal> {
     let (config, class_config) = {
         let snapshot = pass.context.cache.read();
         match Plane::of(gateway, &snapshot) {
@@ -142,7 +142,7 @@ pub async fn request(owners: &Owners, pass: &Pass, gateway: &Gateway) -> Result<
     let pods = owners.usual_pods(Layout::dedicated(gateway, Some(spec)), replicas, proxy);
     let warnings = overridden.map(|note| ("ConfigOverridden", note)).into_iter().chain(issued.warning()).collect();
     let pods = Pods { autoscaling: spec.autoscaling.clone(), ..pods };
-    Ok(Some(Request { tunnel, token, pods, warnings, is_paused: is_paused(&config.metadata) }))
+    Ok(Some(PlaneRequest { tunnel, token, pods, warnings, is_paused: is_paused(&config.metadata) }))
 }
 
 /// Fails on what admission would refuse, and gives the note about an image that is not used.

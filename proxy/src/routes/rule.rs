@@ -49,8 +49,8 @@ impl Rule {
             below += u64::from(backend.weight);
             let filters = compile_filters(&backend.filters);
             let target = match (backend.target, &filters) {
-                (wire::Target::Upstream(position), Some(_)) => Ok(position),
-                (wire::Target::Status(code), _) => Err(final_status(code)),
+                (wire::BackendTarget::Upstream(position), Some(_)) => Ok(position),
+                (wire::BackendTarget::Status(code), _) => Err(final_status(code)),
                 (_, None) => Err(StatusCode::INTERNAL_SERVER_ERROR),
             };
             Backend { below, target, filters: filters.unwrap_or_default() }

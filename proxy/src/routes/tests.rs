@@ -114,7 +114,7 @@ proptest! {
     #[test]
     fn backends_get_their_shares_within_a_few_requests(weights in vec(0..100u32, 1..5)) {
         let backends = weights.iter().enumerate().map(|(position, &weight)| {
-            wire::Backend { weight, ..wire::Backend::new(wire::Target::Upstream(position)) }
+            wire::Backend { weight, ..wire::Backend::new(wire::BackendTarget::Upstream(position)) }
         });
         let rule = Rule::compile(&wire::Rule { backends: backends.collect(), ..wire::Rule::default() }, &mut Vec::new());
         let mut counts = vec![0u32; weights.len()];

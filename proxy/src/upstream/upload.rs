@@ -19,11 +19,11 @@ const LONGEST_RECORDING: usize = 1 << 20;
 /// What a frame costs besides its bytes, so that tiny ones cannot outgrow the limit.
 const FRAME_OVERHEAD: usize = 128;
 
-type Polled = Poll<Option<Result<Frame<Bytes>, Broken>>>;
+type Polled = Poll<Option<Result<Frame<Bytes>, UploadError>>>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the request's body broke off, or is too long to send twice")]
-pub(crate) struct Broken;
+pub(crate) struct UploadError;
 
 /// Gives each attempt its body.
 pub(crate) enum Upload {
@@ -116,7 +116,7 @@ pub(crate) struct Stream {
 
 impl Stream {
     fn poll(&mut self, context: &mut Context<'_>) -> Polled {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(context)).transpose().map_err(|_| Broken)?;
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context)).transpose().map_err(|_| UploadError)?;
         if let Some(data) = frame.as_ref().and_then(Frame::data_ref) {
             self.series.count_request_bytes(data.len());
         }
@@ -172,7 +172,7 @@ impl Recording {
                 // A slice would keep the whole read buffer alive.
                 self.frames.push(frame.map_data(|data| Bytes::copy_from_slice(&data)));
             }
-            Some(Err(Broken)) => self.state = State::Broken,
+            Some(Err(UploadError)) => self.state = State::Broken,
             None => self.state = State::Complete,
         }
         self.waiting.wake_by_ref();
@@ -203,7 +203,7 @@ impl Replay {
                 State::Open if recording.bytes <= LONGEST_RECORDING => ready!(recording.record_next(context)),
                 State::Open if leads => (recording.state, recording.frames) = (State::Outrun, Vec::new()),
                 State::Outrun if leads => return recording.stream.poll(context),
-                State::Open | State::Outrun | State::Broken => return Poll::Ready(Some(Err(Broken))),
+                State::Open | State::Outrun | State::Broken => return Poll::Ready(Some(Err(UploadError))),
             }
         }
     }
@@ -226,7 +226,7 @@ impl UploadBody {
 
 impl Body for UploadBody {
     type Data = Bytes;
-    type Error = Broken;
+    type Error = UploadError;
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
         match self.get_mut() {

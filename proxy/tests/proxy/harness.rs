@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use flaregate_shared::model::path::PathMatch;
 use flaregate_shared::proxy::{
-    AUTH_TOKEN_VARIABLE, AuthToken, Backend, Entry, Filter, Host, Match, Rule, Status, Table, Target, Upstream,
+    AUTH_TOKEN_VARIABLE, AuthToken, Backend, BackendTarget, Entry, Filter, Host, Match, Rule, Status, Table, Upstream,
 };
 use flaregate_shared::runtime::install_crypto_provider;
 use http::Method;
@@ -178,7 +178,12 @@ pub fn upstream(address: SocketAddr) -> Upstream {
 
 /// A rule that sends everything to the first upstream.
 pub fn forward(filters: Vec<Filter>) -> Rule {
-    Rule { name: "the rule".into(), filters, backends: vec![Backend::new(Target::Upstream(0))], ..Rule::default() }
+    Rule {
+        name: "the rule".into(),
+        filters,
+        backends: vec![Backend::new(BackendTarget::Upstream(0))],
+        ..Rule::default()
+    }
 }
 
 pub fn prefix(path: &str, rule: usize) -> Entry {

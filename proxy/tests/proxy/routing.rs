@@ -2,7 +2,7 @@
 
 use flaregate_shared::model::path::PathMatch;
 use flaregate_shared::proxy::{
-    Backend, Entry, Filter, HeaderChanges, Host, Match, Rule, Scheme, Table, Target, Upstream, ValueMatch,
+    Backend, BackendTarget, Entry, Filter, HeaderChanges, Host, Match, Rule, Scheme, Table, Upstream, ValueMatch,
 };
 use http::Method;
 
@@ -93,8 +93,12 @@ async fn no_header_overrides_the_host() {
 async fn shares_follow_weights_and_an_invalid_share_answers_500() {
     let server = Server::start().await;
     let share = |weight, target| Backend { weight, ..Backend::new(target) };
-    let backends = vec![share(3, Target::Upstream(0)), share(0, Target::Status(418)), share(1, Target::Status(500))];
-    let weightless = Rule { backends: vec![share(0, Target::Upstream(0))], ..Rule::default() };
+    let backends = vec![
+        share(3, BackendTarget::Upstream(0)),
+        share(0, BackendTarget::Status(418)),
+        share(1, BackendTarget::Status(500)),
+    ];
+    let weightless = Rule { backends: vec![share(0, BackendTarget::Upstream(0))], ..Rule::default() };
     let rules = vec![("/none", weightless), ("", Rule { backends, ..Rule::default() })];
     let proxy = Proxy::serving(&table(vec![upstream(server.address)], rules)).await;
     for _ in 0..100 {

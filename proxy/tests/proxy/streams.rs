@@ -93,7 +93,7 @@ async fn a_grpc_failure_reaches_cloudflared_as_real_trailers() {
     let (server, silent, (_held, down)) = (Server::with(None, grpc_echo).await, Socket::bind().await, refusing());
     let to = |position| {
         let mut rule = forward(vec![]);
-        rule.backends[0].target = flaregate_shared::proxy::Target::Upstream(position);
+        rule.backends[0].target = flaregate_shared::proxy::BackendTarget::Upstream(position);
         rule
     };
     let rules = vec![

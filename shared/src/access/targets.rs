@@ -92,8 +92,8 @@ pub fn resolve_targets(
         key.as_ref().is_some_and(|key| Protector::of(name, snapshot).is_some_and(|it| it.application != *key))
     };
     for (entry, reference) in target_references(application) {
-        let scope = scope(application, entry, &reference, fixed_path, reviewed, snapshot);
-        let Some(Scope { hostnames, paths, route }) = scope.or_report(&mut faults) else { continue };
+        let extent = extent(application, entry, &reference, fixed_path, reviewed, snapshot);
+        let Some(Extent { hostnames, paths, route }) = extent.or_report(&mut faults) else { continue };
         let stored = TargetRef { namespace: Some(reference.target.namespace.to_string()), ..entry.clone() };
         // Names that are left alone count too, or a change to a listener could put the object over the limit.
         let open = public.iter().map(String::as_str).filter(|_| paths.contains(&ROOT));
@@ -137,21 +137,21 @@ pub fn resolve_targets(
     Resolution { targets: targets.into_values().collect(), faults, excluded }
 }
 
-struct Scope<'a> {
+struct Extent<'a> {
     /// Each with whether a listener of ours admits it. None if another controller may serve it.
     hostnames: Vec<(Hostname, Option<bool>)>,
     paths: Vec<&'a str>,
     route: Option<&'a Route>,
 }
 
-fn scope<'a>(
+fn extent<'a>(
     application: &CloudflareAccessApplication,
     entry: &TargetRef,
     reference: &Reference,
     fixed_path: Option<&'a str>,
     reviewed: Option<&'a Route>,
     snapshot: &'a Snapshot,
-) -> Result<Scope<'a>, Finding> {
+) -> Result<Extent<'a>, Finding> {
     reference.authorize(snapshot)?;
     if entry.group != reference.to.group() {
         let problem = format!("the group {} has no kind {}", quoted(&entry.group), reference.to);
@@ -159,13 +159,13 @@ fn scope<'a>(
         return Err(Finding::new(Rule::AccessTarget, &reference.field, problem, fix));
     }
     let section = given(&entry.section_name);
-    let scope = match entry.kind {
+    let extent = match entry.kind {
         TargetKind::Gateway => {
             let gateway = snapshot.gateway(&reference.target).ok_or_else(|| reference.not_found())?;
             let is_served = (snapshot.manages(gateway) && Plane::of(gateway, snapshot).is_ok()).then_some(true);
             let hostnames = listener_hostnames(gateway, section, reference)?.into_iter().cloned();
             let paths = vec![fixed_path.unwrap_or(ROOT)];
-            Scope { hostnames: hostnames.map(|hostname| (hostname, is_served)).collect(), paths, route: None }
+            Extent { hostnames: hostnames.map(|hostname| (hostname, is_served)).collect(), paths, route: None }
         }
         TargetKind::HttpRoute | TargetKind::Ingress | TargetKind::TcpRoute => {
             let reviewed = reviewed.filter(|route| route.kind == reference.to && route.key == reference.target);
@@ -181,10 +181,10 @@ fn scope<'a>(
             let is_ours = !binding.has_other_parents() && binding.attachments.iter().any(|it| it.plane.is_ok());
             let is_admitted = |name: &Hostname| Some(served.contains(name)).filter(|is_served| *is_served || is_ours);
             let hostnames = named.into_iter().map(|name| (name.clone(), is_admitted(name))).collect();
-            Scope { hostnames, paths: route_paths(route, section, fixed_path, reference)?, route: Some(route) }
+            Extent { hostnames, paths: route_paths(route, section, fixed_path, reference)?, route: Some(route) }
         }
     };
-    if scope.hostnames.is_empty() {
+    if extent.hostnames.is_empty() {
         let problem = format!("{} {} names no hostname, so nothing is protected", reference.to, reference.target);
         return Err(Finding::new(
             Rule::EmptyTarget,
@@ -193,7 +193,7 @@ fn scope<'a>(
             "give the target a hostname of its own",
         ));
     }
-    Ok(scope)
+    Ok(extent)
 }
 
 /// Passes if the target gives the application a say over who reaches `hostname`.

@@ -10,7 +10,7 @@ use crate::finding::{OrReport, quoted};
 use crate::{Finding, Key, Rule};
 
 #[derive(Debug)]
-pub struct Filter {
+pub struct RouteFilter {
     /// Its `type`.
     pub name: String,
     /// None if it cannot be applied. It must not be skipped either, so its requests fail.
@@ -99,7 +99,7 @@ pub(super) struct RetrySpec {
     backoff: Option<String>,
 }
 
-impl Filter {
+impl RouteFilter {
     /// The `filters` of the rule or backend at `parent`.
     pub(super) fn list(
         route: &Key,

@@ -13,7 +13,7 @@ use super::annotations::HOSTNAME;
 use super::matching::{Match, Tier};
 use super::nginx;
 use super::object::section;
-use super::route::{BackendRef, Parent, ParentRef, Route, RouteRule, Scope, parse_hostname};
+use super::route::{BackendRef, HostScope, Parent, ParentRef, Route, RouteRule, parse_hostname};
 use crate::finding::{OrReport, quoted};
 use crate::{Finding, Hostname, Key, Kind, Rule};
 
@@ -106,13 +106,13 @@ fn convert(route: &mut Route, spec: &IngressSpec) -> Result<(), Finding> {
     let mut paths = Vec::new();
     for (index, rule) in spec.rules.iter().flatten().enumerate() {
         let scope = match rule.host.as_deref().filter(|host| !host.is_empty()) {
-            None => Scope::CatchAll,
-            Some(_) if is_renamed => Scope::All,
+            None => HostScope::CatchAll,
+            Some(_) if is_renamed => HostScope::All,
             Some(host) => {
                 let parsed = parse_hostname(host, || format!("spec.rules[{index}].host"));
                 let Some(hostname) = parsed.or_report(&mut route.hostname_faults) else { continue };
                 route.hostnames.push(hostname.clone());
-                Scope::Host(hostname)
+                HostScope::Host(hostname)
             }
         };
         let own = rule.http.iter().flat_map(|http| &http.paths).enumerate();
@@ -123,7 +123,7 @@ fn convert(route: &mut Route, spec: &IngressSpec) -> Result<(), Finding> {
     route.hostnames.shrink_to_fit();
 
     let hosts = route.hostnames.len().max(1);
-    let of_paths = paths.iter().map(|(_, scope, _)| if matches!(scope, Scope::Host(_)) { 1 } else { hosts });
+    let of_paths = paths.iter().map(|(_, scope, _)| if matches!(scope, HostScope::Host(_)) { 1 } else { hosts });
     let matches: usize = of_paths.chain(spec.default_backend.iter().map(|_| hosts)).sum();
     if hosts > MOST_HOSTS || matches > MOST_MATCHES {
         let problem = format!(
@@ -133,7 +133,7 @@ fn convert(route: &mut Route, spec: &IngressSpec) -> Result<(), Finding> {
     }
 
     // Where a listener narrows a wildcard to a host that has rules of its own, those win the tie.
-    paths.sort_by_key(|(_, scope, _)| matches!(scope, Scope::Host(hostname) if Hostname::is_wildcard(hostname)));
+    paths.sort_by_key(|(_, scope, _)| matches!(scope, HostScope::Host(hostname) if Hostname::is_wildcard(hostname)));
     route.rules.reserve_exact(paths.len() + usize::from(spec.default_backend.is_some()));
     for ((index, position), scope, path) in paths {
         let field = format!("spec.rules[{index}].http.paths[{position}]");
@@ -150,13 +150,13 @@ fn convert(route: &mut Route, spec: &IngressSpec) -> Result<(), Finding> {
         let field = "spec.defaultBackend";
         let backend = backend_ref(&route.key, field.to_owned(), backend);
         let matched = Match::of_path(field, "PathPrefix", "/", Tier::Default, &mut Vec::new());
-        route.rules.push(rule(field.to_owned(), Scope::CatchAll, matched, backend, Vec::new()));
+        route.rules.push(rule(field.to_owned(), HostScope::CatchAll, matched, backend, Vec::new()));
     }
     Ok(())
 }
 
-fn path_rule(route: &Key, field: String, scope: Scope, path: &HTTPIngressPath) -> RouteRule {
-    let tier = if scope == Scope::CatchAll { Tier::AnyHost } else { Tier::Own };
+fn path_rule(route: &Key, field: String, scope: HostScope, path: &HTTPIngressPath) -> RouteRule {
+    let tier = if scope == HostScope::CatchAll { Tier::AnyHost } else { Tier::Own };
     let written = path.path.as_deref().filter(|text| !text.is_empty()).unwrap_or("/");
     let mut faults = Vec::new();
     let matched = match path.path_type.as_str() {
@@ -172,7 +172,7 @@ fn path_rule(route: &Key, field: String, scope: Scope, path: &HTTPIngressPath) -
     rule(field, scope, matched, backend, faults)
 }
 
-fn rule(field: String, scope: Scope, matched: Match, backend: BackendRef, faults: Vec<Finding>) -> RouteRule {
+fn rule(field: String, scope: HostScope, matched: Match, backend: BackendRef, faults: Vec<Finding>) -> RouteRule {
     RouteRule {
         field: Some(field.into()),
         scope,

@@ -11,14 +11,14 @@ use crate::{Finding, Hostname, Rule};
 
 /// What a private route leads to. Spellings that Cloudflare takes for one route are equal.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Destination {
+pub enum PrivateDestination {
     /// Without host bits.
     Range(IpNet),
     /// In lower-case ASCII, with neither outer dots nor a leading `*.`.
     Name(String),
 }
 
-impl Destination {
+impl PrivateDestination {
     /// The error says why `text` is no destination of that type.
     pub fn parse(route_type: PrivateRouteType, text: &str) -> Result<Self, String> {
         match route_type {
@@ -40,7 +40,7 @@ impl Destination {
     }
 }
 
-impl fmt::Display for Destination {
+impl fmt::Display for PrivateDestination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Range(range) => range.fmt(f),
@@ -72,7 +72,7 @@ fn pattern(text: &str) -> Result<String, String> {
 pub struct Network {
     /// Such as `spec.privateNetworks[0].cidr`.
     pub field: String,
-    pub destination: Destination,
+    pub destination: PrivateDestination,
     /// As it is sent to Cloudflare, with a leading wildcard still in place.
     pub text: String,
     /// None means the account's default.
@@ -98,10 +98,12 @@ impl Network {
                 return Err(fault("", "it has both or neither of cidr and hostname", "give each entry one of the two"));
             }
         };
-        let destination = Destination::parse(route_type, written)
+        let destination = PrivateDestination::parse(route_type, written)
             .map_err(|why| fault(name, &format!("{} cannot be routed: {why}", quoted(written)), fix))?;
         let text = match &destination {
-            Destination::Name(rest) if written.trim().trim_start_matches('.').starts_with("*.") => format!("*.{rest}"),
+            PrivateDestination::Name(rest) if written.trim().trim_start_matches('.').starts_with("*.") => {
+                format!("*.{rest}")
+            }
             _ => destination.to_string(),
         };
         Ok(Self { field: field(name), destination, text, virtual_network })
@@ -131,7 +133,7 @@ mod tests {
             (Hostname, "db*.internal", None),
             (Hostname, "10.0.0.1", None),
         ] {
-            let parsed = Destination::parse(route_type, text).ok().map(|it| it.to_string());
+            let parsed = PrivateDestination::parse(route_type, text).ok().map(|it| it.to_string());
             assert_eq!(parsed.as_deref(), stored, "{text}");
         }
     }
@@ -147,7 +149,7 @@ mod tests {
             let (cidr, hostname) = if is_range { (Some(text), None) } else { (None, Some(text)) };
             if let Ok(network) = Network::new(0, &PrivateNetwork { cidr, hostname, virtual_network: None }) {
                 for text in [network.text, network.destination.to_string()] {
-                    let parsed = Destination::parse(network.destination.route_type(), &text);
+                    let parsed = PrivateDestination::parse(network.destination.route_type(), &text);
                     prop_assert_eq!(parsed.as_ref(), Ok(&network.destination));
                 }
             }

@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::annotations::HOSTNAME;
-use super::filter::{Filter, FilterSpec, RetrySpec, TimeoutsSpec};
+use super::filter::{FilterSpec, RetrySpec, RouteFilter, TimeoutsSpec};
 use super::http::{Retry, Timeouts};
 use super::kind::RouteProtocol;
 use super::login::{self, Login};
@@ -58,10 +58,10 @@ pub struct RouteRule {
     pub name: Option<Box<str>>,
     /// Where it is written, if that is not at its own position in `spec.rules`.
     pub(crate) field: Option<Box<str>>,
-    pub(crate) scope: Scope,
+    pub(crate) scope: HostScope,
     /// Never empty.
     pub matches: Vec<Match>,
-    pub filters: Vec<Filter>,
+    pub filters: Vec<RouteFilter>,
     pub backends: Vec<BackendRef>,
     pub timeouts: Option<Timeouts>,
     pub retry: Option<Box<Retry>>,
@@ -75,7 +75,7 @@ pub struct RouteRule {
 
 /// Which of its route's hostnames a rule is for.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Scope {
+pub(crate) enum HostScope {
     #[default]
     All,
     Host(Hostname),
@@ -92,7 +92,7 @@ pub struct BackendRef {
     /// In place of its number.
     pub port_name: Option<Box<str>>,
     pub weight: u32,
-    pub filters: Vec<Filter>,
+    pub filters: Vec<RouteFilter>,
 }
 
 #[derive(Deserialize)]
@@ -227,12 +227,12 @@ impl Route {
     }
 
     pub(crate) fn catch_alls(&self) -> impl Iterator<Item = &RouteRule> {
-        self.rules.iter().filter(|rule| rule.scope == Scope::CatchAll)
+        self.rules.iter().filter(|rule| rule.scope == HostScope::CatchAll)
     }
 
     /// The paths that it asks for under one of its hostnames.
     pub(crate) fn paths_on<'a>(&'a self, hostname: Option<&'a Hostname>) -> impl Iterator<Item = &'a PathMatch> {
-        let is_for = move |rule: &&RouteRule| !matches!(&rule.scope, Scope::Host(own) if Some(own) != hostname);
+        let is_for = move |rule: &&RouteRule| !matches!(&rule.scope, HostScope::Host(own) if Some(own) != hostname);
         self.rules.iter().filter(is_for).flat_map(|rule| &rule.matches).filter_map(|entry| entry.path.as_ref())
     }
 
@@ -325,7 +325,7 @@ impl RouteRule {
         );
         let matchable = faults.is_empty();
 
-        let filters = Filter::list(route, &field, spec.filters, &mut faults);
+        let filters = RouteFilter::list(route, &field, spec.filters, &mut faults);
         let timeouts = spec.timeouts.and_then(|timeouts| timeouts.parse(&field, &mut faults));
         let retry = spec.retry.map(|retry| Box::new(retry.parse(&field, &mut faults)));
         if spec.session_persistence.is_some() {
@@ -355,7 +355,7 @@ impl RouteRule {
     /// Its backends, and then the targets of its mirrors.
     pub fn references(&self) -> impl Iterator<Item = &BackendRef> {
         let filters = self.filters.iter().chain(self.backends.iter().flat_map(|backend| &backend.filters));
-        self.backends.iter().chain(filters.filter_map(Filter::mirror))
+        self.backends.iter().chain(filters.filter_map(RouteFilter::mirror))
     }
 
     fn proxy_features(&self, index: usize) -> Vec<Finding> {
@@ -395,7 +395,7 @@ impl BackendRef {
             port: spec.port,
             port_name: None,
             weight: spec.weight.unwrap_or(1),
-            filters: Filter::list(route, field, spec.filters, faults),
+            filters: RouteFilter::list(route, field, spec.filters, faults),
             field: field.to_owned(),
         }
     }

@@ -35,7 +35,7 @@ mod token;
 mod upstream;
 mod wire;
 
-pub use table::{Backend, Entry, Host, ListenerPort, Match, Rule, Table, Target};
+pub use table::{Backend, BackendTarget, Entry, Host, ListenerPort, Match, Rule, Table};
 pub use token::{AuthToken, PrivateKey};
 pub use upstream::{ClientCertificate, Protocol, Roots, Tls, Upstream};
 pub use wire::{FORMAT, LARGEST_TABLE, Source, Status, WireError};

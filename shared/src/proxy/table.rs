@@ -125,7 +125,7 @@ pub struct Rule {
 impl Rule {
     /// A rule that answers every request with `status`.
     pub fn answering(name: String, status: u16) -> Self {
-        Self { name, backends: vec![Backend::new(Target::Status(status))], ..Self::default() }
+        Self { name, backends: vec![Backend::new(BackendTarget::Status(status))], ..Self::default() }
     }
 }
 
@@ -133,20 +133,20 @@ impl Rule {
 #[serde(rename_all = "camelCase")]
 pub struct Backend {
     pub weight: u32,
-    pub target: Target,
+    pub target: BackendTarget,
     #[serde(default, skip_serializing_if = "is_default")]
     pub filters: Vec<Filter>,
 }
 
 impl Backend {
-    pub fn new(target: Target) -> Self {
+    pub fn new(target: BackendTarget) -> Self {
         Self { weight: 1, target, filters: Vec::new() }
     }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Target {
+pub enum BackendTarget {
     /// A position in [`Table::upstreams`].
     Upstream(usize),
     /// The share is answered with this status: 500 for an invalid reference. gRPC gets the status that corresponds.

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::listener_ports::{PortMap, PortMatch, port_of};
-use super::{Action, Entry, Fallback, Guard, LeftOut, PlaneId, ProxyBackend, Table};
+use super::{Action, Entry, Fallback, Guard, LeftOut, PlaneId, ProxyBackend, Ranking};
 use crate::api::CloudflareTunnel;
-use crate::model::filter::{Effect, Filter};
+use crate::model::filter::{Effect, RouteFilter};
 use crate::model::route::{BackendRef, Route, RouteRule};
-use crate::proxy::{self, ClientCertificate, Mirror, Target, Upstream};
+use crate::proxy::{self, BackendTarget, ClientCertificate, Mirror, Upstream};
 use crate::{ApiGroup, Hostname, Key, Snapshot, snug};
 
 const NOT_FOUND: u16 = 404;
@@ -18,11 +18,11 @@ const UNAVAILABLE: u16 = 503;
 /// The table for a snapshot of local files, which must have [`Settings::local`](crate::Settings::local). Nothing can
 /// vouch for an Access-required route there, so it answers 503.
 pub fn compile_local(snapshot: &Snapshot) -> (proxy::Table, LeftOut) {
-    let mut table = Table::proxied(&[PlaneId::Local], snapshot, |_| Guard::Denied);
-    (table.compile_within(None, &BTreeMap::new(), snapshot), table.left_out)
+    let mut ranking = Ranking::proxied(&[PlaneId::Local], snapshot, |_| Guard::Denied);
+    (ranking.compile_within(None, &BTreeMap::new(), snapshot), ranking.left_out)
 }
 
-impl Table<'_> {
+impl Ranking<'_> {
     /// The proxy's table, without a version or Access hosts. `tunnel` lends its origin defaults and its fallback, and
     /// `certificates` holds the client certificate of each Gateway that has one.
     pub fn compile(
@@ -215,7 +215,11 @@ impl Compiler<'_> {
             let applicable = backend.filters.iter().all(|filter| filter.effect.is_some());
             proxy::Backend {
                 weight: backend.weight,
-                target: if applicable { self.target(route, backend, certificate) } else { Target::Status(NO_BACKEND) },
+                target: if applicable {
+                    self.target(route, backend, certificate)
+                } else {
+                    BackendTarget::Status(NO_BACKEND)
+                },
                 filters: self.filters(route, &backend.filters, certificate),
             }
         });
@@ -229,33 +233,33 @@ impl Compiler<'_> {
     }
 
     /// A mirror whose backend does not resolve is left out.
-    fn filters(&mut self, route: &Route, filters: &[Filter], certificate: Option<usize>) -> Vec<proxy::Filter> {
+    fn filters(&mut self, route: &Route, filters: &[RouteFilter], certificate: Option<usize>) -> Vec<proxy::Filter> {
         let compiled = filters.iter().filter_map(|filter| match filter.effect.as_ref()? {
             Effect::Ready(filter) => Some(filter.clone()),
             Effect::Mirror { backend, numerator, denominator } => match self.target(route, backend, certificate) {
-                Target::Upstream(upstream) => {
+                BackendTarget::Upstream(upstream) => {
                     Some(proxy::Filter::Mirror(Mirror { upstream, numerator: *numerator, denominator: *denominator }))
                 }
-                Target::Status(_) => None,
+                BackendTarget::Status(_) => None,
             },
         });
         compiled.collect()
     }
 
-    fn target(&mut self, route: &Route, backend: &BackendRef, certificate: Option<usize>) -> Target {
+    fn target(&mut self, route: &Route, backend: &BackendRef, certificate: Option<usize>) -> BackendTarget {
         let snapshot = self.snapshot;
         let Ok(reach) = ProxyBackend::of(route, backend, self.tunnel, snapshot) else {
-            return Target::Status(NO_BACKEND);
+            return BackendTarget::Status(NO_BACKEND);
         };
-        let Some(upstream) = reach.upstream(certificate, snapshot) else { return Target::Status(BAD_GATEWAY) };
+        let Some(upstream) = reach.upstream(certificate, snapshot) else { return BackendTarget::Status(BAD_GATEWAY) };
         if !self.upstreams.contains_key(&upstream) {
             self.table.endpoints.extend(reach.endpoints(snapshot).map(|endpoints| (upstream.authority(), endpoints)));
         }
         self.upstream(upstream)
     }
 
-    fn upstream(&mut self, upstream: Upstream) -> Target {
-        Target::Upstream(*self.upstreams.entry(upstream).or_insert_with_key(|upstream| {
+    fn upstream(&mut self, upstream: Upstream) -> BackendTarget {
+        BackendTarget::Upstream(*self.upstreams.entry(upstream).or_insert_with_key(|upstream| {
             self.table.upstreams.push(upstream.clone());
             self.table.upstreams.len() - 1
         }))
@@ -267,12 +271,12 @@ impl Compiler<'_> {
         let target = match Fallback::usable(tunnel).filter(|_| !is_closed) {
             Some(fallback) => match fallback.upstream(tunnel) {
                 Some(upstream) => self.upstream(upstream),
-                None => Target::Status(fallback.status().unwrap_or(UNAVAILABLE)),
+                None => BackendTarget::Status(fallback.status().unwrap_or(UNAVAILABLE)),
             },
-            None => Target::Status(UNAVAILABLE),
+            None => BackendTarget::Status(UNAVAILABLE),
         };
         let backends = vec![proxy::Backend::new(target)];
         let rule = proxy::Rule { name: "fallbackTarget".to_owned(), backends, ..proxy::Rule::default() };
-        (target != Target::Status(NOT_FOUND)).then(|| self.add(rule))
+        (target != BackendTarget::Status(NOT_FOUND)).then(|| self.add(rule))
     }
 }

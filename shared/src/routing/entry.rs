@@ -10,7 +10,7 @@ use crate::model::filter::Effect;
 use crate::model::gateway::{Gateway, Listener};
 use crate::model::object::by_seniority;
 use crate::model::path::PathMatch;
-use crate::model::route::{Match, Route, RouteRule, Scope};
+use crate::model::route::{HostScope, Match, Route, RouteRule};
 use crate::{Finding, Hostname, Key, Rule, proxy};
 
 /// The most matches of one route, counted for each of its hostnames on each listener.
@@ -133,7 +133,8 @@ impl<'a> Binding<'a> {
     /// The fault of a route that is too large to expand. It is served nowhere, and closes its hosts if it needs a login.
     pub(crate) fn excess(&self) -> Option<Finding> {
         let count = |is_of_one_host| {
-            let rules = self.route.rules.iter().filter(|rule| matches!(rule.scope, Scope::Host(_)) == is_of_one_host);
+            let rules =
+                self.route.rules.iter().filter(|rule| matches!(rule.scope, HostScope::Host(_)) == is_of_one_host);
             rules.map(|rule| rule.matches.len()).sum::<usize>()
         };
         let (matches, of_one_host) = (count(false), count(true));
@@ -173,9 +174,9 @@ impl<'a> Binding<'a> {
         for (rule_index, rule) in route.rules.iter().enumerate() {
             let Some(action) = action((rule_index, rule)) else { continue };
             let hosts = match &rule.scope {
-                Scope::All => hosts.iter().collect(),
-                Scope::CatchAll => caught.clone(),
-                Scope::Host(own) => Vec::from_iter(hosts.iter().filter(|(_, listener, hostname)| {
+                HostScope::All => hosts.iter().collect(),
+                HostScope::CatchAll => caught.clone(),
+                HostScope::Host(own) => Vec::from_iter(hosts.iter().filter(|(_, listener, hostname)| {
                     let narrowed = || listener.valid_hostname().filter(|name| *name == hostname);
                     own == hostname || narrowed().is_some_and(|name| route.narrow(own, name) == Some(name))
                 })),
@@ -256,7 +257,7 @@ impl Entry<'_> {
 impl Route {
     /// The rules, with their positions, that are written for a hostname of the route.
     pub fn rules_on<'a>(&'a self, hostname: &'a Hostname) -> impl Iterator<Item = (usize, &'a RouteRule)> {
-        let is_for = |rule: &RouteRule| !matches!(&rule.scope, Scope::Host(own) if !own.covers(hostname));
+        let is_for = |rule: &RouteRule| !matches!(&rule.scope, HostScope::Host(own) if !own.covers(hostname));
         self.rules.iter().enumerate().filter(move |(_, rule)| is_for(rule))
     }
 }

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{Action, Binding, Guard, Table};
+use super::{Action, Binding, Guard, Ranking};
 use crate::model::path::PathMatch;
 use crate::testing::{host, seeded, snapshot};
 use crate::{Key, Kind, Object, Rule, Snapshot, rules};
@@ -71,9 +71,9 @@ fn rule(host: &str, path_type: &str, path: &str, service: usize) -> String {
 
 /// The Service, or else the kind of action, of the first entry that takes the request. Empty if none does.
 fn reached(snapshot: &Snapshot, name: &str, path: &str) -> String {
-    let table = Table::build(&Key::new("edge", "t"), snapshot, |_| Guard::Denied);
+    let ranking = Ranking::build(&Key::new("edge", "t"), snapshot, |_| Guard::Denied);
     let takes = |own: &PathMatch| own.pattern().is_none_or(|it| regex::Regex::new(&it).unwrap().is_match(path));
-    let first = table.entries.iter().find(|(entry, _)| entry.hostname.covers(&host(name)) && takes(entry.path));
+    let first = ranking.entries.iter().find(|(entry, _)| entry.hostname.covers(&host(name)) && takes(entry.path));
     first.map_or_else(String::new, |(entry, _)| match &entry.action {
         Action::Forward(backend) if backend.address.ends_with(":8080") => backend.service.to_string(),
         other => format!("{other:?}"),

@@ -1,7 +1,7 @@
 //! From routes to a tunnel's ingress document, or to the proxy's table.
 //!
 //! A [`Binding`] says where one route attaches, and on which [`Plane`]. Its [`Entry`]s, one for each hostname and
-//! match, go into a [`Table`], which puts them in the order of Gateway API's precedence and either renders the
+//! match, go into a [`Ranking`], which puts them in the order of Gateway API's precedence and either renders the
 //! [`Document`] or is compiled for the proxy.
 
 mod attach;
@@ -24,10 +24,10 @@ pub mod private_networks;
 #[cfg(test)]
 mod proxied_tests;
 mod public_paths;
+mod ranking;
 mod reason;
 pub mod shadow;
 mod shed;
-mod table;
 pub mod tcp;
 pub mod tenancy;
 mod untaken;
@@ -43,9 +43,9 @@ pub use fallback::Fallback;
 pub use listeners::{ListenerOwner, client_certificate};
 pub(crate) use ownership::{HostnameOwnership, check_ownership};
 pub use plane::{Plane, PlaneId};
+pub use ranking::{Gate, Guard, Ranking};
 pub use reason::{Reason, Rejection};
 pub use shed::{LeftOut, RouteId};
-pub use table::{Gate, Guard, Table};
 pub use upstream::ProxyBackend;
 pub(crate) use upstream::external_address;
 

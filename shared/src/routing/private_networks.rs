@@ -4,7 +4,7 @@ use ipnet::IpNet;
 
 use crate::api::CloudflareTunnel;
 use crate::finding::OrReport;
-use crate::model::private_network::{Destination, Network};
+use crate::model::private_network::{Network, PrivateDestination};
 use crate::{Finding, Rule, Settings};
 
 /// The entries to route, and what there is to say about any entry. One that is refused costs only itself.
@@ -21,7 +21,7 @@ pub fn wanted(tunnel: &CloudflareTunnel, settings: &Settings) -> (Vec<Network>, 
             findings.push(Finding::new(Rule::NoEffect, field, problem, "remove it"));
             continue;
         }
-        if matches!(destination, Destination::Range(range) if range.prefix_len() == 0) {
+        if matches!(destination, PrivateDestination::Range(range) if range.prefix_len() == 0) {
             let problem = format!("{destination} lets every enrolled device reach all that the connectors can");
             findings.push(Finding::new(Rule::PrivateNetworkEverything, field, problem, "list the ranges they need"));
         }
@@ -41,11 +41,11 @@ fn check_bounds(network: &Network, namespace: &str, settings: &Settings) -> Resu
         return refuse(format!("namespace {namespace} may not route {}", network.text), "remove it", "namespaces");
     }
     let (is_within, bounds, value) = match &network.destination {
-        Destination::Range(range) => {
+        PrivateDestination::Range(range) => {
             let is_within = IpNet::aggregate(private_ranges).iter().any(|bound| bound.contains(range));
             (is_within, private_ranges.iter().map(ToString::to_string).collect(), "ranges")
         }
-        Destination::Name(name) => {
+        PrivateDestination::Name(name) => {
             let is_below = |domain: &String| name == domain || name.ends_with(&format!(".{domain}"));
             (private_domains.iter().any(is_below), private_domains.clone(), "domains")
         }

@@ -8,8 +8,8 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use super::fairness::{Cut, Share, cuts};
-use super::table::Guarded;
-use super::{Action, Binding, Document, Entry, Fallback, Guard, Limit, Table};
+use super::ranking::Guarded;
+use super::{Action, Binding, Document, Entry, Fallback, Guard, Limit, Ranking};
 use crate::api::{CloudflareTunnel, CloudflareTunnelSpec};
 use crate::model::object::by_seniority;
 use crate::model::re2::TABLE_BUDGET;
@@ -45,7 +45,7 @@ impl Beyond {
     }
 }
 
-impl<'a> Table<'a> {
+impl<'a> Ranking<'a> {
     /// The document, with as few routes left out as its limits allow. The caller checks that it fits: under
     /// `--overload=close` it may not, nor if a limit has no room for the fallback.
     pub fn document_within(&mut self, tunnel: &CloudflareTunnelSpec, settings: &Settings) -> Document {
@@ -60,14 +60,14 @@ impl<'a> Table<'a> {
         if settings.sheds() {
             // Each entry is at least one rule. Counting those first spares rendering what could never fit.
             if !self.is_proxied {
-                self.shed(rules.most(), &rules, beyond, |table| table.entries.len() + 1);
+                self.shed(rules.most(), &rules, beyond, |ranking| ranking.entries.len() + 1);
             }
-            self.shed(rules.most(), &rules, beyond, |table| table.document(tunnel).ingress.len());
-            self.shed(bytes.most(), &bytes, beyond, |table| json_length(&table.document(tunnel)));
+            self.shed(rules.most(), &rules, beyond, |ranking| ranking.document(tunnel).ingress.len());
+            self.shed(bytes.most(), &bytes, beyond, |ranking| json_length(&ranking.document(tunnel)));
         }
         let count = rules.most().min(self.entries.len() + 1);
         if let Some(limit) = Limit::on_expressions(tunnel, count).filter(|_| !self.is_proxied) {
-            let measure = |table: &Self| table.entries.iter().map(|(entry, _)| entry.matched.bytes_in_go).sum();
+            let measure = |ranking: &Self| ranking.entries.iter().map(|(entry, _)| entry.matched.bytes_in_go).sum();
             self.shed(limit.most(), &limit, beyond, measure);
         }
 
@@ -92,7 +92,7 @@ impl<'a> Table<'a> {
     ) -> proxy::Table {
         let beyond = Beyond::of(tunnel.map(|tunnel| &tunnel.spec));
         let limit = format!("the proxy's limit of {} MiB for regular expressions", TABLE_BUDGET >> 20);
-        let measure = |table: &Self| table.patterns().values().sum();
+        let measure = |ranking: &Self| ranking.patterns().values().sum();
         if measure(self) > TABLE_BUDGET {
             // The routes of a namespace that have a pattern in common split its cost.
             let mut users: HashMap<(&str, &str), BTreeSet<RouteId>> = HashMap::new();
@@ -101,24 +101,24 @@ impl<'a> Table<'a> {
                     users.entry((&entry.route.key.namespace, pattern)).or_default().insert(id(entry));
                 }
             }
-            self.shed_by(TABLE_BUDGET, &limit, beyond, measure, |table| {
-                let namespace = table.entries.first().map_or("", |(entry, _)| &entry.route.key.namespace);
+            self.shed_by(TABLE_BUDGET, &limit, beyond, measure, |ranking| {
+                let namespace = ranking.entries.first().map_or("", |(entry, _)| &entry.route.key.namespace);
                 let part = |(pattern, cost): (&str, usize)| {
                     cost.div_ceil(users.get(&(namespace, pattern)).map_or(1, BTreeSet::len))
                 };
-                table.patterns().into_iter().map(part).sum()
+                ranking.patterns().into_iter().map(part).sum()
             });
         }
         let limit = format!("the proxy's limit of {} MiB for its table", LARGEST_ROUTES >> 20);
         // Compiling copies a match for each hostname, so what could never fit goes before that.
         self.shed(LARGEST_ROUTES, &limit, beyond, Self::bulk);
-        let compile = |table: &Self| table.compile(tunnel, certificates, snapshot);
+        let compile = |ranking: &Self| ranking.compile(tunnel, certificates, snapshot);
         let whole = compile(self);
         if whole.json_length() <= LARGEST_ROUTES {
             return whole;
         }
         drop(whole);
-        self.shed(LARGEST_ROUTES, &limit, beyond, |table| compile(table).json_length());
+        self.shed(LARGEST_ROUTES, &limit, beyond, |ranking| compile(ranking).json_length());
         compile(self)
     }
 
@@ -173,7 +173,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// What each route adds to an empty table. That of an Access-required one may all be residue.
+    /// What each route adds to an empty ranking. That of an Access-required one may all be residue.
     fn weights(&self, measure: impl Fn(&Self) -> usize) -> BTreeMap<RouteId, Share<'a, RouteId>> {
         let mut by_route = BTreeMap::new();
         for guarded @ (entry, _) in &self.entries {

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use flaregate_shared::model::{annotations, duration, quantity, re2};
-use flaregate_shared::routing::{Guard, Table};
+use flaregate_shared::routing::{Guard, Ranking};
 use flaregate_shared::{Hostname, Key, Kind, Object, Snapshot, rules};
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER
     Ok("re2") => expression,
     Ok("duration") => |text| _ = (duration::parse(text), quantity::parse_milli(text)),
     Ok("annotations") => annotated,
-    Ok("table") => |json| _ = serde_json::from_str(json).map(flaregate_proxy::fuzz::table),
+    Ok("ranking") => |json| _ = serde_json::from_str(json).map(flaregate_proxy::fuzz::ranking),
     other => panic!("PARSER is {other:?}"),
 });
 
@@ -80,8 +80,8 @@ fn annotated(text: &str) {
         assert!(!finding.to_string().contains('\n'), "{finding}");
     }
     let tunnel = Key::new("a", "t");
-    let table = Table::build(&tunnel, &snapshot, |_| Guard::Protected(Box::default()));
-    table.document(&snapshot.tunnel(&tunnel).expect("it is there").spec).load();
+    let ranking = Ranking::build(&tunnel, &snapshot, |_| Guard::Protected(Box::default()));
+    ranking.document(&snapshot.tunnel(&tunnel).expect("it is there").spec).load();
 }
 
 fn route(annotations: Value, path: Value) -> Object {

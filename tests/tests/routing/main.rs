@@ -7,7 +7,7 @@ mod shedding;
 
 use std::cmp::Reverse;
 
-use flaregate_shared::routing::{Document, Guard, Load, Table};
+use flaregate_shared::routing::{Document, Guard, Load, Ranking};
 use flaregate_shared::{Key, Kind, Object, Snapshot};
 use flaregate_tests::cloudflare::cloudflared::Ingress;
 use flaregate_tests::sandbox::{Manifest, fixture};
@@ -129,7 +129,7 @@ fn tunnel() -> Key {
 }
 
 fn document(snapshot: &Snapshot) -> Document {
-    Table::build(&tunnel(), snapshot, |_| Guard::Denied).document(&snapshot.tunnel(&tunnel()).unwrap().spec)
+    Ranking::build(&tunnel(), snapshot, |_| Guard::Denied).document(&snapshot.tunnel(&tunnel()).unwrap().spec)
 }
 
 /// Characters of a matching non-wildcard hostname, then of any matching hostname.

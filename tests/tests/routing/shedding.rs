@@ -39,17 +39,17 @@ fn world() -> impl Strategy<Value = World> {
     )
 }
 
-fn table(snapshot: &Snapshot) -> Table<'_> {
+fn ranking(snapshot: &Snapshot) -> Ranking<'_> {
     let gate = Gate { jwt_check: Some(JwtCheck::new("team", "aud")), public_paths: Vec::new() };
-    Table::build(&tunnel(), snapshot, |entry| {
+    Ranking::build(&tunnel(), snapshot, |entry| {
         if entry.hostname.as_str().starts_with('*') { Guard::Denied } else { Guard::Protected(gate.clone().into()) }
     })
 }
 
 fn within(manifests: &[Manifest], settings: &Settings) -> (Document, LeftOut) {
     let snapshot = snapshot(manifests);
-    let mut table = table(&snapshot);
-    (table.document_within(&snapshot.tunnel(&tunnel()).unwrap().spec, settings), table.left_out)
+    let mut ranking = ranking(&snapshot);
+    (ranking.document_within(&snapshot.tunnel(&tunnel()).unwrap().spec, settings), ranking.left_out)
 }
 
 fn is_guarded(manifests: &[Manifest], service: &str) -> bool {
@@ -93,7 +93,7 @@ proptest! {
     #[test]
     fn a_namespace_under_its_fair_share_loses_nothing_and_no_route_outlasts_an_older_one(World { manifests, settings } in world()) {
         let (settings, snapshot) = (Settings { max_ingress_rules: settings.max_ingress_rules, ..Settings::default() }, snapshot(&manifests));
-        let (left_out, whole) = (within(&manifests, &settings).1, table(&snapshot));
+        let (left_out, whole) = (within(&manifests, &settings).1, ranking(&snapshot));
         // Such a route would get what has to stay closed, which the property above does not allow.
         let cut = BTreeSet::from_iter(left_out.iter().filter(|(_, why)| !why.contains("room to close")).map(|((_, key), _)| key));
         for namespace in NAMESPACES {

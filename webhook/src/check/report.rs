@@ -13,7 +13,7 @@ pub struct Report {
     pub(crate) checked: usize,
     /// The Gateways and routes that were not judged for want of their GatewayClass or Gateway.
     pub(crate) unplaced: Vec<Location>,
-    findings: Vec<Entry>,
+    findings: Vec<Located>,
 }
 
 #[derive(Serialize)]
@@ -26,7 +26,7 @@ pub(crate) struct Location {
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct Located {
     #[serde(flatten)]
     location: Location,
     #[serde(flatten)]
@@ -70,7 +70,7 @@ impl Location {
 impl Report {
     pub(crate) fn add(&mut self, item: &Item, faults: impl Iterator<Item = Fault>) {
         let mut entries: Vec<_> =
-            faults.map(|fault| Entry { location: Location::of(item, &fault.field), fault }).collect();
+            faults.map(|fault| Located { location: Location::of(item, &fault.field), fault }).collect();
         entries.sort_by_key(|entry| entry.location.line);
         self.findings.extend(entries);
     }
@@ -94,7 +94,7 @@ impl Report {
 
     fn lines(&self, line: fn(&Location, &str, &str) -> String) -> String {
         let mut text = String::new();
-        for Entry { location, fault } in &self.findings {
+        for Located { location, fault } in &self.findings {
             text += &line(location, if fault.refuses() { "error" } else { "warning" }, &fault.one_line());
         }
         for location in &self.unplaced {

@@ -44,7 +44,7 @@ impl AccessCheck for Memory {
         Box::pin(async move {
             let (keeps_serving, stored) =
                 (pass.context.cache.read().settings().keeps_serving(), routes.stored_receipts());
-            let mut guard = Guard { memory: self, pass, keeps_serving, clearance: Clearance::default() };
+            let mut guard = Verification { memory: self, pass, keeps_serving, clearance: Clearance::default() };
             let mut candidates = Vec::new();
             for (host, need) in needs(&pass.key, routes.is_proxied, &pass.context.cache.read()) {
                 match need.and_then(|need| Candidate::new(host.clone(), need, tunnel, stored, keeps_serving)) {
@@ -140,14 +140,14 @@ impl Candidate {
     }
 }
 
-struct Guard<'a> {
+struct Verification<'a> {
     memory: &'a Memory,
     pass: &'a Pass,
     keeps_serving: bool,
     clearance: Clearance,
 }
 
-impl Guard<'_> {
+impl Verification<'_> {
     /// Denies the hosts of the applications that the tunnel's status has no room for.
     fn keep_within_limit(&mut self, candidates: &mut Vec<Candidate>, stored: &[AccessDependency]) {
         let wanted = candidates.iter().map(|it| (&it.need.application.metadata, &it.expectation.receipt));

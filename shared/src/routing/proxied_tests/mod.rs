@@ -9,8 +9,8 @@ mod unknown_fields;
 
 use std::collections::BTreeMap;
 
-use super::{Binding, Guard, PlaneId, Reason, Table};
-use crate::proxy::{self, Scheme, Target, ValueMatch};
+use super::{Binding, Guard, PlaneId, Ranking, Reason};
+use crate::proxy::{self, BackendTarget, Scheme, ValueMatch};
 use crate::testing::{host, snapshot_with};
 use crate::{Key, Settings, Snapshot};
 
@@ -60,8 +60,8 @@ fn route(kind: &str, name: &str, minute: usize, spec: &str) -> String {
 }
 
 fn shared_table(snapshot: &Snapshot) -> proxy::Table {
-    let table = Table::proxied(&[PlaneId::Shared(Key::cluster("main"))], snapshot, |_| Guard::Denied);
-    table.compile(None, &BTreeMap::new(), snapshot)
+    let ranking = Ranking::proxied(&[PlaneId::Shared(Key::cluster("main"))], snapshot, |_| Guard::Denied);
+    ranking.compile(None, &BTreeMap::new(), snapshot)
 }
 
 /// Why the route's first parent does not accept it, or else why its first bad reference is bad.
@@ -99,9 +99,13 @@ fn answer(table: &proxy::Table, method: &str, url: &str, headers: &[&str]) -> St
     let patterns = [name.clone()].into_iter().chain(name.wildcards()).map(|name| Some(name.to_string())).chain([None]);
     for found in patterns.filter_map(|pattern| table.hosts.iter().find(|found| found.hostname == pattern)) {
         if let Some(entry) = found.entries.iter().find(|entry| takes(&entry.matches)) {
-            return match table.rules[entry.rule].backends.first().map_or(Target::Status(500), |first| first.target) {
-                Target::Upstream(index) => table.upstreams[index].host.split('.').next().unwrap().to_owned(),
-                Target::Status(status) => status.to_string(),
+            return match table.rules[entry.rule]
+                .backends
+                .first()
+                .map_or(BackendTarget::Status(500), |first| first.target)
+            {
+                BackendTarget::Upstream(index) => table.upstreams[index].host.split('.').next().unwrap().to_owned(),
+                BackendTarget::Status(status) => status.to_string(),
             };
         }
         if found.isolated {

@@ -136,12 +136,12 @@ fn an_access_required_host_goes_to_the_second_port_or_nowhere() {
     let guard = |entry: &crate::routing::Entry<'_>| {
         if entry.hostname == host("a.com") { Guard::Protected(Default::default()) } else { Guard::Denied }
     };
-    let table = Table::proxied(&[PlaneId::Tunnel(key.clone())], &snapshot, guard);
+    let ranking = Ranking::proxied(&[PlaneId::Tunnel(key.clone())], &snapshot, guard);
     let services: Vec<String> =
-        Document::proxied(table.access_hosts()).ingress.into_iter().map(|rule| rule.service).collect();
+        Document::proxied(ranking.access_hosts()).ingress.into_iter().map(|rule| rule.service).collect();
     assert_eq!(services, ["http://127.0.0.1:8082", "http_status:503", "http://127.0.0.1:8080"]);
 
-    let compiled = table.compile(snapshot.tunnel(&key).map(|tunnel| &**tunnel), &BTreeMap::new(), &snapshot);
+    let compiled = ranking.compile(snapshot.tunnel(&key).map(|tunnel| &**tunnel), &BTreeMap::new(), &snapshot);
     assert_eq!(["a", "b", "c"].map(|name| get(&compiled, &format!("https://{name}.com/"))), ["s0", "503", "418"]);
     let named = compiled.hosts.iter().filter(|found| found.hostname.is_some());
     assert!(named.flat_map(|found| &found.entries).all(|entry| entry.access_required));

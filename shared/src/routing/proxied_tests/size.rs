@@ -27,11 +27,11 @@ fn a_table_over_its_budget_loses_the_newest_routes_of_the_namespace_that_takes_t
             .replace("metadata: {", "metadata: {annotations: {cfgate.io/access-required: app/a}, "),
         costly_route("greedy", "d", 4),
     ]);
-    let mut table =
-        Table::proxied(&[PlaneId::Shared(Key::cluster("main"))], &snapshot, |_| Guard::Protected(Default::default()));
-    let compiled = table.compile_within(None, &BTreeMap::new(), &snapshot);
-    assert_eq!(Vec::from_iter(table.left_out.keys().map(|(_, key)| key.to_string())), ["greedy/c", "greedy/d"]);
-    assert!(table.left_out.values().all(|why| why.contains("128 MiB for regular expressions")));
+    let mut ranking =
+        Ranking::proxied(&[PlaneId::Shared(Key::cluster("main"))], &snapshot, |_| Guard::Protected(Default::default()));
+    let compiled = ranking.compile_within(None, &BTreeMap::new(), &snapshot);
+    assert_eq!(Vec::from_iter(ranking.left_out.keys().map(|(_, key)| key.to_string())), ["greedy/c", "greedy/d"]);
+    assert!(ranking.left_out.values().all(|why| why.contains("128 MiB for regular expressions")));
     let hosts = Vec::from_iter(compiled.hosts.iter().filter_map(|host| host.hostname.as_deref()));
     assert_eq!(hosts, ["*.com", "a.com", "b.com", "c.com", "largest.com"]);
     assert_eq!(["c", "d"].map(|name| get(&compiled, &format!("https://{name}.com/"))), ["503", "500"]);
@@ -66,10 +66,10 @@ fn a_route_may_have_many_small_patterns_and_few_large_ones() {
 
 fn left_out_of(routes: &[String], listeners: &str) -> (Vec<String>, proxy::Table) {
     let snapshot = plain(&[&[gateway(listeners)], routes].concat());
-    let mut table =
-        Table::proxied(&[PlaneId::Shared(Key::cluster("main"))], &snapshot, |_| Guard::Protected(Default::default()));
-    let compiled = table.compile_within(None, &BTreeMap::new(), &snapshot);
-    (table.left_out.keys().map(|(_, key)| key.to_string()).collect(), compiled)
+    let mut ranking =
+        Ranking::proxied(&[PlaneId::Shared(Key::cluster("main"))], &snapshot, |_| Guard::Protected(Default::default()));
+    let compiled = ranking.compile_within(None, &BTreeMap::new(), &snapshot);
+    (ranking.left_out.keys().map(|(_, key)| key.to_string()).collect(), compiled)
 }
 
 const OPEN: &str = "{name: http, port: 80, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}";
@@ -134,11 +134,11 @@ fn a_route_or_a_namespace_with_too_many_matches_on_all_its_listeners_is_not_held
     let snapshot = plain(&[gateway(&listeners(10)), wide("a"), protected(wide("b"))]);
     let findings = rules::check(snapshot.get(Kind::HttpRoute, &Key::new("app", "a")).unwrap(), &snapshot);
     assert!(findings.iter().any(|it| it.rule == Rule::TooLarge && it.refuses()) && fault(&snapshot, "a").is_some());
-    let table = Table::proxied(&planes, &snapshot, |_| Guard::Protected(Default::default()));
-    assert!(table.entries.len() == 160 && table.entries.iter().all(|(_, guard)| *guard == Some(Guard::Denied)));
+    let ranking = Ranking::proxied(&planes, &snapshot, |_| Guard::Protected(Default::default()));
+    assert!(ranking.entries.len() == 160 && ranking.entries.iter().all(|(_, guard)| *guard == Some(Guard::Denied)));
 
     let routes = ["a", "b", "c", "d", "e", "f"].map(wide);
     let snapshot = plain(&[&[gateway(&listeners(9)), protected(wide("g"))], &routes[..]].concat());
-    let table = Table::proxied(&planes, &snapshot, |_| Guard::Protected(Default::default()));
-    assert_eq!((table.left_out.len(), table.entries.len()), (2, (5 * 128 + 1) * 16 * 9));
+    let ranking = Ranking::proxied(&planes, &snapshot, |_| Guard::Protected(Default::default()));
+    assert_eq!((ranking.left_out.len(), ranking.entries.len()), (2, (5 * 128 + 1) * 16 * 9));
 }

@@ -52,7 +52,7 @@ fn a_document_leaves_it_out_or_denies_the_whole_host_if_access_is_required() {
             let snapshot = plain(&[class.to_owned(), tunnel.clone(), gateway.clone(), annotated(route, annotation)]);
             let (key, tunnel) = snapshot.tunnels().next().unwrap();
             let mut rules =
-                Table::build(key, &snapshot, |_| Guard::Protected(Default::default())).document(&tunnel.spec).ingress;
+                Ranking::build(key, &snapshot, |_| Guard::Protected(Default::default())).document(&tunnel.spec).ingress;
             rules.retain(|rule| rule.hostname.is_some());
             let rules: Vec<_> = rules.iter().map(|rule| (rule.path.as_deref(), rule.service.as_str())).collect();
             assert_eq!(rules, Vec::from_iter(expected.map(|service| (None, service))), "{matched}");

@@ -1,7 +1,7 @@
 //! Seeded random settings and patterns, put to the real cloudflared. It drops a whole document for one bad value.
 
 use flaregate_shared::model::re2;
-use flaregate_shared::routing::{Guard, Table};
+use flaregate_shared::routing::{Guard, Ranking};
 use flaregate_shared::{Kind, Object, Snapshot, rules};
 use flaregate_tests::edge::BareConnector;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -84,7 +84,7 @@ fn render(manifests: impl IntoIterator<Item = Manifest>) -> (String, bool) {
     let objects: Vec<_> = manifests.into_iter().chain([fixture::class(), fixture::gateway()]).map(decode).collect();
     objects.iter().for_each(|object| _ = snapshot.insert(object.clone()));
     let (key, tunnel) = snapshot.tunnels().next().unwrap();
-    let document = Table::build(key, &snapshot, |_| Guard::Denied).document(&tunnel.spec);
+    let document = Ranking::build(key, &snapshot, |_| Guard::Denied).document(&tunnel.spec);
     (json!(document).to_string(), objects.iter().all(|object| rules::refusals(object, &snapshot).is_empty()))
 }
 

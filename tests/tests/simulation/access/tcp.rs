@@ -1,6 +1,6 @@
 //! TCPRoutes, with and without the proxy: their rules, their logins, and the hostnames that they cannot share.
 
-use flaregate_shared::routing::{Guard, PlaneId, Table};
+use flaregate_shared::routing::{Guard, PlaneId, Ranking};
 use flaregate_shared::{Key, Kind, Object, Snapshot};
 use flaregate_tests::simulation::simulate;
 
@@ -187,11 +187,11 @@ fn what_reaches_the_proxy_for_a_tcp_hostname_falls_to_no_wildcard() {
         let kind = Kind::WATCHED.into_iter().find(|kind| manifest["kind"] == kind.name());
         kind.into_iter().for_each(|kind| _ = snapshot.insert(Object::decode(kind, &manifest).unwrap()));
     }
-    let table = Table::proxied(&[PlaneId::Tunnel(Key::new("default", "t"))], &snapshot, |_| Guard::Denied);
-    let table = table.compile(None, &Default::default(), &snapshot);
+    let ranking = Ranking::proxied(&[PlaneId::Tunnel(Key::new("default", "t"))], &snapshot, |_| Guard::Denied);
+    let table = ranking.compile(None, &Default::default(), &snapshot);
     let first = &table.hosts.iter().find(|host| host.hostname.as_deref() == Some(DB)).unwrap().entries[0];
     assert_eq!(first.matches, Default::default());
-    assert_eq!(table.rules[first.rule].backends[0].target, flaregate_shared::proxy::Target::Status(503));
+    assert_eq!(table.rules[first.rule].backends[0].target, flaregate_shared::proxy::BackendTarget::Status(503));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flaregate_shared::api::PrivateRouteType;
 use flaregate_shared::finding::quoted;
-use flaregate_shared::model::private_network::{Destination, Network};
+use flaregate_shared::model::private_network::{Network, PrivateDestination};
 use serde_json::json;
 
 use crate::cloudflare::{PrivateRoute, VirtualNetwork};
@@ -35,9 +35,9 @@ pub struct Plan {
 }
 
 pub fn plan(wanted: &[Network], tunnel_id: &str, routes: &[PrivateRoute], networks: &[VirtualNetwork]) -> Plan {
-    let mut by_destination = BTreeMap::<Destination, Vec<&PrivateRoute>>::new();
+    let mut by_destination = BTreeMap::<PrivateDestination, Vec<&PrivateRoute>>::new();
     for route in routes {
-        if let Ok(destination) = Destination::parse(route.route_type(), &route.destination) {
+        if let Ok(destination) = PrivateDestination::parse(route.route_type(), &route.destination) {
             by_destination.entry(destination).or_default().push(route);
         }
     }

@@ -31,26 +31,26 @@ pub struct Gate {
 pub(super) type Guarded<'a> = (Entry<'a>, Option<Guard>);
 
 #[derive(Default)]
-pub struct Table<'a> {
+pub struct Ranking<'a> {
     pub entries: Vec<Guarded<'a>>,
     /// The routes that a limit has no room for. Of their entries, only denials stay.
     pub left_out: LeftOut,
     /// The fallback answers 503, as there is no room to keep Access-required routes from it one by one.
     pub(super) is_fallback_closed: bool,
-    /// The Gateways of a proxied table.
+    /// The Gateways of a proxied ranking.
     pub(super) gateways: Vec<&'a Gateway>,
     pub(super) is_proxied: bool,
 }
 
-impl<'a> Table<'a> {
-    /// Builds the table of `tunnel`. `guard` is asked about each entry of an Access-required route that can be served.
+impl<'a> Ranking<'a> {
+    /// Builds the ranking of `tunnel`. `guard` is asked about each entry of an Access-required route that can be served.
     pub fn build(tunnel: &Key, snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
         let (routes, leaving) = (snapshot.routes_through(tunnel), Binding::leaving(tunnel, snapshot));
         let entries = gather(routes, leaving, snapshot, |binding| binding.entries(tunnel));
         Self::rank(entries, snapshot, guard)
     }
 
-    /// Builds the table that the proxies of `planes` share.
+    /// Builds the ranking that the proxies of `planes` share.
     pub fn proxied(planes: &[PlaneId], snapshot: &'a Snapshot, guard: impl FnMut(&Entry<'a>) -> Guard) -> Self {
         let mut gateways: Vec<&Gateway> = planes.iter().flat_map(|plane| plane.gateways(snapshot)).collect();
         let routes = snapshot.routes_on(gateways.iter().map(|gateway| &gateway.key));
@@ -65,7 +65,7 @@ impl<'a> Table<'a> {
         Self { gateways, is_proxied: true, ..Self::rank(entries, snapshot, guard) }
     }
 
-    /// The table of a CloudflareTunnel. During a switch, `is_proxied` differs from what its spec asks for.
+    /// The ranking of a CloudflareTunnel. During a switch, `is_proxied` differs from what its spec asks for.
     pub fn of_tunnel(
         tunnel: &Key,
         is_proxied: bool,
@@ -100,10 +100,10 @@ impl<'a> Table<'a> {
                 (entry, verdict)
             })
             .collect();
-        let mut table = Self { entries, left_out, ..Self::default() };
-        table.close_remainders(snapshot);
-        table.sort();
-        table
+        let mut ranking = Self { entries, left_out, ..Self::default() };
+        ranking.close_remainders(snapshot);
+        ranking.sort();
+        ranking
     }
 
     /// Keeps the paths that a protected hostname leaves unmatched from a wildcard that may not have that hostname.
