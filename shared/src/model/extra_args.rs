@@ -9,6 +9,10 @@ use crate::{Finding, Rule};
 const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(30);
 const LONGEST_GRACE_PERIOD: Duration = Duration::from_secs(180);
 
+/// Why cloudflared must match a path as it is sent, which is its default.
+pub(super) const NORMALIZED_PATHS: &str =
+    "a path such as /admin/../hooks would then count as public, and skip its login";
+
 /// The flags of `cloudflared tunnel` that take no value.
 const SWITCHES: &str = "bastion disable-path-normalization f h hello-world help http2-origin is-autoupdated \
     management-diagnostics no-autoupdate no-chunked-encoding no-prechecks no-tls-verify overwrite-dns post-quantum pq \
@@ -86,7 +90,7 @@ fn exposure(name: &str, written: [&str; 2]) -> Option<(&'static str, &'static st
 
 /// The same, if it would keep cloudflared from starting or undo another of the operator's arguments.
 fn objection(name: &str, value: Option<&str>, is_proxied: bool) -> Option<(&'static str, &'static str)> {
-    let is_on = value.is_none_or(|value| matches!(value, "1" | "t" | "T" | "true" | "True" | "TRUE"));
+    let is_on = value.is_none_or(is_true);
     Some(match name {
         _ if name.starts_with('-') || name.is_empty() || name.contains(|c: char| c.is_whitespace() || c == '$') => {
             ("it is no flag, so cloudflared would not start", "write --NAME=VALUE, or two items for name and value")
@@ -96,9 +100,7 @@ fn objection(name: &str, value: Option<&str>, is_proxied: bool) -> Option<(&'sta
         "no-autoupdate" if !is_on => {
             ("cloudflared would replace the image's binary", "remove it, and set image instead")
         }
-        "disable-path-normalization" if !is_on => {
-            ("a path such as /admin/../hooks would then count as public, and skip its login", "remove it")
-        }
+        "disable-path-normalization" if !is_on => (NORMALIZED_PATHS, "remove it"),
         "protocol" | "p" if is_proxied && value != Some("http2") => {
             ("it would undo the HTTP/2 that gRPC needs behind the proxy", "set spec.cloudflared.protocol instead")
         }
@@ -107,6 +109,11 @@ fn objection(name: &str, value: Option<&str>, is_proxied: bool) -> Option<(&'sta
         }
         _ => return None,
     })
+}
+
+/// As Go parses a boolean.
+pub(super) fn is_true(value: &str) -> bool {
+    matches!(value, "1" | "t" | "T" | "true" | "True" | "TRUE")
 }
 
 fn grace_period(value: Option<&str>) -> Option<Duration> {

@@ -3,11 +3,13 @@
 
 use std::net::IpAddr;
 
+use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::{Value, json};
 
+use super::extra_args::{NORMALIZED_PATHS, is_true};
 use super::labels::is_namespace_name;
 use super::origin::CA_POOL_DIRECTORY;
-use crate::api::{Cloudflared, PodDnsPolicy};
+use crate::api::{Cloudflared, PodDnsPolicy, given};
 use crate::finding::quoted;
 use crate::{Finding, Rule};
 
@@ -23,6 +25,7 @@ const OWN_VARIABLES: [(&str, &str); 7] = [
     ("TUNNEL_TRANSPORT_PROTOCOL", "set protocol instead"),
     ("TUNNEL_GRACE_PERIOD", "put --grace-period into extraArgs instead"),
 ];
+const RAW_PATHS_VARIABLE: &str = "TUNNEL_DISABLE_PATH_NORMALIZATION";
 const SAFE_SYSCTLS: &str = "kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports \
     net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl \
     net.ipv4.tcp_keepalive_probes net.ipv4.tcp_keepalive_time net.ipv4.tcp_syncookies";
@@ -44,6 +47,11 @@ pub fn faults(parent: &str, settings: &Cloudflared, credentials: &[&str]) -> Vec
     faults.found
 }
 
+/// An empty value leaves cloudflared's default. One that comes from elsewhere could be anything.
+fn keeps_raw_paths(variable: &EnvVar) -> bool {
+    variable.value_from.is_none() && given(&variable.value).is_none_or(is_true)
+}
+
 impl Faults<'_> {
     fn refuse(&mut self, field: &str, problem: impl Into<String>, fix: &str) {
         self.found.push(Finding::new(Rule::ConnectorSetting, format!("{}.{field}", self.parent), problem, fix));
@@ -63,6 +71,8 @@ impl Faults<'_> {
                 self.refuse(&field, format!("{} is no name of a variable", quoted(name)), "use letters, digits and _");
             } else if let Some((_, fix)) = OWN_VARIABLES.iter().find(|(own, _)| *own == name) {
                 self.refuse(&field, format!("the operator decides {name}"), fix);
+            } else if name == RAW_PATHS_VARIABLE && !keeps_raw_paths(variable) {
+                self.refuse(&field, format!("it may turn {name} off, and {NORMALIZED_PATHS}"), "remove it");
             } else if settings.extra_env.iter().take(index).any(|earlier| earlier.name == name) {
                 self.refuse(&field, format!("{name} is set twice"), "keep one");
             } else if variable.value.as_ref().is_some_and(|value| value.contains("$(TUNNEL_TOKEN)")) {

@@ -189,6 +189,22 @@ cases:
           extraVolumes: [{name: api, secret: {secretName: cloudflare}}]
           securityContext: {privileged: true}
           dnsPolicy: None
+  - name: paths that are normalised through the environment
+    expect: refused
+    patch:
+      spec:
+        cloudflared: {extraEnv: [{name: TUNNEL_DISABLE_PATH_NORMALIZATION, value: "false"}]}
+  - name: paths that a ConfigMap may have normalised
+    expect: refused
+    patch:
+      spec:
+        cloudflared:
+          extraEnv: [{name: TUNNEL_DISABLE_PATH_NORMALIZATION, valueFrom: {configMapKeyRef: {name: c, key: k}}}]
+  - name: cloudflared's own default for paths
+    expect: admitted
+    patch:
+      spec:
+        cloudflared: {extraEnv: [{name: TUNNEL_DISABLE_PATH_NORMALIZATION, value: "true"}]}
   - name: a keepalive of no time
     expect: refused
     patch:
