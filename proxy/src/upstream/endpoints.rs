@@ -63,9 +63,11 @@ impl Endpoints {
         connect: impl AsyncFn(&'a Rc<Pool>) -> Result<T, Failure>,
     ) -> Result<(T, &'a Rc<Pool>), Failure> {
         let after_first = self.pools.iter().cycle().skip_while(|pool| !Rc::ptr_eq(pool, first)).skip(1);
-        let mut others = Vec::from_iter(after_first.take(self.pools.len().saturating_sub(1)));
-        others.sort_by_key(|pool| pool.is_avoided());
-        let mut waiting = [first].into_iter().chain(others).take(MOST_DIALS);
+        let others = after_first.take(self.pools.len().saturating_sub(1));
+        let [healthy, avoided] = [false, true].map(|kind| others.clone().filter(move |pool| pool.is_avoided() == kind));
+        // Chosen before the first dial, which changes who is avoided.
+        let mut waiting =
+            Vec::from_iter([first].into_iter().chain(healthy).chain(avoided).take(MOST_DIALS)).into_iter();
 
         let attempt = async |pool: &'a Rc<Pool>| (connect(pool).await, pool);
         let (mut dials, mut failure) = (FuturesUnordered::new(), Failure::NoEndpoint);
