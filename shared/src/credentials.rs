@@ -29,7 +29,7 @@ pub struct Credentials {
 
 impl Credentials {
     /// A Secret that `owner` names directly.
-    pub fn of_secret(owner: (Kind, &Key), field: &str, secret: &SecretRef, keys: Option<&SecretKeys>) -> Self {
+    fn of_secret(owner: (Kind, &Key), field: &str, secret: &SecretRef, keys: Option<&SecretKeys>) -> Self {
         let secret = owner.1.resolve(secret.namespace.as_deref(), &secret.name);
         let token_key = keys.map(|keys| keys.api_token.as_str()).filter(|key| !key.is_empty());
         Self {

@@ -20,6 +20,9 @@ pub(crate) struct Fault {
     /// See [`Finding::is_dependent`].
     #[serde(skip)]
     pub is_dependent: bool,
+    /// See [`Finding::is_hostname_mismatch`].
+    #[serde(skip)]
+    pub is_hostname_mismatch: bool,
 }
 
 fn as_manifest<S: Serializer>(grant: &Option<Box<WantedGrant>>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -56,8 +59,9 @@ impl fmt::Display for Fault {
 }
 
 impl From<Finding> for Fault {
-    fn from(Finding { rule, severity, field, problem, fix, grant, is_dependent, .. }: Finding) -> Self {
-        Self { rule: rule.id().to_owned(), severity, field, problem, fix, grant, is_dependent }
+    fn from(finding: Finding) -> Self {
+        let Finding { rule, severity, field, problem, fix, grant, is_dependent, is_hostname_mismatch, .. } = finding;
+        Self { rule: rule.id().to_owned(), severity, field, problem, fix, grant, is_dependent, is_hostname_mismatch }
     }
 }
 

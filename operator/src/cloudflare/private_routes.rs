@@ -10,8 +10,6 @@ use serde_json::json;
 use super::{Api, Call, Error, Identified, OptionalResult};
 use crate::base::json::drop_nulls;
 
-const TUNNEL_HAS_ROUTES: i64 = 1023;
-
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 pub struct PrivateRoute {
     pub id: String,
@@ -48,13 +46,6 @@ impl PrivateRoute {
 impl Identified for PrivateRoute {
     fn id(&self) -> &str {
         &self.id
-    }
-}
-
-impl Error {
-    /// Cloudflare keeps a tunnel because private routes lead to it.
-    pub fn is_tunnel_routed(&self) -> bool {
-        self.has_code(TUNNEL_HAS_ROUTES)
     }
 }
 

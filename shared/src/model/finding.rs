@@ -32,6 +32,8 @@ pub struct Finding {
     pub subject: Option<Box<str>>,
     /// Whether it rests on another stored object, which the same release may be about to change.
     pub is_dependent: bool,
+    /// A route misses its listener by hostname, and not by name, port, kind or namespace.
+    pub is_hostname_mismatch: bool,
 }
 
 impl Finding {
@@ -45,6 +47,7 @@ impl Finding {
             grant: None,
             subject: None,
             is_dependent: false,
+            is_hostname_mismatch: false,
         }
     }
 

@@ -7,7 +7,7 @@ use kube::api::{ApiResource, GroupVersionKind};
 pub use crate::api::{GATEWAY_GROUP, NETWORKING_GROUP};
 
 pub const CFGATE_GROUP: &str = "cfgate.io";
-pub const TUNNEL_GATEWAY_GROUP: &str = "cf.k8s.lex.la";
+pub(crate) const TUNNEL_GATEWAY_GROUP: &str = "cf.k8s.lex.la";
 
 macro_rules! kinds {
     ($($kind:ident = $names:tt $(routes $protocol:ident)?;)*) => {

@@ -126,11 +126,11 @@ impl Listener {
         }
     }
 
-    pub fn speaks_http(&self) -> bool {
+    pub(crate) fn speaks_http(&self) -> bool {
         matches!(self.protocol.as_str(), "HTTP" | "HTTPS")
     }
 
-    pub fn speaks_tcp(&self) -> bool {
+    pub(crate) fn speaks_tcp(&self) -> bool {
         self.protocol == "TCP"
     }
 

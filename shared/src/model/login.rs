@@ -79,7 +79,7 @@ fn policies(metadata: &ObjectMeta) -> Result<Vec<Key>, String> {
 }
 
 /// The first annotation or label that is nearly one of the annotations that protect.
-pub fn near_miss(metadata: &ObjectMeta) -> Option<Finding> {
+pub(crate) fn near_miss(metadata: &ObjectMeta) -> Option<Finding> {
     let annotations = metadata.annotations.iter().flatten().map(|(key, _)| (key, false));
     let mut keys = annotations.chain(metadata.labels.iter().flatten().map(|(key, _)| (key, true)));
     keys.find_map(|(key, is_label)| {

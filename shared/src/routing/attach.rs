@@ -90,7 +90,7 @@ impl<'a> Binding<'a> {
     }
 
     /// The hostnames under which any Gateway with a plane admits the route.
-    pub fn served_hostnames(&self) -> BTreeSet<&Hostname> {
+    pub(crate) fn served_hostnames(&self) -> BTreeSet<&Hostname> {
         let on_planes = self.attachments.iter().filter(|attachment| attachment.plane.is_ok());
         on_planes.flat_map(|attachment| &attachment.listeners).flat_map(|admitted| &admitted.hostnames).collect()
     }
@@ -333,7 +333,7 @@ pub(super) fn admit<'a>(
     if listeners.is_empty() {
         let (problem, fix) = untaken::cause(route, parent, holder, snapshot);
         let finding = Finding::new(Rule::RouteNotAttached, parent.field(index), problem, fix);
-        return Err(Reason::NoMatchingListenerHostname.because(finding));
+        return Err(Reason::NoMatchingListenerHostname.because(Finding { is_hostname_mismatch: true, ..finding }));
     }
     Ok(Admitted { listeners, hostnames, withheld: Vec::new() })
 }

@@ -47,7 +47,7 @@ impl<'a> Protector<'a> {
     }
 
     /// Each application that holds `hostname` for a route, whether or not that requires it.
-    pub fn holding(hostname: &Hostname, snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
+    pub(crate) fn holding(hostname: &Hostname, snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
         let any = snapshot.applications().next().map(|_| snapshot.routes_about(&Mention::Hostname(Some(hostname))));
         any.into_iter().flatten().flat_map(move |route| {
             snapshot.applications_targeting(route).filter_map(move |application| {

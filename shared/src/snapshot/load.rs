@@ -32,12 +32,12 @@ pub enum Limit {
 
 impl Limit {
     /// Those that the installation sets.
-    pub fn set_by(settings: &Settings) -> [Self; 2] {
+    pub(crate) fn set_by(settings: &Settings) -> [Self; 2] {
         [Self::Rules(settings.max_ingress_rules), Self::Bytes(settings.max_configuration_bytes)]
     }
 
     /// What the connectors' memory leaves for expressions beside this many rules. None if it has no limit.
-    pub fn on_expressions(tunnel: &CloudflareTunnelSpec, rules: usize) -> Option<Self> {
+    pub(crate) fn on_expressions(tunnel: &CloudflareTunnelSpec, rules: usize) -> Option<Self> {
         let spare = Load::memory_limit(tunnel)?.saturating_sub(Load { rules, ..Load::default() }.memory());
         Some(Self::Expressions(LEAST_EXPRESSION_BYTES.max(spare / 2)))
     }
@@ -47,7 +47,7 @@ impl Limit {
         most
     }
 
-    pub fn used_by(self, load: Load) -> usize {
+    pub(crate) fn used_by(self, load: Load) -> usize {
         match self {
             Self::Rules(_) => load.rules,
             Self::Bytes(_) => load.bytes,

@@ -30,7 +30,7 @@ const READS: [(Rule, &str, &str); 14] = [
 ];
 
 /// Rules that compare the hostnames of routes and listeners, and may blame any object for the result.
-const ON_HOSTNAMES: [Rule; 17] = [
+const ON_HOSTNAMES: [Rule; 19] = [
     Rule::AccessRequiredUnmet,
     Rule::AccessRequiredWildcard,
     Rule::EmptyTarget,
@@ -38,6 +38,8 @@ const ON_HOSTNAMES: [Rule; 17] = [
     Rule::HostnameNotOwned,
     Rule::HostnameNotServed,
     Rule::IdleListener,
+    Rule::LoginBorrowed,
+    Rule::LoginRemoved,
     Rule::NothingToInherit,
     Rule::RouteKindConflict,
     Rule::RouteNotAttached,
@@ -66,8 +68,7 @@ impl UnknownHostnames {
     pub(super) fn may_cause(&self, fault: &Fault, object: &Object, snapshot: &Snapshot) -> bool {
         let is_named =
             |(_, key): &(Kind, Key)| fault.problem.split([' ', ',', '\'']).any(|word| word == key.to_string());
-        // A route may also miss its listener by name, port, kind or namespace.
-        let has_other_cause = fault.rule == Rule::RouteNotAttached.id() && !fault.problem.contains(" serves ");
+        let has_other_cause = fault.rule == Rule::RouteNotAttached.id() && !fault.is_hostname_mismatch;
         !has_other_cause
             && ON_HOSTNAMES.iter().any(|rule| fault.rule == rule.id())
             && (self.concern((object.kind(), object.key()), snapshot) || self.0.iter().any(is_named))
