@@ -1,5 +1,7 @@
 //! Unusual requests and responses, through cloudflared alone and with the proxy. Both ends must see the same either way.
 
+mod uploads;
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -92,15 +94,21 @@ async fn answer(origin: &TcpListener, response: &str) -> Vec<u8> {
     request
 }
 
-/// For each case, what the origin and what the visitor saw.
-async fn observe(mode: Mode, cases: &[(String, String)]) -> Vec<[Vec<String>; 2]> {
-    let RunningTunnel { sandbox, edge, visitor, connector: _running } = &RunningTunnel::start(mode).await;
+/// A tunnel that leads to a socket of the test's own.
+async fn raw_origin(mode: Mode) -> (RunningTunnel, TcpListener) {
+    let tunnel = RunningTunnel::start(mode).await;
+    let RunningTunnel { sandbox, edge, visitor, .. } = &tunnel;
     let origin = TcpListener::bind("127.0.0.1:0").await.unwrap();
     sandbox.apply(fixture::service().name("raw")).await.ok();
     edge.expose(sandbox, "raw", origin.local_addr().unwrap()).await;
     sandbox.apply(fixture::route().set("/spec/rules/0/backendRefs/0/name", "raw")).await.ok();
     tokio::join!(answers(visitor, APP, 204), answer(&origin, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n"));
+    (tunnel, origin)
+}
 
+/// For each case, what the origin and what the visitor saw.
+async fn observe(mode: Mode, cases: &[(String, String)]) -> Vec<[Vec<String>; 2]> {
+    let (RunningTunnel { edge, .. }, origin) = &raw_origin(mode).await;
     let mut seen = Vec::new();
     for (request, response) in cases {
         let (mut stream, mut answered, mut asked) = (TcpStream::connect(edge.address()).await.unwrap(), vec![], vec![]);
