@@ -3,7 +3,7 @@
 use flaregate_shared::api::{Cloudflared, TunnelProtocol, given};
 use flaregate_shared::model::extra_args::{Placement, place};
 use flaregate_shared::model::origin::CA_POOL_DIRECTORY;
-use flaregate_shared::model::pod_extras::TABLE_VOLUME;
+use flaregate_shared::model::pod_extras::{RAW_PATHS_VARIABLE, TABLE_VOLUME};
 use flaregate_shared::model::quantity;
 use flaregate_shared::proxy::{ACCESS_PORT, ADMIN_PORT, AUTH_TOKEN_VARIABLE, STORED_TABLE_KEY};
 use k8s_openapi::api::core::v1::PodSpec;
@@ -103,13 +103,16 @@ fn cloudflared(pods: &Pods, placement: &Placement<'_>) -> Value {
     let heap = quantity::memory_limit(&resources).map(|bytes| (bytes / 100 * HEAP_PERCENT).to_string());
     let heap = heap.filter(|_| settings.extra_env.iter().all(|variable| variable.name != HEAP_VARIABLE));
     let heap = heap.map(|bytes| json!({"name": HEAP_VARIABLE, "value": bytes}));
+    // Public paths rely on it, so it is not left to the default of whichever release runs. Older ones would refuse the flag.
+    let raw_paths = pods.layout.is_cfgate().then(|| json!({"name": RAW_PATHS_VARIABLE, "value": "true"}));
+    let extra = values(&settings.extra_env).filter(|variable| variable["name"] != RAW_PATHS_VARIABLE);
     let context = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
     json!({
         "name": "cloudflared",
         "image": settings.image,
         "imagePullPolicy": settings.image_pull_policy,
         "args": ([&ours, protocol, &placement.before_run, &["run"], &placement.after_run].concat()),
-        "env": listed([variable(TOKEN_VARIABLE, &pods.layout.connector_token)].into_iter().chain(heap).chain(values(&settings.extra_env))),
+        "env": listed([variable(TOKEN_VARIABLE, &pods.layout.connector_token)].into_iter().chain(heap).chain(raw_paths).chain(extra)),
         "ports": metrics.enabled.then(|| json!([{"name": "metrics", "containerPort": metrics.port, "protocol": "TCP"}])),
         "livenessProbe": probe("/healthcheck", 10),
         "readinessProbe": probe("/ready", 5),

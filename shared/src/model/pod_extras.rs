@@ -25,7 +25,7 @@ const OWN_VARIABLES: [(&str, &str); 7] = [
     ("TUNNEL_TRANSPORT_PROTOCOL", "set protocol instead"),
     ("TUNNEL_GRACE_PERIOD", "put --grace-period into extraArgs instead"),
 ];
-const RAW_PATHS_VARIABLE: &str = "TUNNEL_DISABLE_PATH_NORMALIZATION";
+pub const RAW_PATHS_VARIABLE: &str = "TUNNEL_DISABLE_PATH_NORMALIZATION";
 const SAFE_SYSCTLS: &str = "kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports \
     net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl \
     net.ipv4.tcp_keepalive_probes net.ipv4.tcp_keepalive_time net.ipv4.tcp_syncookies";
@@ -47,7 +47,7 @@ pub fn faults(parent: &str, settings: &Cloudflared, credentials: &[&str]) -> Vec
     faults.found
 }
 
-/// An empty value leaves cloudflared's default. One that comes from elsewhere could be anything.
+/// An empty value leaves it to the operator. One that comes from elsewhere could be anything.
 fn keeps_raw_paths(variable: &EnvVar) -> bool {
     variable.value_from.is_none() && given(&variable.value).is_none_or(is_true)
 }
