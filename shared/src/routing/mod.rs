@@ -23,7 +23,7 @@ pub mod plane;
 pub mod private_networks;
 #[cfg(test)]
 mod proxied_tests;
-mod public_paths;
+pub(crate) mod public_paths;
 mod ranking;
 mod reason;
 pub mod shadow;

@@ -21,6 +21,11 @@ pub(super) fn within<'a>(path: &'a PathMatch, public: &'a [String]) -> impl Iter
     })
 }
 
+/// Whether all that `path` matches is public.
+pub(crate) fn is_public(path: &PathMatch, public: &[String]) -> bool {
+    within(path, public).any(|part| part == *path)
+}
+
 /// It goes before all other rules of the hostname. A pattern cannot say "without", so these requests get a rule of their
 /// own.
 pub(super) fn dot_segment_rule(hostname: &Hostname, public: &[String]) -> Option<IngressRule> {

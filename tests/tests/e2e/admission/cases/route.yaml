@@ -438,6 +438,12 @@ cases:
       spec:
         hostnames: [wiki.example.com]
         rules: [{matches: [{path: {value: /api}}], backendRefs: [{name: web, port: 80}]}]
+  - name: a path that another route's login leaves public
+    expect: admitted
+    patch:
+      spec:
+        hostnames: [wiki.example.com]
+        rules: [{matches: [{path: {value: /hooks/push}}], backendRefs: [{name: web, port: 80}]}]
   - name: a path that shares another route's login
     expect: admitted
     patch:
@@ -449,10 +455,10 @@ cases:
     update: wiki
     expect: warned
     patch:
-      metadata: {annotations: {cfgate.io/access-policies: null}}
+      metadata: {annotations: {cfgate.io/access-policies: null, cfgate.io/public-paths: null}}
   - name: an edit that drops the login and its hostname
     update: wiki
     expect: admitted
     patch:
-      metadata: {annotations: {cfgate.io/access-policies: null}}
+      metadata: {annotations: {cfgate.io/access-policies: null, cfgate.io/public-paths: null}}
       spec: {hostnames: [x.example.com]}

@@ -274,7 +274,10 @@ spec:
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
-metadata: {name: wiki, namespace: default, annotations: {cfgate.io/access-policies: staff}}
+metadata:
+  name: wiki
+  namespace: default
+  annotations: {cfgate.io/access-policies: staff, cfgate.io/public-paths: /hooks}
 spec:
   parentRefs: [{name: gw}]
   hostnames: [wiki.example.com]
