@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flaregate_shared::api::{CloudflareAccessApplication, CloudflareAccessPolicy, CloudflareDns, CloudflareTunnel};
+use flaregate_shared::model::login::target_kind;
 use flaregate_shared::watch::Change;
 use flaregate_shared::{Kind, Snapshot};
 use futures::future::BoxFuture;
@@ -38,9 +39,6 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
         Registration::new(Kind::ClassConfig, Arc::new(ClassConfigs(owners.clone()))),
         Registration::new(Kind::Gateway, Arc::new(Gateways { owners, statuses: statuses.clone() })),
         Registration { workers: DNS_WORKERS, waits_out_bursts: true, ..managed::<CloudflareDns>(records) },
-        logins(Kind::HttpRoute),
-        logins(Kind::Ingress),
-        logins(Kind::TcpRoute),
         managed::<CloudflareAccessPolicy>(access.clone()),
         managed::<CloudflareAccessApplication>(access),
         Registration::new(Kind::Secret, Arc::new(Retention)),
@@ -49,7 +47,8 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
     let delivered = [Kind::Tunnel, Kind::ClassConfig, Kind::Gateway]
         .map(|kind| Registration { name: DELIVERY.to_owned(), ..Registration::new(kind, deliveries.clone()) });
     let reported = reported.map(|kind| Registration::new(kind, statuses.clone()));
-    Arc::new(Controllers::new(own.into_iter().chain(reported).chain(delivered)))
+    let logins = Kind::ROUTES.into_iter().filter(|kind| target_kind(*kind).is_some()).map(logins);
+    Arc::new(Controllers::new(own.into_iter().chain(logins).chain(reported).chain(delivered)))
 }
 
 fn logins(kind: Kind) -> Registration {

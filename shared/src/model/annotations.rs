@@ -20,22 +20,26 @@ const OUR_KINDS: &[Kind] = &[Kind::Tunnel, Kind::Dns, Kind::AccessPolicy, Kind::
 /// Those for which the operator writes something. An ExternalBackend is only ever read.
 const PAUSABLE: &[Kind] =
     &[Kind::Tunnel, Kind::Dns, Kind::AccessPolicy, Kind::AccessApplication, Kind::ClassConfig, Kind::GatewayConfig];
-const PROTECTABLE: &[Kind] = &[
-    Kind::Tunnel,
-    Kind::Dns,
-    Kind::AccessPolicy,
-    Kind::AccessApplication,
-    Kind::ClassConfig,
-    Kind::GatewayConfig,
-    Kind::ExternalBackend,
-    Kind::IngressClass,
-    Kind::Ingress,
-    Kind::Gateway,
-    Kind::ListenerSet,
-    Kind::HttpRoute,
-    Kind::GrpcRoute,
-    Kind::TcpRoute,
-];
+const PROTECTABLE: &[Kind] = &{
+    // A new kind of route must be named here, or this does not compile.
+    let [a, b, c, d] = Kind::ROUTES;
+    [
+        Kind::Tunnel,
+        Kind::Dns,
+        Kind::AccessPolicy,
+        Kind::AccessApplication,
+        Kind::ClassConfig,
+        Kind::GatewayConfig,
+        Kind::ExternalBackend,
+        Kind::IngressClass,
+        Kind::Gateway,
+        Kind::ListenerSet,
+        a,
+        b,
+        c,
+        d,
+    ]
+};
 
 macro_rules! annotations {
     ($($name:ident = $key:literal on $kinds:expr;)*) => {

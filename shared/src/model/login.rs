@@ -192,10 +192,18 @@ fn browser_ssh() -> ApplicationSettings {
 
 fn target(kind: Kind, route: &str) -> Option<TargetRef> {
     let (group, name) = (kind.group().to_owned(), route.to_owned());
-    let kind = [TargetKind::HttpRoute, TargetKind::Ingress, TargetKind::TcpRoute]
-        .into_iter()
-        .find(|target| Kind::from(*target) == kind)?;
-    Some(TargetRef { group, kind, name, namespace: None, section_name: None })
+    Some(TargetRef { group, kind: target_kind(kind)?, name, namespace: None, section_name: None })
+}
+
+/// How an application names a kind of route. None for one that cannot have a login.
+pub fn target_kind(kind: Kind) -> Option<TargetKind> {
+    const OF_ROUTES: [(Kind, Option<TargetKind>); Kind::ROUTES.len()] = [
+        (Kind::HttpRoute, Some(TargetKind::HttpRoute)),
+        (Kind::GrpcRoute, None),
+        (Kind::TcpRoute, Some(TargetKind::TcpRoute)),
+        (Kind::Ingress, Some(TargetKind::Ingress)),
+    ];
+    OF_ROUTES.into_iter().find(|(route, _)| *route == kind)?.1
 }
 
 #[cfg(test)]
