@@ -162,7 +162,7 @@ async fn list_pods(pass: &Pass, layout: &Layout) -> Result<Vec<Pod>, Failure> {
     Ok(pass.context.cluster.list(&layout.deployment.namespace, &terms.join(",")).await?)
 }
 
-async fn in_time<T>(read: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub async fn in_time<T>(read: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let late = |_| Failure::new(format!("the API server did not answer about the connectors within {PATIENCE:?}"));
     tokio::time::timeout(PATIENCE, read).await.map_err(late)?
 }

@@ -255,7 +255,8 @@ fn explain_cleanup<K: Managed>(pass: &ManagedPass<K>, failure: Failure) -> Failu
     Failure { message: format!("{}. {way_out}", failure.message), reason, retry_after, is_wait: false, ..failure }
 }
 
-async fn read_live(pass: &Pass) -> Result<Option<Object>, Failure> {
+/// The object of the pass, as the API server has it now.
+pub async fn read_live(pass: &Pass) -> Result<Option<Object>, Failure> {
     let answer = pass.context.cluster.call(&pass.kind.resource(), &pass.key, Verb::Get).await;
     let Some(json) = cluster::optional(answer)? else { return Ok(None) };
     let error = match Object::decode(pass.kind, &json) {

@@ -20,6 +20,6 @@ pub use context::{Context, Intervals, Wiring};
 pub use controller::{Controller, Controllers, Next, Registration};
 pub use credentials::{CREDENTIALS_VALID, Session};
 pub(crate) use lifecycle::stored_as;
-pub use lifecycle::{Lifecycle, Managed};
+pub use lifecycle::{Lifecycle, Managed, read_live};
 pub use pass::{ManagedPass, Pass};
 pub use summary::{Action, Change, Summary};

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use flaregate_shared::model::annotations::orphans;
 use flaregate_shared::model::gateway::CONFIG_STORED;
 use flaregate_shared::proxy::{self, AuthToken, ClientCertificate, STORED_TABLE_KEY};
 use flaregate_shared::routing::plane::{configs_in_use, planes_on};
@@ -183,7 +184,7 @@ impl Sent {
     }
 }
 
-/// Where the plane's pods are, and the planes whose routes they serve. None if it has no proxy, or is being deleted.
+/// Where the plane's pods are, and the planes whose routes they serve. None if it has no proxy, or its pods are given up.
 fn locate(plane: &PlaneId, options: &Options, snapshot: &Snapshot) -> Option<(Layout, Vec<PlaneId>)> {
     let (layout, tunnel_id) = match plane {
         PlaneId::Tunnel(key) => {
@@ -204,8 +205,10 @@ fn locate(plane: &PlaneId, options: &Options, snapshot: &Snapshot) -> Option<(La
         PlaneId::Local => return None,
     };
     let together = tunnel_id.map(|id| planes_on(id, snapshot)).filter(|planes| planes.contains(plane));
-    // A pause holds the deletion up, and the pods go on serving.
-    let is_running = layout.owner.1.deletion_timestamp.is_none() || is_paused(&layout.owner.1);
+    // The pods go on serving while a pause holds a deletion up, or a tunnel's cleanup cannot get to them.
+    let owner = &layout.owner.1;
+    let is_cleaning_up = layout.is_cfgate() && orphans(owner) != Ok(true);
+    let is_running = owner.deletion_timestamp.is_none() || is_paused(owner) || is_cleaning_up;
     is_running.then(|| (layout, together.unwrap_or_else(|| vec![plane.clone()])))
 }
 
@@ -275,7 +278,11 @@ async fn push(
 /// A copy that does not fit is removed, since an earlier one would bring back routes that have been withdrawn.
 async fn store(pass: &Pass, layout: &Layout, copy: &[u8]) -> Result<Verdict, Failure> {
     let (key, fits) = (layout.stored_table(), copy.len() <= LARGEST_COPY);
-    pass.ensure::<Secret>(&key, layout.secret(&key, STORED_TABLE_KEY, fits.then_some(copy))).await?;
+    let live: Option<Secret> = pass.read(&key).await?;
+    // A deletion in the foreground would wait for a Secret that keeps coming back.
+    if live.is_some() || layout.owner.1.deletion_timestamp.is_none() {
+        pass.update(&key, live, layout.secret(&key, STORED_TABLE_KEY, fits.then_some(copy))).await?;
+    }
     let too_large =
         "the compressed table is over the 1 MiB that a Secret holds, so a pod cannot start while the operator is down";
     Ok(if fits {

@@ -71,30 +71,45 @@ impl Owners {
             (Ok(plan), None) => self.documents.apply(pass, &tunnel, &plan).await,
             (Err(failure), _) => Err(failure),
         };
-        let token = async |given: Option<SecretString>| match given {
-            Some(token) => Ok(token),
-            None => Ok(tunnel.api.connector_token(&tunnel.account, &tunnel.id).await?),
-        };
-        let pods = match (step, journal.as_deref_mut()) {
-            (PodStep::Skip(outcome), _) => outcome,
+        let step = match (&document, &journal) {
             // An existing tunnel's own document could lead its connectors anywhere in the cluster.
-            (PodStep::Apply(_), None) if document.is_err() => document.clone(),
-            (PodStep::Apply(given), None) => connectors.apply(pass, &self.options, token(given)).await,
-            (PodStep::Apply(given), Some(owner)) => {
-                let writing = Box::pin(connectors.apply(pass, &self.options, token(given)));
-                let follower = Follower { tunnel: &tunnel, equipment, is_behind: document.is_err() };
-                follower.during(owner, writing).await.flatten()
-            }
+            (Err(failure), None) => PodStep::Skip(Err(failure.clone())),
+            _ => step,
         };
+        let tending = Box::pin(self.tend_pods(pass, &tunnel, &mut connectors, step));
+        let tended = match journal.as_deref_mut() {
+            Some(owner) => Follower { tunnel: &tunnel, equipment }.during(owner, document.is_err(), tending).await,
+            None => Ok(tending.await),
+        };
+        let (pods, uptake) = tended.unwrap_or_else(|failure| (Err(failure), None));
         let switch = match journal.filter(|_| document.is_ok()) {
             Some(owner) => finish_switch(owner, &connectors.pods.layout).await,
             None => Ok(()),
         };
+        Outcome { document, pods, switch, uptake, connectors }
+    }
+
+    /// How writing the pods went, and whether they have applied the document.
+    async fn tend_pods(
+        &self,
+        pass: &Pass,
+        tunnel: &TunnelApi,
+        connectors: &mut Connectors,
+        step: PodStep,
+    ) -> (Result<(), Failure>, Option<Verdict>) {
+        let written = match step {
+            PodStep::Skip(outcome) => outcome,
+            PodStep::Apply(Some(token)) => connectors.apply(pass, &self.options, async { Ok(token) }).await,
+            PodStep::Apply(None) => {
+                let token = async { Ok(tunnel.api.connector_token(&tunnel.account, &tunnel.id).await?) };
+                connectors.apply(pass, &self.options, token).await
+            }
+        };
         let uptake = match connectors.rollout() {
-            Ok(rollout) => self.documents.uptake(pass, &tunnel, (rollout.generation, rollout.ready)).await,
+            Ok(rollout) => self.documents.uptake(pass, tunnel, (rollout.generation, rollout.ready)).await,
             Err(_) => None,
         };
-        Outcome { document, pods, switch, uptake, connectors }
+        (written, uptake)
     }
 
     pub(super) async fn publish(

@@ -90,9 +90,7 @@ impl Managed for CloudflareTunnel {
         let equipment = pods.unobserved();
         let observing = Box::pin(Connectors::observe(&plain, pods));
         let connectors = match identity::trusted_id(pass, &session.account_id).await? {
-            Some(id) => {
-                Follower { tunnel: &session.tunnel(&id), equipment, is_behind: true }.during(pass, observing).await?
-            }
+            Some(id) => Follower { tunnel: &session.tunnel(&id), equipment }.during(pass, true, observing).await?,
             None => observing.await,
         };
         let plan = Box::pin(plan(pass, session, connectors)).await?;

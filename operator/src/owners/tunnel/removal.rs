@@ -8,12 +8,13 @@ use flaregate_shared::finding::quoted;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{TunnelPass, identity, private_networks};
+use super::{CONFIGURATION_SYNCED, TunnelPass, identity, private_networks};
 use crate::base::Failure;
 use crate::cloudflare::PrivateRoute;
-use crate::connectors::{existing_layout, running_pods, stop};
-use crate::control::{Action, Change, Managed, Session, Summary};
+use crate::connectors::{existing_layout, in_time, running_pods, stop};
+use crate::control::{Action, Change, Managed, Pass, Session, Summary};
 use crate::document::holder::Holder;
+use crate::owners::follower::Follower;
 use crate::plane::Layout;
 
 const DRAIN_POLL: Duration = Duration::from_secs(2);
@@ -28,9 +29,33 @@ pub struct Plan {
     obstacle: Option<Failure>,
     /// Our private routes, which go while the connectors still run.
     routes: Vec<PrivateRoute>,
+    drain: Result<Drain, Failure>,
+}
+
+/// How far the connectors are with stopping.
+struct Drain {
     layout: Layout,
     /// Our Deployment, unless it is scaled to zero already.
     running: Option<Deployment>,
+    is_under_way: bool,
+}
+
+impl Drain {
+    async fn observe(pass: &TunnelPass) -> Result<Self, Failure> {
+        let layout = existing_layout(pass, &Layout::of_tunnel(&pass.object.metadata)).await?;
+        let own: Option<Deployment> = pass.read(&layout.deployment).await?.filter(|live| pass.controls(live));
+        let running = own.filter(|live| live.spec.as_ref().is_some_and(|spec| spec.replicas != Some(0)));
+        let is_under_way = running.is_none() && !running_pods(pass, &layout).await?.is_empty();
+        Ok(Self { layout, running, is_under_way })
+    }
+
+    /// Stops the connectors, and names the pods that have yet to end.
+    async fn advance(&self, pass: &Pass) -> Result<Vec<String>, Failure> {
+        if let Some(live) = &self.running {
+            stop(pass, &self.layout, live).await?;
+        }
+        running_pods(pass, &self.layout).await
+    }
 }
 
 /// Credentials, ownership and private routes come first: traffic is not cut off for a deletion that cannot go on.
@@ -49,12 +74,10 @@ pub async fn plan(pass: &TunnelPass) -> Result<Option<Plan>, Failure> {
         Some(id) => Some((id, pass.status.tunnel_name.clone().unwrap_or_default())),
         None => identity::own_tunnel(pass, &session).await?.map(|found| (found.id, found.name)),
     };
-    let layout = existing_layout(pass, &Layout::of_tunnel(&pass.object.metadata)).await?;
-    let own: Option<Deployment> = pass.read(&layout.deployment).await?.filter(|live| pass.controls(live));
-    let running = own.filter(|live| live.spec.as_ref().is_some_and(|spec| spec.replicas != Some(0)));
+    let drain = in_time(Drain::observe(pass)).await;
     let (mut obstacle, mut routes) = (None, Vec::new());
     if let Some((id, _)) = &doomed
-        && (running.is_some() || running_pods(pass, &layout).await?.is_empty())
+        && drain.as_ref().is_ok_and(|drain| !drain.is_under_way)
     {
         if is_anothers(pass, &session, id).await? {
             doomed = None;
@@ -64,12 +87,12 @@ pub async fn plan(pass: &TunnelPass) -> Result<Option<Plan>, Failure> {
             obstacle = routed(id, &listed);
         }
     }
-    Ok(Some(Plan { session, doomed, obstacle, routes, layout, running }))
+    Ok(Some(Plan { session, doomed, obstacle, routes, drain }))
 }
 
 pub async fn apply(
     pass: &mut TunnelPass,
-    Plan { session, doomed, obstacle, routes, layout, running }: Plan,
+    Plan { session, doomed, obstacle, routes, drain }: Plan,
 ) -> Result<(), Failure> {
     let (api, account) = (&session.api, &session.account_id);
     if let Some(obstacle) = obstacle {
@@ -77,16 +100,21 @@ pub async fn apply(
         let _ = Managed::sync(pass).await;
         return Err(obstacle);
     }
+    let tunnel = identity::trusted_id(pass, account).await?.map(|id| session.tunnel(&id));
+    let follower = tunnel.as_ref().map(|tunnel| Follower { tunnel, equipment: super::pods(pass).unobserved() });
+    let drain = serve_on_failure(pass, follower, drain).await?;
     if let Some((id, name)) = &doomed {
         identity::settle(pass, account, id, name).await?;
     }
     for route in &routes {
         api.delete_private_route(account, route).await?;
     }
-    if let Some(live) = &running {
-        stop(pass, &layout, live).await?;
-    }
-    let pods = running_pods(pass, &layout).await?;
+    let plain = Pass::clone(pass);
+    let pods = match follower {
+        Some(follower) => follower.during(pass, true, Box::pin(drain.advance(&plain))).await?,
+        None => drain.advance(&plain).await,
+    };
+    let pods = serve_on_failure(pass, follower, pods).await?;
     if !pods.is_empty() {
         return Err(Failure::waiting(
             format!("waiting for these connector pods to stop: {}", pods.join(", ")),
@@ -103,11 +131,24 @@ pub async fn apply(
         }
         pass.inform("TunnelDeleted", &format!("deleted tunnel {id}")).await;
     }
-    pass.delete_own::<Secret>(&layout.connector_token.secret).await?;
+    pass.delete_own::<Secret>(&drain.layout.connector_token.secret).await?;
     match identity::recorded_id(pass, account) {
         Some(id) => identity::claim(pass, account, id).release(&pass.context.cluster).await,
         None => Ok(()),
     }
+}
+
+/// Connectors that cannot be stopped run on, so what is withdrawn from their routes must take effect.
+async fn serve_on_failure<T>(
+    pass: &mut TunnelPass,
+    follower: Option<Follower<'_>>,
+    outcome: Result<T, Failure>,
+) -> Result<T, Failure> {
+    if let Some(follower) = follower.filter(|_| outcome.is_err()) {
+        let followed = Box::pin(follower.follow(pass)).await;
+        _ = pass.record(CONFIGURATION_SYNCED, followed);
+    }
+    outcome
 }
 
 /// Whether the tunnel has moved to another cluster, or is yet to come from one.
@@ -116,7 +157,10 @@ async fn is_anothers(pass: &TunnelPass, session: &Session, id: &str) -> Result<b
 }
 
 impl From<Plan> for Summary {
-    fn from(Plan { doomed, obstacle, routes, .. }: Plan) -> Self {
+    fn from(Plan { doomed, obstacle, routes, drain, .. }: Plan) -> Self {
+        if let Err(failure) = drain {
+            return failure.into();
+        }
         let doomed = doomed.filter(|_| obstacle.is_none());
         let deletion = doomed.map(|(id, name)| Change::new(Action::Delete, "tunnel", &name, Some(&id)));
         let routes = routes.iter().filter(|_| deletion.is_some()).map(private_networks::deletion);

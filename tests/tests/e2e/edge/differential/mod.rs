@@ -114,7 +114,7 @@ async fn observe(mode: Mode, cases: &[(String, String)]) -> Vec<[Vec<String>; 2]
         let (mut stream, mut answered, mut asked) = (TcpStream::connect(edge.address()).await.unwrap(), vec![], vec![]);
         stream.write_all(request.as_bytes()).await.unwrap();
         let serve = async {
-            asked = answer(&origin, response).await;
+            asked = answer(origin, response).await;
             std::future::pending().await
         };
         tokio::select! {

@@ -1,10 +1,12 @@
 //! What holds for the tunnel of every kind of owner, and for the passes that keep it.
 
+mod slow_pods;
+
 use std::time::Duration;
 
 use flaregate_tests::cloudflare::Tunnel;
 use flaregate_tests::sandbox::{Authority, Manifest, condition, fixture};
-use flaregate_tests::simulation::{Outage, Simulation, simulate};
+use flaregate_tests::simulation::{Simulation, simulate};
 use http::Method;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -43,98 +45,6 @@ async fn all_owners(simulation: &mut Simulation) -> [((&'static str, &'static st
         (("GatewayClassConfig", "main"), "flaregate-system/flaregate-proxy-main", class),
         (("Gateway", "team/gw"), "team/cf-proxy-gw", team),
     ]
-}
-
-#[test]
-fn a_route_is_withdrawn_whatever_cannot_be_read_about_pods_and_the_rest_of_the_document_stays() {
-    for kind in ["PodDisruptionBudget", "Deployment", "Pod"] {
-        for outage in [Outage::Refuses(kind), Outage::NeverAnswers(kind)] {
-            simulate(async |mut simulation| {
-                apply(&mut simulation, fixture::published().into_iter().chain(with_ca_pool())).await;
-                assert!(is_served(&simulation));
-                simulation.set_outage(Some(outage));
-                simulation.crash();
-                simulation.cluster.delete("HTTPRoute", "web");
-                simulation.run_for(SECOND).await;
-                assert!(!is_served(&simulation), "{outage:?}");
-                simulation.run_for(12 * SECOND).await;
-                assert!(own(&simulation).document().unwrap()["originRequest"]["caPool"].is_string(), "{outage:?}");
-                assert_eq!(found(&simulation, (TUNNEL, "t"), "ConfigurationSynced")["status"], "True");
-            });
-        }
-    }
-}
-
-fn replicas(simulation: &Simulation) -> Value {
-    simulation.cluster.get("Deployment", "t-cloudflared")["spec"]["replicas"].take()
-}
-
-#[test]
-fn a_route_is_withdrawn_at_any_moment_of_a_pass_that_waits_for_its_pods() {
-    let hung = ["PodDisruptionBudget", "Deployment"].map(Outage::NeverAnswers);
-    for outage in hung.into_iter().chain([Outage::DelaysWrites("Deployment", 30 * SECOND)]) {
-        for tenths in [1, 7, 20, 49, 120] {
-            simulate(async |mut simulation| {
-                apply(&mut simulation, fixture::published()).await;
-                simulation.set_outage(Some(outage));
-                simulation.cluster.apply([fixture::tunnel().spec("{cloudflared: {replicas: 3}}")]);
-                simulation.run_for(tenths * SECOND / 10).await;
-                simulation.cluster.delete("HTTPRoute", "web");
-                simulation.run_for(SECOND).await;
-                assert!(!is_served(&simulation), "{outage:?} after {tenths}");
-
-                simulation.set_outage(None);
-                simulation.settle().await;
-                assert_eq!(replicas(&simulation), 3);
-                assert_eq!(simulation.cluster.get(TUNNEL, "t")["status"]["connectedRouteCount"], 0);
-            });
-        }
-    }
-}
-
-#[test]
-fn routes_that_keep_changing_do_not_keep_a_slow_write_from_the_pods() {
-    simulate(async |mut simulation| {
-        apply(&mut simulation, fixture::published()).await;
-        simulation.set_outage(Some(Outage::DelaysWrites("Deployment", 8 * SECOND)));
-        simulation.cluster.apply([fixture::tunnel().spec("{cloudflared: {replicas: 3}}")]);
-        for round in 0..5 {
-            let hostname = format!("v{round}.example.com");
-            simulation.cluster.patch("HTTPRoute", "web", json!({"spec": {"hostnames": [hostname]}}));
-            simulation.run_for(2 * SECOND).await;
-            assert_ne!(own(&simulation).ingress().unwrap().route(&hostname, "/").service, "http_status:404");
-        }
-        assert_eq!(replicas(&simulation), 3);
-    });
-}
-
-#[test]
-fn a_tunnel_that_is_paused_while_its_pods_are_written_keeps_its_document() {
-    simulate(async |mut simulation| {
-        apply(&mut simulation, fixture::published()).await;
-        simulation.set_outage(Some(Outage::DelaysWrites("Deployment", 8 * SECOND)));
-        simulation.cluster.apply([fixture::tunnel().spec("{cloudflared: {replicas: 3}}")]);
-        simulation.run_for(2 * SECOND).await;
-        simulation.cluster.patch(TUNNEL, "t", json!({"metadata": {"annotations": {"cfgate.io/paused": "true"}}}));
-        simulation.cluster.delete("HTTPRoute", "web");
-        simulation.settle().await;
-        assert!(is_served(&simulation));
-    });
-}
-
-#[test]
-fn pods_are_written_while_disruption_budgets_cannot_be_listed_and_the_status_says_what_is_not() {
-    simulate(async |mut simulation| {
-        simulation.set_outage(Some(Outage::Refuses("PodDisruptionBudget")));
-        simulation.cluster.apply(fixture::published());
-        simulation.run_for(5 * SECOND).await;
-        assert!(is_served(&simulation) && simulation.cluster.find("Deployment", "t-cloudflared").is_some());
-        let deployed = found(&simulation, (TUNNEL, "t"), "CloudflaredDeployed");
-        assert!(deployed["message"].as_str().unwrap().contains("cannot list PodDisruptionBudget"), "{deployed}");
-        simulation.set_outage(None);
-        simulation.settle().await;
-        assert!(simulation.cluster.find("PodDisruptionBudget", "t-cloudflared").is_some());
-    });
 }
 
 #[test]
@@ -243,6 +153,8 @@ fn every_pod_bounds_its_heap_outlasts_its_grace_period_and_gets_a_token_without_
             let live = simulation.cluster.get("Deployment", deployment);
             let pod = &live["spec"]["template"]["spec"];
             let [token, limit] = [0, 1].map(|index| &pod["containers"][0]["env"][index]);
+            let raw_paths = json!({"name": "TUNNEL_DISABLE_PATH_NORMALIZATION", "value": "true"});
+            assert_eq!(pod["containers"][0]["env"][2] == raw_paths, owner.0 == TUNNEL);
             assert_eq!(*limit, json!({"name": "GOMEMLIMIT", "value": heap.to_string()}), "{owner:?}");
             assert_eq!(
                 [&pod["terminationGracePeriodSeconds"], &pod["enableServiceLinks"]],
