@@ -17,8 +17,7 @@ pub(super) fn borrowed(binding: &Binding<'_>, snapshot: &Snapshot) -> Option<Fin
     binding.served_hostnames().iter().find_map(|hostname| {
         let (lender, login) = neighbours(route, hostname, snapshot).find_map(|it| Some((it, it.login.as_ref()?)))?;
         let public = login.public_paths.as_deref().unwrap_or_default();
-        let mut matches = route.rules.iter().flat_map(|rule| &rule.matches);
-        matches.find(|it| !it.path.as_ref().is_some_and(|path| is_public(path, public)))?;
+        route.paths_on(Some(hostname)).find(|path| !is_public(path, public))?;
         let problem = format!(
             "the route asks for no login, and {hostname} has one only for as long as {} {} exists",
             lender.kind, lender.key
