@@ -113,7 +113,11 @@ impl Documents {
         }
         if routes.has_ca_pool.is_none() {
             // Nothing is known of the pods, so the CA file stays named or unnamed, as it is.
-            let stored = managed(&read(tunnel, Priority::Withdrawal).await?.config).unwrap_or_default();
+            let stored = match self.memory.get(pass, &tunnel.id).known {
+                Some((known, _)) => json!(*known),
+                None => read(tunnel, Priority::Withdrawal).await?.config,
+            };
+            let stored = managed(&stored).unwrap_or_default();
             let rules = ingress_rules(&stored);
             routes.has_ca_pool = Some(rules.chain([&stored]).any(|it| it.pointer("/originRequest/caPool").is_some()));
         }

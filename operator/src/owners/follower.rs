@@ -36,7 +36,7 @@ pub struct Follower<'a> {
 
 /// What a look at the routes found of the tunnel's own object.
 #[derive(PartialEq)]
-pub enum Subject {
+enum Subject {
     Current,
     /// It has been edited or deleted since the pass began.
     Outdated,
@@ -64,11 +64,10 @@ impl Follower<'_> {
                     continue;
                 }
                 (was_woken, has_run, due) = (was_woken || is_woken, true, None);
-                match Box::pin(self.follow(pass)).await {
+                match self.follow(pass).await {
                     Ok(Subject::Current) => {}
                     Ok(Subject::Outdated) => ended.cancel(),
                     Err(failure) => {
-                        tracing::warn!(%failure, "the tunnel's configuration is not as its routes ask");
                         due = Some(Instant::now() + failure.retry_after.unwrap_or(RETRY));
                     }
                 }
@@ -90,8 +89,17 @@ impl Follower<'_> {
         outcome.ok_or_else(|| Failure::waiting("the object has changed, and its next pass follows", Duration::ZERO))
     }
 
-    /// Writes the document once, if it differs.
-    pub async fn follow(self, pass: &mut TunnelPass) -> Result<Subject, Failure> {
+    /// Writes the document once, if it differs. A failure is only logged, since the pass has its own to report.
+    pub async fn once(self, pass: &mut TunnelPass) {
+        _ = self.follow(pass).await;
+    }
+
+    async fn follow(self, pass: &mut TunnelPass) -> Result<Subject, Failure> {
+        let followed = Box::pin(self.write(pass)).await;
+        followed.inspect_err(|failure| tracing::warn!(%failure, "the tunnel's configuration is not as its routes ask"))
+    }
+
+    async fn write(self, pass: &mut TunnelPass) -> Result<Subject, Failure> {
         pass.start_over().await?;
         let (owners, owner) = (pass.memory.clone(), pass.object.clone());
         let plan = owners.documents.plan(pass, self.tunnel, Some(routes_of(&owner, self.equipment))).await;

@@ -63,7 +63,14 @@ impl Owners {
         Plan { document: self.documents.plan(pass, &tunnel, routes).await, tunnel, connectors }
     }
 
-    pub(super) async fn apply(&self, pass: &Pass, plan: Plan, mut journal: Journal<'_>, step: PodStep) -> Outcome {
+    /// Fails if the pass must end here, as when its object has changed meanwhile.
+    pub(super) async fn apply(
+        &self,
+        pass: &Pass,
+        plan: Plan,
+        mut journal: Journal<'_>,
+        step: PodStep,
+    ) -> Result<Outcome, Failure> {
         let Plan { tunnel, mut connectors, document } = plan;
         let equipment = connectors.equipment();
         let document = match (document, journal.as_deref_mut()) {
@@ -77,16 +84,15 @@ impl Owners {
             _ => step,
         };
         let tending = Box::pin(self.tend_pods(pass, &tunnel, &mut connectors, step));
-        let tended = match journal.as_deref_mut() {
-            Some(owner) => Follower { tunnel: &tunnel, equipment }.during(owner, document.is_err(), tending).await,
-            None => Ok(tending.await),
+        let (pods, uptake) = match journal.as_deref_mut() {
+            Some(owner) => Follower { tunnel: &tunnel, equipment }.during(owner, document.is_err(), tending).await?,
+            None => tending.await,
         };
-        let (pods, uptake) = tended.unwrap_or_else(|failure| (Err(failure), None));
         let switch = match journal.filter(|_| document.is_ok()) {
             Some(owner) => finish_switch(owner, &connectors.pods.layout).await,
             None => Ok(()),
         };
-        Outcome { document, pods, switch, uptake, connectors }
+        Ok(Outcome { document, pods, switch, uptake, connectors })
     }
 
     /// How writing the pods went, and whether they have applied the document.

@@ -34,7 +34,7 @@ fn status(simulation: &Simulation) -> Value {
     simulation.cluster.get(TUNNEL, "t")["status"].clone()
 }
 
-fn pod(name: &str, spec: &Value) -> Manifest {
+pub fn pod(name: &str, spec: &Value) -> Manifest {
     let labels = json!({"app.kubernetes.io/name": "cloudflared", "app.kubernetes.io/instance": "t"});
     Manifest(
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default", "labels": labels}, "spec": spec}),

@@ -127,7 +127,7 @@ impl Managed for CloudflareTunnel {
         };
         let (owners, plain, id) = (pass.memory.clone(), Pass::clone(pass), plan.tunnel.id.clone());
         let Outcome { document, pods, switch, uptake, connectors } =
-            Box::pin(owners.apply(&plain, plan, Some(pass), step)).await;
+            Box::pin(owners.apply(&plain, plan, Some(pass), step)).await?;
         let synced = pass.record(CONFIGURATION_SYNCED, document);
         held?;
         if synced.is_ok() {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use flaregate_shared::api::given;
+use flaregate_shared::api::{CloudflareTunnel, given};
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::finding::quoted;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{CONFIGURATION_SYNCED, TunnelPass, identity, private_networks};
+use super::{TunnelPass, identity, private_networks};
 use crate::base::Failure;
 use crate::cloudflare::PrivateRoute;
 use crate::connectors::{existing_layout, in_time, running_pods, stop};
@@ -42,19 +42,22 @@ struct Drain {
 
 impl Drain {
     async fn observe(pass: &TunnelPass) -> Result<Self, Failure> {
-        let layout = existing_layout(pass, &Layout::of_tunnel(&pass.object.metadata)).await?;
-        let own: Option<Deployment> = pass.read(&layout.deployment).await?.filter(|live| pass.controls(live));
+        let layout = in_time(existing_layout(pass, &Layout::of_tunnel(&pass.object.metadata))).await?;
+        let own: Option<Deployment> = in_time(pass.read(&layout.deployment)).await?.filter(|live| pass.controls(live));
         let running = own.filter(|live| live.spec.as_ref().is_some_and(|spec| spec.replicas != Some(0)));
-        let is_under_way = running.is_none() && !running_pods(pass, &layout).await?.is_empty();
+        let is_under_way = running.is_none() && !in_time(running_pods(pass, &layout)).await?.is_empty();
         Ok(Self { layout, running, is_under_way })
     }
 
-    /// Stops the connectors, and names the pods that have yet to end.
-    async fn advance(&self, pass: &Pass) -> Result<Vec<String>, Failure> {
+    /// Stops the connectors. It is a wait until they have ended.
+    async fn advance(&self, pass: &Pass) -> Result<(), Failure> {
         if let Some(live) = &self.running {
             stop(pass, &self.layout, live).await?;
         }
-        running_pods(pass, &self.layout).await
+        let pods = running_pods(pass, &self.layout).await?;
+        let wait =
+            || Failure::waiting(format!("waiting for these connector pods to stop: {}", pods.join(", ")), DRAIN_POLL);
+        if pods.is_empty() { Ok(()) } else { Err(wait()) }
     }
 }
 
@@ -74,7 +77,7 @@ pub async fn plan(pass: &TunnelPass) -> Result<Option<Plan>, Failure> {
         Some(id) => Some((id, pass.status.tunnel_name.clone().unwrap_or_default())),
         None => identity::own_tunnel(pass, &session).await?.map(|found| (found.id, found.name)),
     };
-    let drain = in_time(Drain::observe(pass)).await;
+    let drain = Drain::observe(pass).await;
     let (mut obstacle, mut routes) = (None, Vec::new());
     if let Some((id, _)) = &doomed
         && drain.as_ref().is_ok_and(|drain| !drain.is_under_way)
@@ -100,9 +103,10 @@ pub async fn apply(
         let _ = Managed::sync(pass).await;
         return Err(obstacle);
     }
-    let tunnel = identity::trusted_id(pass, account).await?.map(|id| session.tunnel(&id));
+    let trusted = identity::trusted_id(pass, account).await?;
+    let tunnel = doomed.as_ref().filter(|(id, _)| Some(id) == trusted.as_ref()).map(|(id, _)| session.tunnel(id));
     let follower = tunnel.as_ref().map(|tunnel| Follower { tunnel, equipment: super::pods(pass).unobserved() });
-    let drain = serve_on_failure(pass, follower, drain).await?;
+    let drain = serve_on(pass, follower, drain).await?;
     if let Some((id, name)) = &doomed {
         identity::settle(pass, account, id, name).await?;
     }
@@ -110,17 +114,11 @@ pub async fn apply(
         api.delete_private_route(account, route).await?;
     }
     let plain = Pass::clone(pass);
-    let pods = match follower {
-        Some(follower) => follower.during(pass, true, Box::pin(drain.advance(&plain))).await?,
+    let drained = match follower {
+        Some(follower) => follower.during(pass, drain.running.is_some(), Box::pin(drain.advance(&plain))).await?,
         None => drain.advance(&plain).await,
     };
-    let pods = serve_on_failure(pass, follower, pods).await?;
-    if !pods.is_empty() {
-        return Err(Failure::waiting(
-            format!("waiting for these connector pods to stop: {}", pods.join(", ")),
-            DRAIN_POLL,
-        ));
-    }
+    serve_on(pass, follower, drained).await?;
     // It may have been taken over while the connectors drained.
     if let Some((id, _)) = &doomed
         && !is_anothers(pass, &session, id).await?
@@ -138,15 +136,20 @@ pub async fn apply(
     }
 }
 
-/// Connectors that cannot be stopped run on, so what is withdrawn from their routes must take effect.
-async fn serve_on_failure<T>(
+/// Passes on the outcome of a step. Until the connectors have ended, what is withdrawn from their routes must take effect.
+async fn serve_on<T>(
     pass: &mut TunnelPass,
     follower: Option<Follower<'_>>,
     outcome: Result<T, Failure>,
 ) -> Result<T, Failure> {
-    if let Some(follower) = follower.filter(|_| outcome.is_err()) {
-        let followed = Box::pin(follower.follow(pass)).await;
-        _ = pass.record(CONFIGURATION_SYNCED, followed);
+    if let (Some(follower), Err(failure)) = (follower, &outcome) {
+        let since =
+            pass.object.metadata.deletion_timestamp.as_ref().map(|time| pass.context.now().duration_since(time.0));
+        let is_overdue = since.is_some_and(|since| since.unsigned_abs() >= CloudflareTunnel::CLEANUP_PATIENCE);
+        // A drain that goes as usual is not worth a read at Cloudflare.
+        if !failure.is_wait || is_overdue || pass.memory.documents.knows(pass, &follower.tunnel.id) {
+            follower.once(pass).await;
+        }
     }
     outcome
 }

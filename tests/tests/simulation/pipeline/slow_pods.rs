@@ -99,29 +99,37 @@ fn pods_are_written_while_disruption_budgets_cannot_be_listed_and_the_status_say
 }
 
 /// A published tunnel, two seconds into a write of its Deployment that takes thirty.
-async fn amid_a_slow_write(simulation: &mut Simulation, tunnel: Manifest) {
+async fn amid_a_slow_write(simulation: &mut Simulation, tunnel: Manifest, edit: Value) {
     apply(simulation, fixture::published().into_iter().chain([tunnel])).await;
     simulation.set_outage(Some(Outage::DelaysWrites("Deployment", 30 * SECOND)));
-    simulation.cluster.patch(TUNNEL, "t", json!({"spec": {"cloudflared": {"replicas": 3}}}));
+    simulation.cluster.patch(TUNNEL, "t", json!({"spec": edit}));
     simulation.run_for(2 * SECOND).await;
 }
 
 #[test]
-fn one_that_is_orphaned_meanwhile_keeps_it_too() {
+fn one_that_is_orphaned_meanwhile_keeps_it_too_and_gets_no_other_write() {
     simulate(async |mut simulation| {
-        amid_a_slow_write(&mut simulation, fixture::tunnel().annotation("cfgate.io/deletion-policy", "orphan")).await;
+        let orphan = fixture::tunnel().annotation("cfgate.io/deletion-policy", "orphan");
+        let edit = json!({"cloudflared": {"replicas": 3}, "privateNetworks": [{"cidr": "10.1.0.0/16"}]});
+        amid_a_slow_write(&mut simulation, orphan, edit).await;
+        simulation.cloudflare.clear_calls();
         simulation.cluster.delete(TUNNEL, "t");
         simulation.cluster.delete("HTTPRoute", "web");
         simulation.settle().await;
         assert!(is_served(&simulation) && simulation.cluster.find(TUNNEL, "t").is_none());
+        assert!(simulation.cloudflare.writes_to("").is_empty());
     });
 }
 
 #[test]
 fn an_edit_of_the_tunnel_does_not_wait_for_a_write_that_it_outdates() {
     simulate(async |mut simulation| {
-        amid_a_slow_write(&mut simulation, fixture::tunnel().spec("{fallbackTarget: 'http://web.default.svc:80'}"))
-            .await;
+        amid_a_slow_write(
+            &mut simulation,
+            fixture::tunnel().spec("{fallbackTarget: 'http://web.default.svc:80'}"),
+            json!({"cloudflared": {"replicas": 3}}),
+        )
+        .await;
         simulation.cluster.patch(TUNNEL, "t", json!({"spec": {"fallbackTarget": "http_status:404"}}));
         simulation.run_for(2 * SECOND).await;
         assert_eq!(own(&simulation).ingress().unwrap().route("x.example.com", "/").service, "http_status:404");
@@ -182,6 +190,26 @@ fn a_route_is_withdrawn_from_a_deleted_tunnel_whose_pods_cannot_be_stopped() {
             simulation.set_outage(None);
             simulation.run_for(180 * SECOND).await;
             assert!(simulation.account.tunnels().is_empty() && simulation.cluster.find(TUNNEL, "t").is_none());
+        });
+    }
+}
+
+#[test]
+fn and_from_one_whose_pods_do_not_end() {
+    for (restarts, patience) in [(false, 2), (true, 125)] {
+        simulate(async |mut simulation| {
+            let pod = crate::tunnel::pod("stuck", &json!({"containers": [{"name": "cloudflared"}]}));
+            apply(&mut simulation, fixture::published().into_iter().chain([pod])).await;
+            simulation.cluster.delete(TUNNEL, "t");
+            simulation.run_for(2 * SECOND).await;
+            restarts.then(|| simulation.crash());
+            simulation.cluster.delete("HTTPRoute", "web");
+            simulation.run_for(patience * SECOND).await;
+            assert!(!is_served(&simulation) && replicas(&simulation) == 0);
+
+            simulation.cloudflare.clear_calls();
+            simulation.run_for(60 * SECOND).await;
+            assert!(simulation.cloudflare.calls().is_empty());
         });
     }
 }
