@@ -15,7 +15,7 @@ static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER
     Ok("re2") => expression,
     Ok("duration") => |text| _ = (duration::parse(text), quantity::parse_milli(text)),
     Ok("annotations") => annotated,
-    Ok("ranking") => |json| _ = serde_json::from_str(json).map(flaregate_proxy::fuzz::ranking),
+    Ok("table") => |json| _ = serde_json::from_str(json).map(flaregate_proxy::fuzz::table),
     other => panic!("PARSER is {other:?}"),
 });
 
