@@ -242,10 +242,7 @@ async fn clean_up<K: Managed>(pass: &mut ManagedPass<K>) -> Result<(), Failure> 
 }
 
 fn explain_cleanup<K: Managed>(pass: &ManagedPass<K>, failure: Failure) -> Failure {
-    let pending =
-        pass.object.meta().deletion_timestamp.as_ref().map(|since| pass.context.now().duration_since(since.0));
-    let is_blocked =
-        pending.is_some_and(|pending| pending.is_positive() && pending.unsigned_abs() >= K::CLEANUP_PATIENCE);
+    let is_blocked = pass.is_cleanup_overdue();
     let retry_after = Some(failure.retry_after.unwrap_or(K::CLEANUP_RETRY));
     if failure.is_wait && !is_blocked {
         return Failure { retry_after, ..failure.with_reason("Deleting") };

@@ -6,26 +6,23 @@
 
 use std::time::Duration;
 
-use flaregate_shared::api::CloudflareTunnel;
 use flaregate_shared::model::annotations::orphans;
 use kube::api::ObjectMeta;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::pipeline::routes_of;
+use super::pipeline::{TunnelPass, routes_of};
 use crate::base::Failure;
 use crate::cloudflare::TunnelApi;
 use crate::connectors::Equipment;
 use crate::control::pause::is_paused;
-use crate::control::{ManagedPass, read_live};
+use crate::control::read_live;
 use crate::document::holder::Holder;
 
 /// Calls about pods usually take less, and then the pass does everything once and in order.
 const TICK: Duration = Duration::from_millis(500);
 /// Passes have a back-off of their own, which these tries come on top of.
 const RETRY: Duration = Duration::from_secs(15);
-
-type TunnelPass = ManagedPass<CloudflareTunnel>;
 
 #[derive(Clone, Copy)]
 pub struct Follower<'a> {

@@ -25,8 +25,10 @@ use crate::plane::Layout;
 /// Pods without the proxy are not watched.
 const SWITCH_POLL: Duration = Duration::from_secs(2);
 
+pub(super) type TunnelPass = ManagedPass<CloudflareTunnel>;
+
 /// Only a CloudflareTunnel has routes in its document, and with them a status that must be saved around each write.
-type Journal<'a> = Option<&'a mut ManagedPass<CloudflareTunnel>>;
+type Journal<'a> = Option<&'a mut TunnelPass>;
 
 pub struct Plan {
     pub tunnel: TunnelApi,
@@ -120,7 +122,7 @@ impl Owners {
 
     pub(super) async fn publish(
         &self,
-        pass: &mut ManagedPass<CloudflareTunnel>,
+        pass: &mut TunnelPass,
         tunnel: &TunnelApi,
         mut plan: document::Plan,
         equipment: Equipment,
@@ -157,11 +159,7 @@ pub(super) fn routes_of(tunnel: &CloudflareTunnel, equipment: Equipment) -> Rout
     Routes { tunnel, is_proxied, has_ca_pool: equipment.ca_pool }
 }
 
-async fn save(
-    pass: &mut ManagedPass<CloudflareTunnel>,
-    receipts: Vec<AccessDependency>,
-    names_proxy: bool,
-) -> Result<(), Failure> {
+async fn save(pass: &mut TunnelPass, receipts: Vec<AccessDependency>, names_proxy: bool) -> Result<(), Failure> {
     let in_use = names_proxy.then_some(true).or(pass.status.proxy_in_use);
     if (&pass.status.access_dependencies, pass.status.proxy_in_use) == (&receipts, in_use) {
         return Ok(());
@@ -171,7 +169,7 @@ async fn save(
 }
 
 /// For when the document has been written.
-async fn finish_switch(pass: &mut ManagedPass<CloudflareTunnel>, layout: &Layout) -> Result<(), Failure> {
+async fn finish_switch(pass: &mut TunnelPass, layout: &Layout) -> Result<(), Failure> {
     let waiting = |message: &str, poll| Err(Failure::waiting(message, poll).with_reason("ProxySwitching"));
     match (pass.object.spec.is_proxied(), pass.status.proxy_in_use == Some(true)) {
         (true, false) => waiting("cloudflared goes on routing until every connector pod has the proxy", SWITCH_POLL),

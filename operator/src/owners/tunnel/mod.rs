@@ -22,13 +22,12 @@ use tokio::time::Instant;
 
 use super::Owners;
 use super::follower::Follower;
-use super::pipeline::{self, Outcome, PodStep};
+use super::pipeline::{self, Outcome, PodStep, TunnelPass};
 use crate::base::{Failure, sha256_hex};
 use crate::connectors::{Connectors, Pods, Proxy};
 use crate::control::secrets::SecretKey;
 use crate::control::{
-    Action, CREDENTIALS_VALID, Change, ConditionType, Managed, ManagedPass, Next, Pass, Session, Summary, conditions,
-    stored_as,
+    Action, CREDENTIALS_VALID, Change, ConditionType, Managed, Next, Pass, Session, Summary, conditions, stored_as,
 };
 use crate::document::holder::{Holder, MOVE_PENDING, TAKEN_OVER};
 use crate::plane::Layout;
@@ -42,8 +41,6 @@ const DEPLOYED: ConditionType =
 const CONNECTOR_RETRY: Duration = Duration::from_secs(5);
 /// In a plan, for the id of a tunnel that is yet to be created.
 const FUTURE_ID: &str = "tunnel-id";
-
-type TunnelPass = ManagedPass<CloudflareTunnel>;
 
 /// Why the connectors could not be written, with the dependency hash at the time, and when.
 pub type ConnectorFault = (Failure, String, Instant);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flaregate_shared::api::{CloudflareTunnel, given};
+use flaregate_shared::api::given;
 use flaregate_shared::credentials::Credentials;
 use flaregate_shared::finding::quoted;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -143,11 +143,8 @@ async fn serve_on<T>(
     outcome: Result<T, Failure>,
 ) -> Result<T, Failure> {
     if let (Some(follower), Err(failure)) = (follower, &outcome) {
-        let since =
-            pass.object.metadata.deletion_timestamp.as_ref().map(|time| pass.context.now().duration_since(time.0));
-        let is_overdue = since.is_some_and(|since| since.unsigned_abs() >= CloudflareTunnel::CLEANUP_PATIENCE);
         // A drain that goes as usual is not worth a read at Cloudflare.
-        if !failure.is_wait || is_overdue || pass.memory.documents.knows(pass, &follower.tunnel.id) {
+        if !failure.is_wait || pass.is_cleanup_overdue() || pass.memory.documents.knows(pass, &follower.tunnel.id) {
             follower.once(pass).await;
         }
     }
