@@ -127,7 +127,7 @@ impl<K: Managed> ManagedPass<K> {
     }
 
     /// Whether the object was deleted longer ago than its kind's cleanup should take.
-    pub fn is_cleanup_overdue(&self) -> bool {
+    pub(super) fn is_cleanup_overdue(&self) -> bool {
         let since = self.object.meta().deletion_timestamp.as_ref();
         let pending = since.map(|since| self.context.now().duration_since(since.0));
         pending.is_some_and(|pending| pending.is_positive() && pending.unsigned_abs() >= K::CLEANUP_PATIENCE)

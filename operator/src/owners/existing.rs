@@ -112,7 +112,8 @@ impl Owners {
             (connectors, None)
         } else {
             let plan = self.plan(pass, request.tunnel, connectors, None).await;
-            let outcome = Box::pin(self.apply(pass, plan, None, PodStep::Apply(Some(request.token)))).await?;
+            let rest = Box::pin(self.apply_document(pass, plan, None)).await;
+            let outcome = Box::pin(self.apply_pods(pass, rest, None, PodStep::Apply(Some(request.token)))).await?;
             outcome.pods?;
             (outcome.connectors, outcome.uptake)
         };

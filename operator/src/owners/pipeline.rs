@@ -36,6 +36,13 @@ pub struct Plan {
     document: Result<document::Plan, Failure>,
 }
 
+/// A plan whose document has had its turn.
+pub struct Remainder {
+    tunnel: TunnelApi,
+    connectors: Connectors,
+    document: Result<(), Failure>,
+}
+
 pub enum PodStep {
     /// Leaves the pods alone, with this outcome.
     Skip(Result<(), Failure>),
@@ -65,21 +72,25 @@ impl Owners {
         Plan { document: self.documents.plan(pass, &tunnel, routes).await, tunnel, connectors }
     }
 
-    /// Fails if the pass must end here, as when its object has changed meanwhile.
-    pub(super) async fn apply(
-        &self,
-        pass: &Pass,
-        plan: Plan,
-        mut journal: Journal<'_>,
-        step: PodStep,
-    ) -> Result<Outcome, Failure> {
-        let Plan { tunnel, mut connectors, document } = plan;
-        let equipment = connectors.equipment();
-        let document = match (document, journal.as_deref_mut()) {
-            (Ok(plan), Some(owner)) => self.publish(owner, &tunnel, plan, equipment).await,
+    pub(super) async fn apply_document(&self, pass: &Pass, plan: Plan, journal: Journal<'_>) -> Remainder {
+        let Plan { tunnel, connectors, document } = plan;
+        let document = match (document, journal) {
+            (Ok(plan), Some(owner)) => self.publish(owner, &tunnel, plan, connectors.equipment()).await,
             (Ok(plan), None) => self.documents.apply(pass, &tunnel, &plan).await,
             (Err(failure), _) => Err(failure),
         };
+        Remainder { tunnel, connectors, document }
+    }
+
+    /// Fails if the pass must end here, as when its object has changed meanwhile.
+    pub(super) async fn apply_pods(
+        &self,
+        pass: &Pass,
+        Remainder { tunnel, mut connectors, document }: Remainder,
+        mut journal: Journal<'_>,
+        step: PodStep,
+    ) -> Result<Outcome, Failure> {
+        let equipment = connectors.equipment();
         let step = match (&document, &journal) {
             // An existing tunnel's own document could lead its connectors anywhere in the cluster.
             (Err(failure), None) => PodStep::Skip(Err(failure.clone())),

@@ -123,15 +123,20 @@ impl Managed for CloudflareTunnel {
             Ok(())
         };
         let (owners, plain, id) = (pass.memory.clone(), Pass::clone(pass), plan.tunnel.id.clone());
+        let rest = Box::pin(owners.apply_document(&plain, plan, Some(pass))).await;
+        // Before the pods, like the document, since it may be withdrawing a range.
+        let routed = match &held {
+            Ok(()) => Box::pin(private_networks::apply(pass, &session.tunnel(&id), private)).await,
+            Err(_) => Ok(()),
+        };
         let Outcome { document, pods, switch, uptake, connectors } =
-            Box::pin(owners.apply(&plain, plan, Some(pass), step)).await?;
+            Box::pin(owners.apply_pods(&plain, rest, Some(pass), step)).await?;
         let synced = pass.record(CONFIGURATION_SYNCED, document);
         held?;
         if synced.is_ok() {
             pass.status.adopted_from = Holder::of(pass, &pass.object)?.request;
         }
         let pods = pods.and(rotated);
-        let routed = Box::pin(private_networks::apply(pass, &session.tunnel(&id), private)).await;
 
         if is_full {
             note_full_pass(pass, &id, dependency_hash(pass, &session, &connectors), &pods);

@@ -142,11 +142,8 @@ async fn serve_on<T>(
     follower: Option<Follower<'_>>,
     outcome: Result<T, Failure>,
 ) -> Result<T, Failure> {
-    if let (Some(follower), Err(failure)) = (follower, &outcome) {
-        // A drain that goes as usual is not worth a read at Cloudflare.
-        if !failure.is_wait || pass.is_cleanup_overdue() || pass.memory.documents.knows(pass, &follower.tunnel.id) {
-            follower.once(pass).await;
-        }
+    if let Some(follower) = follower.filter(|_| outcome.is_err()) {
+        follower.once(pass).await;
     }
     outcome
 }

@@ -107,7 +107,18 @@ async fn amid_a_slow_write(simulation: &mut Simulation, tunnel: Manifest, edit: 
 }
 
 #[test]
-fn one_that_is_orphaned_meanwhile_keeps_it_too_and_gets_no_other_write() {
+fn a_private_route_is_withdrawn_before_the_pods_are_written() {
+    simulate(async |mut simulation| {
+        let tunnel = fixture::tunnel().spec("{privateNetworks: [{cidr: 10.1.0.0/16}, {cidr: 10.2.0.0/16}]}");
+        let edit = json!({"cloudflared": {"replicas": 3}, "privateNetworks": [{"cidr": "10.2.0.0/16"}]});
+        amid_a_slow_write(&mut simulation, tunnel, edit).await;
+        assert_eq!(simulation.account.private_routes(&own(&simulation).id), ["10.2.0.0/16"]);
+        assert_eq!(replicas(&simulation), 2);
+    });
+}
+
+#[test]
+fn a_tunnel_that_is_orphaned_meanwhile_keeps_its_document_and_gets_no_other_write() {
     simulate(async |mut simulation| {
         let orphan = fixture::tunnel().annotation("cfgate.io/deletion-policy", "orphan");
         let edit = json!({"cloudflared": {"replicas": 3}, "privateNetworks": [{"cidr": "10.1.0.0/16"}]});
@@ -196,7 +207,7 @@ fn a_route_is_withdrawn_from_a_deleted_tunnel_whose_pods_cannot_be_stopped() {
 
 #[test]
 fn and_from_one_whose_pods_do_not_end() {
-    for (restarts, patience) in [(false, 2), (true, 125)] {
+    for restarts in [false, true] {
         simulate(async |mut simulation| {
             let pod = crate::tunnel::pod("stuck", &json!({"containers": [{"name": "cloudflared"}]}));
             apply(&mut simulation, fixture::published().into_iter().chain([pod])).await;
@@ -204,7 +215,7 @@ fn and_from_one_whose_pods_do_not_end() {
             simulation.run_for(2 * SECOND).await;
             restarts.then(|| simulation.crash());
             simulation.cluster.delete("HTTPRoute", "web");
-            simulation.run_for(patience * SECOND).await;
+            simulation.run_for(2 * SECOND).await;
             assert!(!is_served(&simulation) && replicas(&simulation) == 0);
 
             simulation.cloudflare.clear_calls();
