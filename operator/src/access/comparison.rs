@@ -1,5 +1,6 @@
 //! The form in which what we would send is compared with what Cloudflare returns, which respells much of it.
 
+use flaregate_shared::Hostname;
 use flaregate_shared::model::duration;
 use serde_json::{Map, Value};
 
@@ -43,4 +44,21 @@ pub fn same_duration(text: &str) -> String {
 pub fn same_domain(domain: &str) -> String {
     let (host, path) = domain.split_at(domain.find('/').unwrap_or(domain.len()));
     format!("{}{}", host.to_ascii_lowercase(), path.trim_end_matches('/'))
+}
+
+/// The host, or pattern for hosts, of a public destination.
+pub fn host_of(destination: &Fields) -> Option<String> {
+    let uri = destination.text("uri");
+    let host = uri.strip_prefix("https://").or(uri.strip_prefix("http://")).unwrap_or(uri).split(['/', ':']).next()?;
+    let host = host.parse().map_or_else(|_| host.to_lowercase(), |name: Hostname| name.to_string());
+    (destination.text("type") == "public" && host.contains('.') && host.is_ascii()).then_some(host)
+}
+
+/// An asterisk stays within its label.
+pub fn host_matches(pattern: &str, host: &str) -> bool {
+    let label_matches = |(pattern, label): (&str, &str)| match pattern.split_once('*').zip(pattern.rsplit_once('*')) {
+        Some(((start, _), (_, end))) => label.starts_with(start) && label.ends_with(end),
+        None => pattern == label,
+    };
+    pattern.split('.').count() == host.split('.').count() && pattern.split('.').zip(host.split('.')).all(label_matches)
 }

@@ -1,5 +1,5 @@
-//! Which objects need a pass after a change to a CloudflareDNS: the routes that report on their records, and the other
-//! parties to a move.
+//! Which objects need a pass after a change to a CloudflareDNS: the routes that report on their records, the logins
+//! that wait for one, and the other parties to a move.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,9 +8,10 @@ use flaregate_shared::dns::{reported_fault, tunnel_reference};
 use flaregate_shared::model::annotations::PAUSED;
 use flaregate_shared::routing::tunnels_left;
 use flaregate_shared::watch::Change;
-use flaregate_shared::{Hostname, Kind, Object, Snapshot};
+use flaregate_shared::{Hostname, Key, Kind, Object, Snapshot};
 
 use super::triggers::Woken;
+use crate::access::application::HOSTNAME_UNCONFIRMED;
 use crate::dns::TARGET_UNRESOLVED;
 use crate::gateway::PUBLISHED;
 
@@ -53,6 +54,8 @@ pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
             if is_moving || is_amiss || route.status_mentions(PUBLISHED) {
                 woken.insert((route.kind, route.key.clone()));
             }
+            let login = route.required_application().filter(|key| awaits_record(key, snapshot));
+            woken.extend(login.map(|key| (Kind::AccessApplication, key.clone())));
             woken.extend(snapshot.gateways_of(route).filter(|_| is_moving).map(|it| (Kind::Gateway, it.key.clone())));
         }
     }
@@ -79,6 +82,11 @@ pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
         }
     }
     woken
+}
+
+fn awaits_record(application: &Key, snapshot: &Snapshot) -> bool {
+    let status = snapshot.application(application).and_then(|it| it.status.as_ref());
+    status.is_some_and(|status| status.conditions.iter().any(|condition| condition.reason == HOSTNAME_UNCONFIRMED))
 }
 
 /// Of what users edit. Other annotations, which release tools change often, are not worth a pass over every route.

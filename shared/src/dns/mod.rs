@@ -15,7 +15,7 @@ pub use discovery::discovers;
 pub(crate) use discovery::{routes_of, split_filter};
 pub use publication::{Publication, Record, Wanted, Zone, txt_prefix, zone_of, zones};
 pub(crate) use unpublished::outside_zones;
-pub use unpublished::{Unpublished, publisher, reported_fault, unpublished, why_unpublished};
+pub use unpublished::{Unpublished, publisher, reported_fault, unconfirmed_by, unpublished, why_unpublished};
 
 use crate::api::CloudflareDns;
 use crate::model::annotations::{ADOPT_FROM, ALLOW_DEEP_SUBDOMAINS};

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use flaregate_shared::access::{Resolution, Target};
 use flaregate_shared::api::{CloudflareAccessApplication, SELF_HOSTED, TargetKind, TargetRef, given};
+use flaregate_shared::dns::unconfirmed_by;
+use flaregate_shared::model::login::is_generated;
+use flaregate_shared::routing::Binding;
 use flaregate_shared::routing::tenancy::{Protector, namespaces_until};
 use flaregate_shared::{Key, Snapshot};
 use serde_json::{Value, json};
@@ -49,6 +52,8 @@ pub struct Desired {
     pub namespaces: Vec<String>,
     /// It lifts the login from a path.
     pub is_public: bool,
+    /// For a route that borrows the tunnel's token: the CloudflareDNS that has yet to show that the hostname leads there.
+    pub unconfirmed_by: Option<Key>,
 }
 
 /// Sorted by domain.
@@ -132,7 +137,10 @@ pub fn desired(
             kind => snapshot.route_of(kind.into(), &key).map(|route| &**route),
         };
         let namespaces = route.map(|route| namespaces_until(route, hostname, snapshot)).unwrap_or_default();
-        Desired { domain, target: reference.clone(), body, namespaces, is_public: target.is_public }
+        let borrower = snapshot.route_of(reference.kind.into(), &key).filter(|_| is_generated(object));
+        let unconfirmed_by =
+            borrower.and_then(|route| unconfirmed_by(&Binding::of(route, snapshot), hostname, snapshot)).cloned();
+        Desired { domain, target: reference.clone(), body, namespaces, is_public: target.is_public, unconfirmed_by }
     };
     distinct.into_values().map(one_for).collect()
 }

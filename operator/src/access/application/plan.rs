@@ -8,11 +8,13 @@ use flaregate_shared::finding::quoted;
 use serde_json::json;
 
 use super::desired::{Desired, destinations, view};
-use crate::access::comparison::same_domain;
+use crate::access::comparison::{host_matches, host_of, same_domain};
 use crate::access::owner::{Owner, Ownership};
 use crate::base::Failure;
 use crate::cloudflare::{Fields, RemoteApplication};
 use crate::control::{Action, Change, Summary};
+
+pub const HOSTNAME_UNCONFIRMED: &str = "HostnameUnconfirmed";
 
 type Remote = Arc<RemoteApplication>;
 
@@ -21,7 +23,7 @@ pub enum Step {
     Keep(Remote),
     Create,
     Update(Remote),
-    /// An application that is not ours has the domain.
+    /// An application that is not ours has the domain, or would lose its say over it.
     Refuse(Failure),
 }
 
@@ -78,7 +80,9 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
                 other.id
             )));
         }
-        let Some(other) = remote.iter().filter(|it| !is_ours(it)).find(covers) else { return Step::Create };
+        let Some(other) = remote.iter().filter(|it| !is_ours(it)).find(covers) else {
+            return check_wildcards(wanted, remote).map_or_else(Step::Refuse, |()| Step::Create);
+        };
         let name = other.fields.text("name");
         if domain_of(other) == domain && (was_ours(other) || name == body.text("name")) {
             let consent = owner.may_take_application(other);
@@ -100,6 +104,22 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
         steps,
         ..Plan::default()
     }
+}
+
+/// An exact hostname outranks a wildcard, so a route could replace or lift the login of a site that is served elsewhere.
+fn check_wildcards(wanted: &Desired, remote: &[Remote]) -> Result<(), Failure> {
+    let Some(dns) = &wanted.unconfirmed_by else { return Ok(()) };
+    let host = wanted.domain.split('/').next().unwrap_or_default();
+    let is_wider = |pattern: String| pattern != host && host_matches(&pattern, host);
+    let mut wider = remote.iter().filter(|it| destinations(&it.fields).iter().filter_map(host_of).any(is_wider));
+    let Some(other) = wider.next() else { return Ok(()) };
+    let message = format!(
+        "the Access application {} ({}) covers {host}, and keeps it until CloudflareDNS {dns} can point that name at the \
+         tunnel. Fix: use a name that is free, or have that object adopt its record",
+        quoted(other.fields.text("name")),
+        other.id
+    );
+    Err(Failure::new(message).with_reason(HOSTNAME_UNCONFIRMED))
 }
 
 pub fn domain_of(application: &RemoteApplication) -> String {
@@ -172,7 +192,14 @@ mod tests {
     fn wanted(domain: &str) -> Desired {
         let target = serde_json::from_value(json!({"kind": "HTTPRoute", "name": "web"})).unwrap();
         let body = body(domain, &owner().tag(), "app");
-        Desired { domain: domain.to_owned(), target, body, namespaces: Vec::new(), is_public: false }
+        Desired {
+            domain: domain.to_owned(),
+            target,
+            body,
+            namespaces: Vec::new(),
+            is_public: false,
+            unconfirmed_by: None,
+        }
     }
 
     fn stored(id: &str, body: &Value) -> Remote {

@@ -7,7 +7,7 @@ use flaregate_shared::api::{BROWSER_SSH, SELF_HOSTED};
 use flaregate_shared::finding::quoted;
 
 use crate::access::application::desired::destinations;
-use crate::access::comparison::same_domain;
+use crate::access::comparison::{host_matches, host_of, same_domain};
 use crate::access::policy::weakness;
 use crate::cloudflare::{Fields, RemoteApplication};
 
@@ -83,7 +83,7 @@ impl<'a> Coverage<'a> {
         let is_public = |to: &Fields| {
             same_domain(to.text("uri")).strip_prefix(host).is_some_and(|path| public.iter().any(|open| open == path))
         };
-        let by_pattern = self.patterns.iter().filter(|(pattern, _)| matches(pattern, host)).map(|(_, it)| it);
+        let by_pattern = self.patterns.iter().filter(|(pattern, _)| host_matches(pattern, host)).map(|(_, it)| it);
         let mut others = self.exact.get(host).into_iter().flatten().chain(by_pattern).filter(|it| it.id != id);
         let overlap = others.find(|other| !destinations(&other.fields).iter().all(is_public));
         let overlap =
@@ -98,23 +98,6 @@ impl<'a> Coverage<'a> {
 
 fn named(application: &RemoteApplication) -> String {
     format!("the Access application {} ({})", quoted(application.fields.text("name")), application.id)
-}
-
-/// The host, or pattern for hosts, of a public destination.
-fn host_of(destination: &Fields) -> Option<String> {
-    let uri = destination.text("uri");
-    let host = uri.strip_prefix("https://").or(uri.strip_prefix("http://")).unwrap_or(uri).split(['/', ':']).next()?;
-    let host = host.parse().map_or_else(|_| host.to_lowercase(), |name: flaregate_shared::Hostname| name.to_string());
-    (destination.text("type") == "public" && host.contains('.') && host.is_ascii()).then_some(host)
-}
-
-/// An asterisk stays within its label.
-fn matches(pattern: &str, host: &str) -> bool {
-    let label_matches = |(pattern, label): (&str, &str)| match pattern.split_once('*').zip(pattern.rsplit_once('*')) {
-        Some(((start, _), (_, end))) => label.starts_with(start) && label.ends_with(end),
-        None => pattern == label,
-    };
-    pattern.split('.').count() == host.split('.').count() && pattern.split('.').zip(host.split('.')).all(label_matches)
 }
 
 fn drift(application: &RemoteApplication, host: &str, policy_ids: &[&str]) -> Option<&'static str> {

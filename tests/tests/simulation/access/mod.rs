@@ -3,6 +3,7 @@
 mod applications;
 mod budget;
 mod chaos;
+mod elsewhere;
 mod guard;
 mod ingress;
 mod leaks;
