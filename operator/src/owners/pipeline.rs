@@ -36,9 +36,9 @@ pub struct Plan {
     document: Result<document::Plan, Failure>,
 }
 
-/// A plan whose document has had its turn.
-pub struct Remainder {
-    tunnel: TunnelApi,
+/// What is left of a plan once its document has been written, or has failed.
+pub struct PodPlan {
+    pub tunnel: TunnelApi,
     connectors: Connectors,
     document: Result<(), Failure>,
 }
@@ -72,21 +72,21 @@ impl Owners {
         Plan { document: self.documents.plan(pass, &tunnel, routes).await, tunnel, connectors }
     }
 
-    pub(super) async fn apply_document(&self, pass: &Pass, plan: Plan, journal: Journal<'_>) -> Remainder {
+    pub(super) async fn apply_document(&self, pass: &Pass, plan: Plan, journal: Journal<'_>) -> PodPlan {
         let Plan { tunnel, connectors, document } = plan;
         let document = match (document, journal) {
             (Ok(plan), Some(owner)) => self.publish(owner, &tunnel, plan, connectors.equipment()).await,
             (Ok(plan), None) => self.documents.apply(pass, &tunnel, &plan).await,
             (Err(failure), _) => Err(failure),
         };
-        Remainder { tunnel, connectors, document }
+        PodPlan { tunnel, connectors, document }
     }
 
     /// Fails if the pass must end here, as when its object has changed meanwhile.
     pub(super) async fn apply_pods(
         &self,
         pass: &Pass,
-        Remainder { tunnel, mut connectors, document }: Remainder,
+        PodPlan { tunnel, mut connectors, document }: PodPlan,
         mut journal: Journal<'_>,
         step: PodStep,
     ) -> Result<Outcome, Failure> {

@@ -117,18 +117,15 @@ impl Managed for CloudflareTunnel {
         let Some(plan) = pipeline else { return held.map(|()| Next::Resync) };
         // A rotation that the pods cannot follow would leave them unable to reconnect.
         let is_followed = matches!(step, PodStep::Apply(_)) && plan.connectors.can_be_written(pass);
-        let rotated = if rotates && is_followed && plan.failure().is_none() {
-            rotation::rotate(pass, &plan.tunnel).await
-        } else {
-            Ok(())
-        };
+        let rotates = rotates && is_followed && plan.failure().is_none();
         let (owners, plain, id) = (pass.memory.clone(), Pass::clone(pass), plan.tunnel.id.clone());
         let rest = Box::pin(owners.apply_document(&plain, plan, Some(pass))).await;
         // Before the pods, like the document, since it may be withdrawing a range.
         let routed = match &held {
-            Ok(()) => Box::pin(private_networks::apply(pass, &session.tunnel(&id), private)).await,
+            Ok(()) => Box::pin(private_networks::apply(pass, &rest.tunnel, private)).await,
             Err(_) => Ok(()),
         };
+        let rotated = if rotates { rotation::rotate(pass, &rest.tunnel).await } else { Ok(()) };
         let Outcome { document, pods, switch, uptake, connectors } =
             Box::pin(owners.apply_pods(&plain, rest, Some(pass), step)).await?;
         let synced = pass.record(CONFIGURATION_SYNCED, document);

@@ -123,11 +123,13 @@ fn a_tunnel_that_is_orphaned_meanwhile_keeps_its_document_and_gets_no_other_writ
         let orphan = fixture::tunnel().annotation("cfgate.io/deletion-policy", "orphan");
         let edit = json!({"cloudflared": {"replicas": 3}, "privateNetworks": [{"cidr": "10.1.0.0/16"}]});
         amid_a_slow_write(&mut simulation, orphan, edit).await;
+        let id = own(&simulation).id;
         simulation.cloudflare.clear_calls();
         simulation.cluster.delete(TUNNEL, "t");
         simulation.cluster.delete("HTTPRoute", "web");
         simulation.settle().await;
         assert!(is_served(&simulation) && simulation.cluster.find(TUNNEL, "t").is_none());
+        assert_eq!(simulation.account.private_routes(&id), ["10.1.0.0/16"]);
         assert!(simulation.cloudflare.writes_to("").is_empty());
     });
 }
