@@ -34,11 +34,14 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
     });
     let records = Arc::new(dns::Memory::new(deliveries.clone()));
 
-    let own = [
+    let publishing = [
         managed::<CloudflareTunnel>(owners.clone()),
         Registration::new(Kind::ClassConfig, Arc::new(ClassConfigs(owners.clone()))),
         Registration::new(Kind::Gateway, Arc::new(Gateways { owners, statuses: statuses.clone() })),
         Registration { workers: DNS_WORKERS, waits_out_bursts: true, ..managed::<CloudflareDns>(records) },
+    ];
+    let logins = Kind::ROUTES.into_iter().filter(|kind| target_kind(*kind).is_some()).map(logins);
+    let protecting = [
         managed::<CloudflareAccessPolicy>(access.clone()),
         managed::<CloudflareAccessApplication>(access),
         Registration::new(Kind::Secret, Arc::new(Retention)),
@@ -47,8 +50,7 @@ pub fn controllers(options: &Options) -> Arc<Controllers> {
     let delivered = [Kind::Tunnel, Kind::ClassConfig, Kind::Gateway]
         .map(|kind| Registration { name: DELIVERY.to_owned(), ..Registration::new(kind, deliveries.clone()) });
     let reported = reported.map(|kind| Registration::new(kind, statuses.clone()));
-    let logins = Kind::ROUTES.into_iter().filter(|kind| target_kind(*kind).is_some()).map(logins);
-    Arc::new(Controllers::new(own.into_iter().chain(logins).chain(reported).chain(delivered)))
+    Arc::new(Controllers::new(publishing.into_iter().chain(logins).chain(protecting).chain(reported).chain(delivered)))
 }
 
 fn logins(kind: Kind) -> Registration {
