@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flaregate_shared::api::{CloudflareDns, DnsRecordStatus, RecordState};
-use flaregate_shared::dns::{reported_fault, tunnel_reference};
+use flaregate_shared::dns::{Adoption, reported_fault, tunnel_reference};
 use flaregate_shared::model::annotations::PAUSED;
 use flaregate_shared::routing::tunnels_left;
 use flaregate_shared::watch::Change;
@@ -39,6 +39,10 @@ pub fn affected_by(change: &Change, snapshot: &Snapshot) -> Woken {
             }
         };
         woken.extend(routes.into_iter().map(|route| (route.kind, route.key.clone())));
+    }
+    if is_news || old.map(Adoption::of) != new.map(Adoption::of) {
+        let logins = snapshot.all(Kind::AccessApplication).filter(|(key, _)| awaits_record(key, snapshot));
+        woken.extend(logins.map(|(key, _)| (Kind::AccessApplication, key.clone())));
     }
 
     let (before, after) = (by_hostname(old), by_hostname(new));

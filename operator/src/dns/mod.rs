@@ -111,6 +111,10 @@ impl Managed for CloudflareDns {
         resolved.and(synced).map(|()| pass.context.until_beat().map_or(Next::OnChange, Next::Within))
     }
 
+    fn project(pass: &mut DnsPass, planned: &Planned) {
+        status::note_inventory(pass, &planned.plan);
+    }
+
     async fn plan_removal(pass: &DnsPass) -> Result<Option<Planned>, Failure> {
         cleanup::plan(pass).await
     }

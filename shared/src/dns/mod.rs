@@ -1,6 +1,7 @@
 //! The records that a CloudflareDNS asks for.
 
 mod adoption;
+mod confirmation;
 mod content;
 mod discovery;
 pub mod moves;
@@ -10,12 +11,13 @@ mod unpublished;
 use std::collections::BTreeSet;
 
 pub use adoption::Adoption;
+pub use confirmation::{Unconfirmed, unconfirmed};
 pub use content::Content;
 pub use discovery::discovers;
 pub(crate) use discovery::{routes_of, split_filter};
 pub use publication::{Publication, Record, Wanted, Zone, txt_prefix, zone_of, zones};
 pub(crate) use unpublished::outside_zones;
-pub use unpublished::{Unpublished, publisher, reported_fault, unconfirmed_by, unpublished, why_unpublished};
+pub use unpublished::{Unpublished, publisher, reported_fault, unpublished, why_unpublished};
 
 use crate::api::CloudflareDns;
 use crate::model::annotations::{ADOPT_FROM, ALLOW_DEEP_SUBDOMAINS};

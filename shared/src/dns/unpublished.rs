@@ -34,23 +34,6 @@ pub fn publisher<'a>(binding: &Binding<'a>, hostname: &Hostname, snapshot: &'a S
     with_zone.find(|dns| discovers(dns, binding.route, snapshot) || lists(dns, hostname))
 }
 
-/// A CloudflareDNS that is to point `hostname` at the route's tunnel, and has not found the name free for that. Until one
-/// has, the name may lead somewhere else.
-pub fn unconfirmed_by<'a>(binding: &Binding<'a>, hostname: &Hostname, snapshot: &'a Snapshot) -> Option<&'a Key> {
-    let tunnels = binding.tunnels();
-    let domains = Vec::from_iter(tunnels.iter().filter_map(|key| snapshot.tunnel(key)?.tunnel_domain()));
-    let is_confirmed = snapshot.dns_entries(hostname).into_iter().any(|(_, entry)| {
-        domains.contains(&&*entry.target) && (entry.record_id.is_some() || entry.status == RecordState::Pending)
-    });
-    // Whether the route is accepted plays no part, since its author decides that.
-    let mut publishers = snapshot.all_dns().filter(|(_, dns)| {
-        tunnel_reference(dns).is_some_and(|named| tunnels.contains(&named.target) && named.authorize(snapshot).is_ok())
-            && has_zone(dns, hostname)
-            && (discovers(dns, binding.route, snapshot) || lists(dns, hostname))
-    });
-    if is_confirmed { None } else { publishers.next().map(|(key, _)| key) }
-}
-
 /// A finding for each hostname outside the zones of every CloudflareDNS that discovers the route.
 pub(crate) fn outside_zones(binding: &Binding<'_>, snapshot: &Snapshot) -> Vec<Finding> {
     let hostnames = binding.accepted_hostnames(None).into_iter();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flaregate_shared::access::{Resolution, Target};
 use flaregate_shared::api::{CloudflareAccessApplication, SELF_HOSTED, TargetKind, TargetRef, given};
-use flaregate_shared::dns::unconfirmed_by;
+use flaregate_shared::dns::{Unconfirmed, unconfirmed};
 use flaregate_shared::model::login::is_generated;
 use flaregate_shared::routing::Binding;
 use flaregate_shared::routing::tenancy::{Protector, namespaces_until};
@@ -52,8 +52,8 @@ pub struct Desired {
     pub namespaces: Vec<String>,
     /// It lifts the login from a path.
     pub is_public: bool,
-    /// For a route that borrows the tunnel's token: the CloudflareDNS that has yet to show that the hostname leads there.
-    pub unconfirmed_by: Option<Key>,
+    /// The hostname may be in use somewhere else. Only set for a generated application, which has the tunnel's token.
+    pub unconfirmed: Option<Unconfirmed>,
 }
 
 /// Sorted by domain.
@@ -137,10 +137,9 @@ pub fn desired(
             kind => snapshot.route_of(kind.into(), &key).map(|route| &**route),
         };
         let namespaces = route.map(|route| namespaces_until(route, hostname, snapshot)).unwrap_or_default();
-        let borrower = snapshot.route_of(reference.kind.into(), &key).filter(|_| is_generated(object));
-        let unconfirmed_by =
-            borrower.and_then(|route| unconfirmed_by(&Binding::of(route, snapshot), hostname, snapshot)).cloned();
-        Desired { domain, target: reference.clone(), body, namespaces, is_public: target.is_public, unconfirmed_by }
+        let annotated = snapshot.route_of(reference.kind.into(), &key).filter(|_| is_generated(object));
+        let unconfirmed = annotated.and_then(|route| unconfirmed(&Binding::of(route, snapshot), hostname, snapshot));
+        Desired { domain, target: reference.clone(), body, namespaces, is_public: target.is_public, unconfirmed }
     };
     distinct.into_values().map(one_for).collect()
 }

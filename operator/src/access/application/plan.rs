@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use flaregate_shared::Finding;
+use flaregate_shared::dns::Unconfirmed;
 use flaregate_shared::finding::quoted;
+use flaregate_shared::model::annotations::ADOPT_HOSTNAMES;
 use serde_json::json;
 
 use super::desired::{Desired, destinations, view};
@@ -15,6 +18,8 @@ use crate::cloudflare::{Fields, RemoteApplication};
 use crate::control::{Action, Change, Summary};
 
 pub const HOSTNAME_UNCONFIRMED: &str = "HostnameUnconfirmed";
+/// A confirmation brings its own pass, unless it comes before the status says that one is awaited.
+const CONFIRMATION_POLL: Duration = Duration::from_secs(3);
 
 type Remote = Arc<RemoteApplication>;
 
@@ -108,18 +113,24 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
 
 /// An exact hostname outranks a wildcard, so a route could replace or lift the login of a site that is served elsewhere.
 fn check_wildcards(wanted: &Desired, remote: &[Remote]) -> Result<(), Failure> {
-    let Some(dns) = &wanted.unconfirmed_by else { return Ok(()) };
+    let Some(Unconfirmed { dns, is_imminent }) = &wanted.unconfirmed else { return Ok(()) };
     let host = wanted.domain.split('/').next().unwrap_or_default();
     let is_wider = |pattern: String| pattern != host && host_matches(&pattern, host);
     let mut wider = remote.iter().filter(|it| destinations(&it.fields).iter().filter_map(host_of).any(is_wider));
     let Some(other) = wider.next() else { return Ok(()) };
-    let message = format!(
-        "the Access application {} ({}) covers {host}, and keeps it until CloudflareDNS {dns} can point that name at the \
-         tunnel. Fix: use a name that is free, or have that object adopt its record",
-        quoted(other.fields.text("name")),
-        other.id
-    );
-    Err(Failure::new(message).with_reason(HOSTNAME_UNCONFIRMED))
+    let failure = if *is_imminent {
+        Failure::waiting(format!("waiting for CloudflareDNS {dns} to find {host} free"), CONFIRMATION_POLL)
+    } else {
+        Failure::new(format!(
+            "{} would outrank the Access application {} ({}), and CloudflareDNS {dns} has not found {host} free. Fix: \
+             correct what the route's conditions report, or have that object's owner list the name in {}",
+            wanted.domain,
+            quoted(other.fields.text("name")),
+            other.id,
+            ADOPT_HOSTNAMES.key
+        ))
+    };
+    Err(failure.with_reason(HOSTNAME_UNCONFIRMED))
 }
 
 pub fn domain_of(application: &RemoteApplication) -> String {
@@ -192,14 +203,7 @@ mod tests {
     fn wanted(domain: &str) -> Desired {
         let target = serde_json::from_value(json!({"kind": "HTTPRoute", "name": "web"})).unwrap();
         let body = body(domain, &owner().tag(), "app");
-        Desired {
-            domain: domain.to_owned(),
-            target,
-            body,
-            namespaces: Vec::new(),
-            is_public: false,
-            unconfirmed_by: None,
-        }
+        Desired { domain: domain.to_owned(), target, body, namespaces: Vec::new(), is_public: false, unconfirmed: None }
     }
 
     fn stored(id: &str, body: &Value) -> Remote {
