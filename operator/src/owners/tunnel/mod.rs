@@ -239,7 +239,7 @@ impl From<Plan> for Summary {
         let document = pipeline.map(|plan| plan.summary(&name)).unwrap_or_default();
         let private = Self::from(private);
         Self {
-            changes: [own.changes, Vec::from_iter(rotation), document.changes, private.changes].concat(),
+            changes: [own.changes, document.changes, private.changes, Vec::from_iter(rotation)].concat(),
             problems: [own.problems, document.problems, private.problems].concat(),
             error: own.error.or(document.error).or(private.error),
             ..Self::default()

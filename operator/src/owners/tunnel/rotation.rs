@@ -12,6 +12,7 @@ use super::TunnelPass;
 use super::identity::new_secret;
 use crate::base::Failure;
 use crate::cloudflare::TunnelApi;
+use crate::document::holder::Holder;
 
 /// Enough for a time or a ticket, and an annotation may be far longer.
 const LONGEST_REQUEST: usize = 253;
@@ -38,6 +39,10 @@ pub async fn rotate(pass: &mut TunnelPass, TunnelApi { api, account, id }: &Tunn
         return Err(
             Failure::waiting("the token is rotated once the connectors can be written", POLL).with_reason(FAILED)
         );
+    }
+    // The plan may be many calls old, and a new owner's pods could not reconnect.
+    if Holder::of(pass, &pass.object)?.is_stranger_to(&api.tunnel_document(account, id).await?) {
+        return Err(Failure::new("another cluster has the tunnel, so its token is left alone").with_reason(FAILED));
     }
     let written = api.set_tunnel_secret(account, id, &new_secret()).await;
     written.map_err(|error| Failure::from(error).during("rotating the token").with_reason(FAILED))?;

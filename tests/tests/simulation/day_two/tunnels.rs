@@ -60,6 +60,25 @@ fn each_new_value_rotates_the_token_once_and_one_from_the_start_does_not() {
 }
 
 #[test]
+fn a_tunnel_that_is_taken_over_in_the_middle_of_the_pass_keeps_its_token() {
+    simulate(async |mut simulation| {
+        apply(&mut simulation, fixture::published()).await;
+        let (account, before) = (simulation.account.clone(), tunnel(&simulation));
+        let id = before.id.clone();
+        simulation.after_each_call(move |method, call| {
+            if method == "POST" && call.contains("routes") {
+                let marker = json!({"hostname": "other.cluster.owner.flaregate.invalid", "service": "http_status:410"});
+                account.set_tunnel_document(&id, json!({"ingress": [marker, {"service": "http_status:404"}]}));
+            }
+        });
+        let edited = fixture::tunnel().spec("{privateNetworks: [{cidr: 10.1.0.0/16}]}");
+        apply(&mut simulation, [edited.annotation("cfgate.io/rotate-token", "now")]).await;
+        assert_eq!(simulation.account.private_routes(&before.id), ["10.1.0.0/16"]);
+        assert_eq!(tunnel(&simulation).token(), before.token());
+    });
+}
+
+#[test]
 fn a_crash_at_any_call_of_a_rotation_leaves_the_pods_with_the_new_token() {
     for nth in 1.. {
         let mut has_crashed = false;
