@@ -17,6 +17,7 @@ use crate::message::Head;
 const MOST_DIALS: usize = 8;
 /// How long one has to itself, before the next is tried beside it. A node that has died refuses nothing.
 const HEAD_START: Duration = Duration::from_millis(400);
+const _: () = assert!(HEAD_START.as_millis() < 1000, "another endpoint is to be tried within a second");
 /// Cloudflare's edge sets it, whatever the visitor sent.
 const VISITOR_ADDRESS: HeaderName = HeaderName::from_static("cf-connecting-ip");
 
