@@ -57,7 +57,7 @@ pub trait Managed: Resource + Send + Sync + Sized + 'static {
         }
     }
 
-    /// Puts into the status what the plans of other objects read of it, as if this plan had been applied.
+    /// Puts into the status what the plans of other objects read of it, once this plan is being applied.
     fn project(_pass: &mut ManagedPass<Self>, _plan: &Self::Plan) {}
 
     /// None if the object never made anything.

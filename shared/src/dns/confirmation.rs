@@ -1,6 +1,6 @@
 //! Whether a hostname that a listener admits is free to lead to the tunnel. It may be in use somewhere else.
 
-use super::{Adoption, discovers, has_zone, lists, tunnel_reference, why_unpublished};
+use super::{Adoption, MOST_RECORDS, discovers, has_zone, lists, tunnel_reference, why_unpublished};
 use crate::api::{DnsRecordStatus, RecordState};
 use crate::model::gateway::TUNNEL_DOMAIN_SUFFIX;
 use crate::routing::Binding;
@@ -39,9 +39,13 @@ pub fn unconfirmed(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapsh
         return None;
     }
 
-    let (key, _) =
+    let (key, dns) =
         of_tunnels.iter().find(|(_, dns)| discovers(dns, binding.route, snapshot) || lists(dns, hostname))?;
-    let is_imminent = binding.accepted_hostnames(None).contains(hostname)
+    let tunnel = tunnel_reference(dns)?.target;
+    let is_imminent = snapshot.tunnel(&tunnel).is_some_and(|tunnel| tunnel.tunnel_domain().is_some())
+        && binding.accepted_hostnames(Some(&tunnel)).contains(hostname)
+        && dns.metadata.deletion_timestamp.is_none()
+        && dns.records().len() < MOST_RECORDS
         && snapshot.dns_entries(hostname).is_empty()
         && why_unpublished(binding, hostname, snapshot).is_none();
     Some(Unconfirmed { dns: (*key).clone(), is_imminent })

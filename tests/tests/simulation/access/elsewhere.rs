@@ -85,6 +85,17 @@ fn a_tenants_own_dns_object_confirms_nothing() {
 }
 
 #[test]
+fn a_wait_that_dns_will_not_end_names_the_fix() {
+    simulate(async |mut simulation| {
+        // Not ours, so the object gets no id for DNS to point at.
+        simulation.account.add_tunnel("t");
+        simulation.account.add_app("dashboard", "*.example.com");
+        with_login(&mut simulation, [fixture::dns(), opening()]).await;
+        assert_unconfirmed(&simulation);
+    });
+}
+
+#[test]
 fn the_owner_of_dns_can_release_a_name_before_its_record_is_replaced() {
     simulate(async |mut simulation| {
         served_elsewhere(&mut simulation).await;
