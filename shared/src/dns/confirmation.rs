@@ -31,7 +31,8 @@ pub fn unconfirmed(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapsh
         RecordState::Pending => entry.target.ends_with(TUNNEL_DOMAIN_SUFFIX),
         _ => entry.record_id.is_some() && domains.contains(&&*entry.target),
     };
-    let is_free = snapshot.dns_entries(hostname).into_iter().any(|(key, entry)| {
+    let entries = snapshot.dns_entries(hostname);
+    let is_free = entries.iter().any(|&(key, entry)| {
         of_tunnels.iter().any(|(own, _)| *own == key) && entry.conflict != Some(true) && leads_here(entry)
     });
     let is_named = |dns| matches!(Adoption::of(dns), Adoption::Named(names) if names.contains(hostname));
@@ -46,7 +47,7 @@ pub fn unconfirmed(binding: &Binding<'_>, hostname: &Hostname, snapshot: &Snapsh
         && binding.accepted_hostnames(Some(&tunnel)).contains(hostname)
         && dns.metadata.deletion_timestamp.is_none()
         && dns.records().len() < MOST_RECORDS
-        && snapshot.dns_entries(hostname).is_empty()
+        && entries.is_empty()
         && why_unpublished(binding, hostname, snapshot).is_none();
     Some(Unconfirmed { dns: (*key).clone(), is_imminent })
 }

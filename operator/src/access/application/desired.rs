@@ -131,13 +131,14 @@ pub fn desired(
         drop_nulls(&mut body);
         let Target { reference, hostname, .. } = target;
         let key = Key::new(reference.namespace.as_deref().unwrap_or_default(), &reference.name);
+        let targeted = snapshot.route_of(reference.kind.into(), &key);
         let route = match reference.kind {
             _ if !target.is_whole_host() => None,
             TargetKind::Gateway => Protector::of(hostname, snapshot).map(|protector| protector.route),
-            kind => snapshot.route_of(kind.into(), &key).map(|route| &**route),
+            _ => targeted.map(|route| &**route),
         };
         let namespaces = route.map(|route| namespaces_until(route, hostname, snapshot)).unwrap_or_default();
-        let annotated = snapshot.route_of(reference.kind.into(), &key).filter(|_| is_generated(object));
+        let annotated = targeted.filter(|_| is_generated(object));
         let unconfirmed = annotated.and_then(|route| unconfirmed(&Binding::of(route, snapshot), hostname, snapshot));
         Desired { domain, target: reference.clone(), body, namespaces, is_public: target.is_public, unconfirmed }
     };

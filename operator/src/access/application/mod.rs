@@ -23,7 +23,7 @@ use flaregate_shared::{Finding, Kind, Object, Rule, Snapshot, rules};
 
 use self::desired::{Desired, Link};
 use self::plan::Plan;
-pub use self::plan::{HOSTNAME_UNCONFIRMED, domain_of};
+pub use self::plan::{HOSTNAME_UNCONFIRMED, domain_of, named};
 use super::Memory;
 use super::owner::SHARED_TAG;
 use super::policy::{linkable_id, spec_weakness};

@@ -80,9 +80,8 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
         let mut others = remote.iter().filter(|it| wanted.is_public && !is_ours(it) && !is_inherited(it));
         if let Some(other) = others.find(|it| destinations(&it.fields).iter().any(lies_above)) {
             return Step::Refuse(Failure::new(format!(
-                "the public path {domain} would open part of the Access application {} ({}). Fix: remove one of the two",
-                quoted(other.fields.text("name")),
-                other.id
+                "the public path {domain} would open part of {}. Fix: remove one of the two",
+                named(other)
             )));
         }
         let Some(other) = remote.iter().filter(|it| !is_ours(it)).find(covers) else {
@@ -94,9 +93,8 @@ pub fn plan(desired: Vec<Desired>, recorded: &BTreeSet<String>, owner: &Owner, r
             return consent.map_or_else(Step::Refuse, |()| Step::Update(other.clone()));
         }
         Step::Refuse(Failure::new(format!(
-            "the Access application {} ({}) already has {domain}, and is not this object's. Fix: delete one of the two",
-            quoted(name),
-            other.id
+            "{} already has {domain}, and is not this object's. Fix: delete one of the two",
+            named(other)
         )))
     };
     let steps: Vec<(Desired, Step)> = desired.into_iter().map(|wanted| (wanted.clone(), step_for(&wanted))).collect();
@@ -122,15 +120,19 @@ fn check_wildcards(wanted: &Desired, remote: &[Remote]) -> Result<(), Failure> {
         Failure::waiting(format!("waiting for CloudflareDNS {dns} to find {host} free"), CONFIRMATION_POLL)
     } else {
         Failure::new(format!(
-            "{} would outrank the Access application {} ({}), and CloudflareDNS {dns} has not found {host} free. Fix: \
-             correct what the route's conditions report, or have that object's owner list the name in {}",
+            "{} would outrank {}, and CloudflareDNS {dns} has not found {host} free. Fix: correct what the route's \
+             conditions report, or have that object's owner list the name in {}",
             wanted.domain,
-            quoted(other.fields.text("name")),
-            other.id,
+            named(other),
             ADOPT_HOSTNAMES.key
         ))
     };
     Err(failure.with_reason(HOSTNAME_UNCONFIRMED))
+}
+
+/// How a message refers to an application.
+pub fn named(application: &RemoteApplication) -> String {
+    format!("the Access application {} ({})", quoted(application.fields.text("name")), application.id)
 }
 
 pub fn domain_of(application: &RemoteApplication) -> String {

@@ -7,6 +7,7 @@ use flaregate_shared::api::{BROWSER_SSH, SELF_HOSTED};
 use flaregate_shared::finding::quoted;
 
 use crate::access::application::desired::destinations;
+use crate::access::application::named;
 use crate::access::comparison::{host_matches, host_of, same_domain};
 use crate::access::policy::weakness;
 use crate::cloudflare::{Fields, RemoteApplication};
@@ -94,10 +95,6 @@ impl<'a> Coverage<'a> {
         let drift = drift(own, host, policy_ids).map(at_cloudflare);
         Ok(Inspection { audience: own.fields.text("aud"), drift, overlap: overlap.or(opaque.clone()), opaque })
     }
-}
-
-fn named(application: &RemoteApplication) -> String {
-    format!("the Access application {} ({})", quoted(application.fields.text("name")), application.id)
 }
 
 fn drift(application: &RemoteApplication, host: &str, policy_ids: &[&str]) -> Option<&'static str> {

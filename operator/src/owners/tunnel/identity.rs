@@ -281,6 +281,12 @@ pub async fn trusted_id(pass: &TunnelPass, account: &str) -> Result<Option<Strin
     }
 }
 
+/// Whether the tunnel has moved to another cluster, or is yet to come from one, by a fresh read of its document.
+pub async fn is_anothers(pass: &TunnelPass, api: &Api, account: &str, id: &str) -> Result<bool, Failure> {
+    let document = api.tunnel_document(account, id).await?;
+    Ok(Holder::of(pass, &pass.object)?.is_stranger_to(&document))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,7 +13,6 @@ use crate::base::Failure;
 use crate::cloudflare::PrivateRoute;
 use crate::connectors::{existing_layout, in_time, running_pods, stop};
 use crate::control::{Action, Change, Managed, Pass, Session, Summary};
-use crate::document::holder::Holder;
 use crate::owners::follower::Follower;
 use crate::plane::Layout;
 
@@ -82,7 +81,7 @@ pub async fn plan(pass: &TunnelPass) -> Result<Option<Plan>, Failure> {
     if let Some((id, _)) = &doomed
         && drain.as_ref().is_ok_and(|drain| !drain.is_under_way)
     {
-        if is_anothers(pass, &session, id).await? {
+        if identity::is_anothers(pass, &session.api, &session.account_id, id).await? {
             doomed = None;
         } else {
             let mut listed = session.api.private_routes(&session.account_id, id).await?;
@@ -121,7 +120,7 @@ pub async fn apply(
     serve_on(pass, follower, drained).await?;
     // It may have been taken over while the connectors drained.
     if let Some((id, _)) = &doomed
-        && !is_anothers(pass, &session, id).await?
+        && !identity::is_anothers(pass, api, account, id).await?
     {
         api.delete_tunnel(account, id).await?;
         if api.tunnel(account, id).await?.is_some() {
@@ -146,11 +145,6 @@ async fn serve_on<T>(
         follower.once(pass).await;
     }
     outcome
-}
-
-/// Whether the tunnel has moved to another cluster, or is yet to come from one.
-async fn is_anothers(pass: &TunnelPass, session: &Session, id: &str) -> Result<bool, Failure> {
-    Ok(Holder::of(pass, &pass.object)?.is_stranger_to(&session.api.tunnel_document(&session.account_id, id).await?))
 }
 
 impl From<Plan> for Summary {

@@ -9,10 +9,9 @@ use flaregate_shared::api::CloudflareTunnel;
 use flaregate_shared::model::annotations::ROTATE_TOKEN;
 
 use super::TunnelPass;
-use super::identity::new_secret;
+use super::identity::{is_anothers, new_secret};
 use crate::base::Failure;
 use crate::cloudflare::TunnelApi;
-use crate::document::holder::Holder;
 
 /// Enough for a time or a ticket, and an annotation may be far longer.
 const LONGEST_REQUEST: usize = 253;
@@ -41,7 +40,7 @@ pub async fn rotate(pass: &mut TunnelPass, TunnelApi { api, account, id }: &Tunn
         );
     }
     // The plan may be many calls old, and a new owner's pods could not reconnect.
-    if Holder::of(pass, &pass.object)?.is_stranger_to(&api.tunnel_document(account, id).await?) {
+    if is_anothers(pass, api, account, id).await? {
         return Err(Failure::new("another cluster has the tunnel, so its token is left alone").with_reason(FAILED));
     }
     let written = api.set_tunnel_secret(account, id, &new_secret()).await;

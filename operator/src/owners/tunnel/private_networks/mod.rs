@@ -15,10 +15,10 @@ use tokio::time::{Instant, timeout};
 
 pub use self::plan::{deletion, is_ours};
 use super::TunnelPass;
+use super::identity::is_anothers;
 use crate::base::Failure;
 use crate::cloudflare::{Error, LONGEST_FLIGHT, Priority, PrivateRoute, TunnelApi, VirtualNetwork};
 use crate::control::{ConditionType, Summary};
-use crate::document::holder::Holder;
 
 const SYNCED: ConditionType = ConditionType::new("PrivateNetworksSynced", "PrivateNetworkError");
 /// The longest that the tunnel's document waits for these lists.
@@ -144,12 +144,10 @@ pub async fn apply(pass: &mut TunnelPass, tunnel: &TunnelApi, plan: Plan) -> Res
 /// A range that replaces another is in place before that goes, but no failure to create holds a deletion back.
 async fn write(pass: &mut TunnelPass, tunnel: &TunnelApi, plan: plan::Plan) -> Result<(), Failure> {
     let (TunnelApi { api, account, id }, plan::Plan { create, delete, mut problems }) = (tunnel, plan);
-    if !(create.is_empty() && delete.is_empty()) {
-        // This pass may have trusted its memory of the document, which is where a move to another cluster shows.
-        let document = api.with_priority(Priority::Withdrawal).tunnel_document(account, id).await?;
-        if Holder::of(pass, &pass.object)?.is_stranger_to(&document) {
-            return Err(Failure::new("another cluster has the tunnel, so its private routes are left alone"));
-        }
+    let writes = !(create.is_empty() && delete.is_empty());
+    // This pass may have trusted its memory of the document, which is where a move to another cluster shows.
+    if writes && is_anothers(pass, &api.with_priority(Priority::Withdrawal), account, id).await? {
+        return Err(Failure::new("another cluster has the tunnel, so its private routes are left alone"));
     }
     let mut delay = Duration::ZERO;
     let created = async {
